@@ -1,0 +1,189 @@
+package avro
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"strconv"
+	"unicode/utf8"
+
+	"millrace/change"
+)
+
+const (
+	// BatchRows is the most rows in a batch.
+	BatchRows = 2048
+	// batchBytes ends a batch of large rows early.
+	batchBytes = 8 << 20
+)
+
+// Vector holds one column of a batch, in one of two ways. Integers, booleans,
+// microseconds and the bits of floats are in Ints. Text, bytes and decimals
+// (in Avro's form) are read with Bytes. A NULL has a zero or empty value.
+type Vector struct {
+	Null []bool
+	Ints []int64
+	// Data holds the values that Bytes returns, end to end.
+	Data []byte
+	ends []int
+}
+
+// Bytes returns the value in a row.
+func (v *Vector) Bytes(row int) []byte {
+	if row == 0 {
+		return v.Data[:v.ends[0]]
+	}
+	return v.Data[v.ends[row-1]:v.ends[row]]
+}
+
+// Reset empties the vector.
+func (v *Vector) Reset() {
+	v.Null, v.Ints, v.Data, v.ends = v.Null[:0], v.Ints[:0], v.Data[:0], v.ends[:0]
+}
+
+// AddBytes appends a value that is not NULL.
+func (v *Vector) AddBytes(b []byte) {
+	v.Data = append(v.Data, b...)
+	v.Null, v.ends = append(v.Null, false), append(v.ends, len(v.Data))
+}
+
+func (v *Vector) addInt(n int64) { v.Null, v.Ints = append(v.Null, false), append(v.Ints, n) }
+
+func (v *Vector) addNull() {
+	v.Null, v.Ints, v.ends = append(v.Null, true), append(v.Ints, 0), append(v.ends, len(v.Data))
+}
+
+// Batch is a run of records, by column. Its times are in microseconds.
+type Batch struct {
+	Rows    int
+	Payload []Vector
+
+	UUID, ReadTime, SourceTime, ReadMethod    Vector
+	LogFile, LogPosition, ChangeType, Deleted Vector
+	Sequence, Original, SourceType            Vector
+	// StagedAt is for the merger to fill.
+	StagedAt Vector
+}
+
+func (b *Batch) reset(columns int) {
+	b.Rows = 0
+	if len(b.Payload) != columns {
+		b.Payload = make([]Vector, columns)
+	}
+	for i := range b.Payload {
+		b.Payload[i].Reset()
+	}
+	for _, v := range []*Vector{
+		&b.UUID, &b.ReadTime, &b.SourceTime, &b.ReadMethod, &b.LogFile,
+		&b.LogPosition, &b.ChangeType, &b.Deleted, &b.Sequence, &b.Original, &b.SourceType, &b.StagedAt,
+	} {
+		v.Reset()
+	}
+}
+
+// decode adds one record, in the order of schemaTemplate.
+func (b *Batch) decode(c *cursor, columns []change.Column) {
+	b.UUID.AddBytes(c.text())
+	b.ReadTime.addInt(c.long() * 1000)
+	b.SourceTime.addInt(c.long() * 1000)
+	c.bytes() // object
+	method := c.text()
+	sourceType, _, _ := bytes.Cut(method, []byte("-"))
+	b.ReadMethod.AddBytes(method)
+	b.SourceType.AddBytes(sourceType)
+	c.bytes()            // stream_name
+	c.bytes()            // schema_key
+	c.skipArray(func() { // sort_keys
+		if c.long() == 0 {
+			c.bytes()
+		} else {
+			c.long()
+		}
+	})
+	c.bytes()                         // table
+	c.bytes()                         // database
+	c.skipArray(func() { c.bytes() }) // primary_keys
+	c.value(&b.LogFile, change.Text)
+	c.value(&b.LogPosition, change.Int64)
+	c.value(&b.ChangeType, change.Text)
+	c.value(&b.Deleted, change.Bool)
+	b.Sequence.addInt(c.long())
+	c.value(&b.Original, change.JSON)
+	for i := range columns {
+		c.value(&b.Payload[i], columns[i].Kind)
+	}
+	b.Rows++
+}
+
+// cursor reads Avro's primitives. After bad input it yields zeros.
+type cursor struct {
+	rest []byte
+	bad  bool
+}
+
+func (c *cursor) long() int64 {
+	v, n := binary.Varint(c.rest)
+	if n <= 0 {
+		c.bad = true
+		return 0
+	}
+	c.rest = c.rest[n:]
+	return v
+}
+
+func (c *cursor) take(n int64) []byte {
+	if n < 0 || n > int64(len(c.rest)) {
+		c.bad = true
+		return make([]byte, 8)
+	}
+	b := c.rest[:n]
+	c.rest = c.rest[n:]
+	return b
+}
+
+func (c *cursor) bytes() []byte { return c.take(c.long()) }
+
+func (c *cursor) text() []byte {
+	b := c.bytes()
+	c.bad = c.bad || !utf8.Valid(b)
+	return b
+}
+
+func (c *cursor) skipArray(item func()) {
+	for n := c.long(); n > 0 && !c.bad; n = c.long() {
+		for ; n > 0 && !c.bad; n-- {
+			item()
+		}
+	}
+}
+
+// value reads a nullable field.
+func (c *cursor) value(v *Vector, kind change.Kind) {
+	if c.take(1)[0] == branchNull {
+		v.addNull()
+		return
+	}
+	switch kind {
+	case change.Text, change.JSON:
+		v.AddBytes(c.text())
+	case change.Decimal:
+		v.AddBytes(c.bytes())
+	case change.Bytes:
+		var err error
+		v.Data, err = hex.AppendDecode(v.Data, c.bytes())
+		c.bad = c.bad || err != nil
+		v.AddBytes(nil)
+	case change.Uint64:
+		n, err := strconv.ParseUint(string(c.bytes()), 10, 64)
+		c.bad = c.bad || err != nil
+		v.addInt(int64(n))
+	case change.Bool:
+		v.addInt(int64(c.take(1)[0]))
+	case change.Float:
+		v.addInt(int64(binary.LittleEndian.Uint32(c.take(4))))
+	case change.Double:
+		v.addInt(int64(binary.LittleEndian.Uint64(c.take(8))))
+	default:
+		v.addInt(c.long())
+	}
+}

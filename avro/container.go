@@ -1,0 +1,61 @@
+package avro
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+
+	"millrace/change"
+)
+
+const (
+	magic    = "Obj\x01"
+	syncSize = 16
+)
+
+// Codec is the compression of a file's blocks, by its name in the header.
+type Codec string
+
+// The codecs that Millrace writes and reads.
+const (
+	Snappy       Codec = "snappy"
+	Uncompressed Codec = "null"
+)
+
+// Container frames records as object container files of one schema.
+type Container struct {
+	// Header begins each file.
+	Header []byte
+	codec  Codec
+}
+
+// NewContainer returns the framing for a table's files.
+func NewContainer(t *change.Table, codec Codec) *Container {
+	h := binary.AppendVarint([]byte(magic), 2)
+	h = appendString(appendString(h, "avro.schema"), Schema(t))
+	h = appendString(appendString(h, "avro.codec"), string(codec))
+	h = append(append(h, 0), rand.Text()[:syncSize]...)
+	return &Container{Header: h, codec: codec}
+}
+
+// Block frames count records. The result lies in *scratch, which it may grow.
+func (c *Container) Block(scratch *[]byte, records []byte, count int) []byte {
+	// The lengths go in front once they are known.
+	const room = 2 * binary.MaxVarintLen64
+	buf := slices.Grow((*scratch)[:0], room+max(len(records), s2.MaxEncodedLen(len(records)))+4+syncSize)[:room]
+	if c.codec == Snappy {
+		buf = buf[:room+len(s2.EncodeSnappy(buf[room:cap(buf)], records))]
+		buf = binary.BigEndian.AppendUint32(buf, crc32.ChecksumIEEE(records))
+	} else {
+		buf = append(buf, records...)
+	}
+	var front [room]byte
+	lengths := binary.AppendVarint(binary.AppendVarint(front[:0], int64(count)), int64(len(buf)-room))
+	copy(buf[room-len(lengths):], lengths)
+	buf = append(buf, c.Header[len(c.Header)-syncSize:]...)
+	*scratch = Recycle(buf)
+	return buf[room-len(lengths):]
+}

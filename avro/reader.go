@@ -1,0 +1,170 @@
+package avro
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+
+	"millrace/change"
+)
+
+// ErrDamaged marks a file whose bytes are not what Millrace writes.
+var ErrDamaged = errors.New("the file is damaged")
+
+// maxSnappyRatio exceeds the most that snappy can compress by.
+const maxSnappyRatio = 32
+
+// Reader decodes a file that Millrace wrote into column batches.
+type Reader struct {
+	// Columns are the table's true columns, from the file's own schema.
+	Columns []change.Column
+
+	in      *bufio.Reader
+	size    int64
+	codec   Codec
+	sync    []byte
+	stored  []byte
+	plain   []byte
+	records cursor
+	left    int64 // records still in the block
+}
+
+// NewReader reads the header of a file of the given size.
+func NewReader(in io.Reader, size int64) (*Reader, error) {
+	r := &Reader{in: bufio.NewReader(in), size: size, codec: Uncompressed}
+	if start, err := r.read(nil, int64(len(magic))); err != nil {
+		return nil, err
+	} else if string(start) != magic {
+		return nil, fmt.Errorf("%w: it is not Avro", ErrDamaged)
+	}
+	meta, err := r.metadata()
+	if err != nil {
+		return nil, err
+	}
+	if r.sync, err = r.read(nil, syncSize); err != nil {
+		return nil, err
+	}
+	if codec, ok := meta["avro.codec"]; ok {
+		r.codec = Codec(codec)
+	}
+	if r.codec != Snappy && r.codec != Uncompressed {
+		return nil, fmt.Errorf("%w: unknown codec %q", ErrDamaged, r.codec)
+	}
+	r.Columns, err = parseColumns(meta["avro.schema"])
+	return r, err
+}
+
+func (r *Reader) metadata() (map[string][]byte, error) {
+	meta := map[string][]byte{}
+	for {
+		entries, err := r.long()
+		if err != nil || entries == 0 {
+			return meta, err
+		}
+		for range entries {
+			key, err := r.sized(nil)
+			if err != nil {
+				return nil, err
+			}
+			if meta[string(key)], err = r.sized(nil); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// Read replaces the batch's rows with the next ones, and returns io.EOF when
+// there are none.
+func (r *Reader) Read(b *Batch) error {
+	b.reset(len(r.Columns))
+	for size := 0; b.Rows < BatchRows && size < batchBytes; {
+		if r.left == 0 {
+			if _, err := r.in.Peek(1); errors.Is(err, io.EOF) {
+				break
+			}
+			if err := r.block(); err != nil {
+				return err
+			}
+		}
+		before := len(r.records.rest)
+		b.decode(&r.records, r.Columns)
+		r.left--
+		if r.records.bad || r.left == 0 && len(r.records.rest) > 0 {
+			return fmt.Errorf("%w: a record does not match the schema", ErrDamaged)
+		}
+		size += before - len(r.records.rest)
+	}
+	if b.Rows == 0 {
+		return io.EOF
+	}
+	return nil
+}
+
+func (r *Reader) block() (err error) {
+	if r.left, err = r.long(); err != nil {
+		return err
+	}
+	if r.stored, err = r.sized(r.stored); err != nil {
+		return err
+	}
+	sync, err := r.read(nil, syncSize)
+	if err != nil {
+		return err
+	}
+	if r.left <= 0 || !bytes.Equal(sync, r.sync) {
+		return fmt.Errorf("%w: a block is out of step", ErrDamaged)
+	}
+	if r.codec == Uncompressed {
+		r.records.rest = r.stored
+		return nil
+	}
+	packed := r.stored[:max(0, len(r.stored)-4)]
+	if n, err := s2.DecodedLen(packed); err == nil && n <= maxSnappyRatio*len(packed) {
+		r.plain, err = s2.Decode(r.plain[:cap(r.plain)], packed)
+		if err == nil && crc32.ChecksumIEEE(r.plain) == binary.BigEndian.Uint32(r.stored[len(packed):]) {
+			r.records.rest = r.plain
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: a block fails its checksum", ErrDamaged)
+}
+
+func (r *Reader) long() (int64, error) {
+	ahead, err := r.in.Peek(binary.MaxVarintLen64)
+	v, n := binary.Varint(ahead)
+	if n > 0 {
+		_, err = r.in.Discard(n)
+		return v, err
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: a length is unreadable", ErrDamaged)
+	}
+	return 0, err
+}
+
+func (r *Reader) sized(buf []byte) ([]byte, error) {
+	n, err := r.long()
+	if err != nil {
+		return nil, err
+	}
+	return r.read(buf, n)
+}
+
+func (r *Reader) read(buf []byte, n int64) ([]byte, error) {
+	err := io.ErrUnexpectedEOF
+	if 0 <= n && n <= r.size {
+		buf = slices.Grow(buf[:0], int(n))[:n]
+		_, err = io.ReadFull(r.in, buf)
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("%w: it ends early", ErrDamaged)
+	}
+	return buf, err
+}

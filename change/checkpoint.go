@@ -1,0 +1,65 @@
+package change
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Checkpoint is what capture needs to resume, apart from the schemas.
+type Checkpoint struct {
+	Position Position `json:"position"`
+	Clock    Clock    `json:"clock"`
+	// Pending lists the tables that are in a backfill or owe one.
+	Pending []Pending `json:"pending,omitempty"`
+}
+
+// Position is a place between two transactions in one server's log.
+type Position struct {
+	// Source identifies the server.
+	Source string `json:"source"`
+	// Text is the place as the server's operator would write it.
+	Text string `json:"text"`
+	// AsOf is the time up to which the log had been read.
+	AsOf time.Time `json:"as_of"`
+	// State is the place as the source's reader needs it.
+	State json.RawMessage `json:"state"`
+}
+
+// Pending is the backfill state of one table.
+type Pending struct {
+	Table Name `json:"table"`
+	// Owed is why a backfill must begin, after the running one if there is one.
+	Owed     string    `json:"owed,omitempty"`
+	Backfill *Backfill `json:"backfill,omitempty"`
+	// Trouble is why the last attempt to make progress failed.
+	Trouble string `json:"trouble,omitempty"`
+	// Excluded marks a table that was followed once. If it is included again,
+	// its replica has missed changes.
+	Excluded bool `json:"excluded,omitempty"`
+}
+
+// Backfill is the progress of a running backfill.
+type Backfill struct {
+	Reason string `json:"reason"`
+	// Sequence and Second rank every row. Both are 0 until it has begun.
+	Sequence int64 `json:"sequence"`
+	Second   int64 `json:"second"`
+	// Next is where the part of the table begins that is not yet divided into
+	// chunks, and Divided is true once there is no such part.
+	Next    Bound `json:"next,omitempty"`
+	Divided bool  `json:"divided,omitempty"`
+	// Chunks are the ranges before Next that are still to be read.
+	Chunks   []Range `json:"chunks,omitempty"`
+	Rows     int64   `json:"rows"`
+	Estimate int64   `json:"estimate"`
+}
+
+// Bound holds the leading values of a key as the source gave them. An empty
+// bound is an end of the table.
+type Bound [][]byte
+
+// Range is the rows whose keys follow After, up to and including Through.
+type Range struct {
+	After   Bound `json:"after,omitempty"`
+	Through Bound `json:"through,omitempty"`
+}

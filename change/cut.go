@@ -1,0 +1,85 @@
+package change
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Format is the version of the cuts and files that this build writes.
+const Format = 1
+
+// Cut is the manifest that commits everything captured since the one before.
+type Cut struct {
+	Format     int        `json:"format"`
+	Stream     string     `json:"stream"`
+	Number     int64      `json:"number"`
+	Time       time.Time  `json:"time"`
+	Files      []File     `json:"files,omitempty"`
+	Events     []Event    `json:"events,omitempty"`
+	Checkpoint Checkpoint `json:"checkpoint"`
+	// Schemas names the object that holds every table's schema at this cut.
+	Schemas string `json:"schemas"`
+}
+
+// NoPartition stands for the partition of a table that the log names none for.
+const NoPartition = -1
+
+// File is one Avro file of a cut. No event of its table lies between its first
+// and last sequence.
+type File struct {
+	Name      string `json:"name"`
+	Table     Name   `json:"table"`
+	Backfill  bool   `json:"backfill,omitempty"`
+	Partition int    `json:"partition"`
+	Rows      int64  `json:"rows"`
+	Size      int64  `json:"size"`
+	CRC32C    uint32 `json:"crc32c"`
+	First     int64  `json:"first_sequence"`
+	Last      int64  `json:"last_sequence"`
+}
+
+// EventKind says what happened to a table as a whole.
+type EventKind string
+
+const (
+	// SchemaChanged gives the schema of the rows that follow. They do not
+	// continue the rows before it, so the replica waits for Started or BackfillDone.
+	SchemaChanged EventKind = "schema"
+	// Started means that the table is followed from here with no backfill.
+	Started EventKind = "started"
+	// BackfillBegun gives its sequence to every row of the backfill.
+	BackfillBegun EventKind = "backfill-begun"
+	// BackfillDone means that the latest backfill and the changes since it
+	// began are the whole table.
+	BackfillDone EventKind = "backfill-done"
+	// Dropped means that the source no longer has the table.
+	Dropped EventKind = "dropped"
+	// Excluded means that the stream no longer follows the table.
+	Excluded EventKind = "excluded"
+)
+
+// Event is something that happened to a table, in order with its rows.
+type Event struct {
+	Kind     EventKind `json:"kind"`
+	Table    Name      `json:"table"`
+	Sequence int64     `json:"sequence"`
+	Reason   string    `json:"reason,omitempty"`
+	Schema   *Table    `json:"schema,omitempty"`
+}
+
+// DecodeCut parses the named cut and refuses a format that it does not know.
+func DecodeCut(name string, data []byte) (*Cut, error) {
+	var cut Cut
+	err := json.Unmarshal(data, &cut)
+	if cut.Format > Format {
+		return nil, &Problem{
+			Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", name, cut.Format, Format),
+			Fix:   "upgrade Millrace",
+		}
+	}
+	if err != nil || cut.Format < 1 {
+		return nil, &Problem{Cause: name + " is damaged: it is not a cut", Fix: "restore it from a backup", Err: err}
+	}
+	return &cut, nil
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// history is a case of testdata/cases, whose README gives the notation.
+type history struct {
+	steps   []string
+	queries [][2]string // the source's, and the replica's
+	needs   []string
+	resyncs bool
+}
+
+func parseHistory(text string) (h history) {
+	var step, pending string
+	for line := range strings.Lines(text) {
+		directive, argument, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		switch directive {
+		case "-- sync":
+			h.steps, step = append(h.steps, step), ""
+		case "-- same":
+			h.queries = append(h.queries, [2]string{argument, argument})
+		case "-- source":
+			pending = argument
+		case "-- replica":
+			h.queries = append(h.queries, [2]string{pending, argument})
+		case "-- resyncs":
+			h.resyncs = true
+		case "-- needs":
+			h.needs = strings.Split(argument, ", ")
+		default:
+			if !strings.HasPrefix(line, "--") {
+				step += line
+			}
+		}
+	}
+	h.steps = append(h.steps, step)
+	return h
+}
+
+func TestCases(t *testing.T) {
+	paths, err := filepath.Glob("../../testdata/cases/*/*.sql")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no cases: %v", err)
+	}
+	for _, path := range paths {
+		kind := filepath.Base(filepath.Dir(path))
+		t.Run(kind+"/"+strings.TrimSuffix(filepath.Base(path), ".sql"), func(t *testing.T) {
+			text, err := os.ReadFile(path)
+			must(t, err)
+			h := parseHistory(string(text))
+			h.resyncs = h.resyncs || kind != "values"
+			h.run(t)
+		})
+	}
+}
+
+func (h history) source(t *testing.T) source {
+	needs := " " + strings.Join(h.needs, " ") + " "
+	s := sharedSource(t, !strings.Contains(needs, " no GTIDs "))
+	version, _, _ := strings.Cut(s.rows("SELECT VERSION()")[0][0], "-")
+	for _, need := range h.needs {
+		flavour, least, _ := strings.Cut(need, " ")
+		if flavour == "MySQL" && (s.MariaDB || version < least) || flavour == "MariaDB" && !s.MariaDB {
+			t.Skipf("the case needs %s; make test-all runs it", need)
+		}
+	}
+	return s
+}
+
+func (h history) run(t *testing.T) {
+	if len(h.queries) == 0 {
+		t.Fatal("the case compares nothing")
+	}
+	s := h.source(t)
+	ways := map[string]*replica{"at every sync": newReplica(t, s), "late": newReplica(t, s), "by backfill": newReplica(t, s)}
+	ways["at every sync"].sync()
+	ways["late"].sync()
+	var later string
+	for i, step := range h.steps {
+		if strings.TrimSpace(step) != "" {
+			s.exec("%s", step)
+		}
+		if log := ways["at every sync"].sync(); i > 0 {
+			later += log
+		}
+	}
+	ways["late"].sync()
+	ways["by backfill"].sync()
+
+	// Chunks of one row put a bound on every key, unless that would make thousands.
+	rows := 1
+	if strings.Contains(h.steps[0], "RECURSIVE") {
+		rows = 499
+	}
+	ways["by tiny chunks"] = newReplica(t, s, "--backfill-chunk-rows", strconv.Itoa(rows))
+	ways["by tiny chunks"].sync()
+
+	for _, q := range h.queries {
+		want := s.rows(q[0])
+		for way, r := range ways {
+			if d := r.query(q[1]).differs(want); d != "" {
+				t.Errorf("%s: %s: %s", way, q[1], d)
+			}
+		}
+	}
+	// A resync gives the right rows too, and would hide a fault in reading the log.
+	if !h.resyncs {
+		lacks(t, later, "backfill begins")
+	}
+}

@@ -1,0 +1,74 @@
+// Command millrace replicates a MySQL server into a warehouse, through Avro files.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/config"
+	"millrace/internal/render"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// failure is an error of a command that was used rightly.
+type failure struct{ error }
+
+// errReported fails a command whose output has said why.
+var errReported = failure{errors.New("")}
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "millrace",
+		Short:         "Millrace keeps a replica equal to a MySQL database, through Datastream's files.",
+		Example:       "  millrace run --source mysql://user:password@host:3306\n  millrace query 'SELECT count(*) FROM shop.orders'",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String("config", "", "the settings file (default "+config.DefaultFile+", if it is there)")
+	addSettings(root.PersistentFlags(), "data_dir")
+	root.AddCommand(runCommand(), validateCommand(), initCommand(), statusCommand(), queryCommand(), exportCommand(), backfillCommand(), versionCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if !errors.As(err, new(failure)) {
+		fmt.Fprintf(stderr, "millrace: %s\nSee '%s --help'.\n", config.Redact(err.Error()), command.CommandPath())
+		return exitUsage
+	}
+	prefix := "millrace: "
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintln(stderr, prefix+render.Printable(strings.TrimSuffix(line, "\n")))
+		prefix = "  "
+	}
+	return exitFailure
+}

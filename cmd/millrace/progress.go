@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"millrace/internal/stream"
+)
+
+const redraw = 200 * time.Millisecond
+
+// screen is standard error. On a terminal it keeps a progress bar below the log.
+type screen struct {
+	out io.Writer
+	mu  sync.Mutex
+	bar *progressbar.ProgressBar
+	// seen holds the backfills since the bar appeared, so that it never moves back when one ends.
+	seen map[string]stream.BackfillStatus
+}
+
+func newScreen(out io.Writer) *screen { return &screen{out: out} }
+
+func (s *screen) Write(line []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bar != nil {
+		_ = s.bar.Clear() // a failure to draw shows in the write below
+	}
+	return s.out.Write(line)
+}
+
+// follow draws a stream's backfills until stop is called.
+func (s *screen) follow(running *stream.Stream) (stop func()) {
+	if file, ok := s.out.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) || !running.Config.Capture {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		defer s.draw(nil)
+		for {
+			select {
+			case <-time.After(redraw):
+			case <-ctx.Done():
+				return
+			}
+			if status, err := running.Status(ctx); err == nil {
+				s.draw(status.Tables)
+			}
+		}
+	})
+	return func() { cancel(); drawing.Wait() }
+}
+
+func (s *screen) draw(tables []stream.TableStatus) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	active := map[string]stream.BackfillStatus{}
+	for _, t := range tables {
+		if t.State == "backfilling" {
+			active[t.String()] = *t.Backfill
+		}
+	}
+	if len(active) == 0 {
+		if s.bar != nil {
+			_ = s.bar.Clear()
+		}
+		s.bar, s.seen = nil, nil
+		return
+	}
+	if s.bar == nil {
+		s.seen = map[string]stream.BackfillStatus{}
+		s.bar = progressbar.NewOptions64(1, progressbar.OptionSetWriter(s.out), progressbar.OptionShowCount(), progressbar.OptionSetWidth(24))
+	}
+	var done, total int64
+	for name, b := range s.seen {
+		if _, ok := active[name]; !ok {
+			b.Rows = max(b.Rows, b.Estimate)
+			done, total = done+b.Rows, total+b.Rows
+		}
+	}
+	for name, b := range active {
+		s.seen[name] = b
+		done, total = done+b.Rows, total+max(b.Estimate, b.Rows+1)
+	}
+	s.bar.Describe(fmt.Sprintf("backfill, %d of %d tables left", len(active), len(s.seen)))
+	s.bar.ChangeMax64(total)
+	_ = s.bar.Set64(done)
+}

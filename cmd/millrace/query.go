@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/config"
+	"millrace/internal/render"
+	"millrace/internal/server"
+)
+
+func queryCommand() *cobra.Command {
+	var format string
+	cmd := &cobra.Command{
+		Use:     "query SQL",
+		Short:   "Run a SELECT on the replica and staging",
+		Example: "  millrace query 'SELECT status, count(*) FROM shop.orders GROUP BY ALL'\n  millrace query 'SHOW ALL TABLES'",
+		Args:    cobra.ExactArgs(1),
+		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
+			query := &server.Query{SQL: args[0], Format: render.Format(format)}
+			if render.New(query.Format, io.Discard) == nil {
+				return fmt.Errorf("--format must be table, csv, csv-raw or jsonl, not %q", format)
+			}
+			return failed(server.Do(cmd.Context(), cfg, server.Command{Query: query}, cmd.OutOrStdout()))
+		}),
+	}
+	cmd.Flags().StringVar(&format, "format", string(render.Table), "table, csv, csv-raw or jsonl; csv puts ' before text that a spreadsheet would run")
+	return cmd
+}
+
+func exportCommand() *cobra.Command {
+	var format, dir string
+	cmd := &cobra.Command{
+		Use:     "export [PATTERN...]",
+		Short:   "Write replica tables as files, all as of one moment",
+		Example: "  millrace export --out snapshot\n  millrace export shop.orders --format csv",
+		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
+			export := server.Export{Tables: args, Format: render.Format(format)}
+			if export.Format != server.Parquet && (export.Format == render.Table || render.New(export.Format, io.Discard) == nil) {
+				return fmt.Errorf("--format must be parquet, csv, csv-raw or jsonl, not %q", format)
+			}
+			return failed(export.Save(cmd.Context(), cfg, dir, func(path string) {
+				fmt.Fprintln(cmd.OutOrStdout(), render.Printable(path))
+			}))
+		}),
+	}
+	cmd.Flags().StringVar(&format, "format", string(server.Parquet), "parquet, csv, csv-raw or jsonl; csv puts ' before text that a spreadsheet would run")
+	cmd.Flags().StringVarP(&dir, "out", "o", "export", "the folder to write to")
+	return cmd
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"millrace/internal/config"
+	"millrace/internal/render"
+	"millrace/internal/server"
+	"millrace/internal/stream"
+)
+
+func runCommand() *cobra.Command {
+	o := stream.Options{Now: time.Now}
+	cmd := &cobra.Command{
+		Use:     "run",
+		Short:   "Replicate until stopped",
+		Example: "  millrace run --source mysql://user:password@host:3306 --include 'shop.*'",
+		Args:    cobra.NoArgs,
+		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
+			if err := needSource(cfg); err != nil {
+				return err
+			}
+			o.Config = cfg
+			return failed(run(cmd, o))
+		}),
+	}
+	addAllSettings(cmd)
+	cmd.Flags().BoolVar(&o.UntilCaughtUp, "until-caught-up", false, "exit once all that the source held at the start is delivered")
+	cmd.Flags().BoolVar(&o.AdoptSource, "adopt-source", false, "accept a different server than before, and replace the replica's contents with its")
+	return cmd
+}
+
+func run(cmd *cobra.Command, o stream.Options) (err error) {
+	screen := newScreen(cmd.ErrOrStderr())
+	o.Log = newLogger(o.Config, screen)
+	s, err := stream.Open(cmd.Context(), o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	stopServing, err := server.Serve(s)
+	if err != nil {
+		return err
+	}
+	stopDrawing := screen.follow(s)
+	err = s.Run(cmd.Context())
+	stopDrawing()
+	if err == nil && o.UntilCaughtUp {
+		o.Log.Info("caught up")
+	} else if err == nil {
+		o.Log.Info("stopped")
+	}
+	return errors.Join(err, stopServing())
+}
+
+func newLogger(cfg *config.Config, out io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: cfg.LogLevel}
+	if cfg.LogJSON {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
+}
+
+func validateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate",
+		Short: "Check the source, the bucket and the warehouse, and say how to fix what fails",
+		Args:  cobra.NoArgs,
+		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) (result error) {
+			if err := needSource(cfg); err != nil {
+				return err
+			}
+			stream.Validate(cmd.Context(), cfg, time.Now, func(check string, err error) {
+				line := "ok    " + check
+				if err != nil {
+					line, result = "FAIL  "+check+": "+err.Error(), errReported
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), render.Printable(line))
+			})
+			return result
+		}),
+	}
+	addAllSettings(cmd)
+	return cmd
+}

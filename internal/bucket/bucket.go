@@ -1,0 +1,54 @@
+// Package bucket stores named objects that never change.
+//
+// An object appears whole or not at all, is durable once Commit returns, and
+// is never replaced. TestContract holds every implementation to that.
+package bucket
+
+import (
+	"context"
+	"io"
+)
+
+// Bucket is a flat space of objects whose names are paths with slashes.
+// A missing object gives an error that is fs.ErrNotExist.
+type Bucket interface {
+	// NewUpload begins an object that is named, and seen, only at its commit.
+	NewUpload() Upload
+	Open(ctx context.Context, name string) (io.ReadCloser, error)
+	// List returns the sorted names of the objects directly in a folder, which
+	// ends with a slash.
+	List(ctx context.Context, folder string) ([]string, error)
+	// Delete removes an object. One that is already gone is no error.
+	Delete(ctx context.Context, name string) error
+}
+
+// Upload is an object being written. It holds no open descriptor and little
+// memory, so there may be thousands.
+type Upload interface {
+	io.Writer
+	// Commit creates the object, or fails with fs.ErrExist if the name is taken.
+	// Either way the upload is over.
+	Commit(ctx context.Context, name string) error
+	// Abort ends the upload. It does nothing after Commit.
+	Abort()
+}
+
+// Create stores a small object if its name is free.
+func Create(ctx context.Context, b Bucket, name string, data []byte) error {
+	upload := b.NewUpload()
+	defer upload.Abort()
+	if _, err := upload.Write(data); err != nil {
+		return err
+	}
+	return upload.Commit(ctx, name)
+}
+
+// Read returns a small object.
+func Read(ctx context.Context, b Bucket, name string) ([]byte, error) {
+	r, err := b.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}

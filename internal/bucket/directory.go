@@ -1,0 +1,186 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+)
+
+// Objects hold the source's rows, so other users of the machine get no access.
+const (
+	folderMode = 0o750
+	fileMode   = 0o640
+)
+
+// maxRemembered bounds the folders known to be durable: new ones come every minute.
+const maxRemembered = 1 << 16
+
+// Directory is a bucket in a folder of a file system that has hard links.
+type Directory struct {
+	root  string
+	spool spool
+
+	// tree keeps Delete from pruning a folder that a commit has just made.
+	tree sync.RWMutex
+	// durable holds folders whose own entries this process has synced.
+	durable    sync.Map
+	remembered atomic.Int64
+}
+
+// NewDirectory returns the bucket at root. Nothing is created until the first upload.
+func NewDirectory(root string) *Directory {
+	root = filepath.Clean(root)
+	return &Directory{root: root, spool: spool{parent: filepath.Join(root, ".uploads")}}
+}
+
+// Close drops unfinished uploads.
+func (d *Directory) Close() error { return d.spool.close() }
+
+func (d *Directory) path(name string) (string, error) {
+	local, err := filepath.Localize(name)
+	if err != nil {
+		return "", fmt.Errorf("object name %q leaves the bucket: %w", name, err)
+	}
+	return filepath.Join(d.root, local), nil
+}
+
+// Open implements Bucket.
+func (d *Directory) Open(_ context.Context, name string) (io.ReadCloser, error) {
+	p, err := d.path(name)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(p)
+}
+
+// List implements Bucket.
+func (d *Directory) List(_ context.Context, folder string) ([]string, error) {
+	p, err := d.path(path.Clean(folder))
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(p)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var names []string
+	for _, e := range entries {
+		if !e.IsDir() {
+			names = append(names, folder+e.Name())
+		}
+	}
+	return names, err
+}
+
+// Delete implements Bucket, and removes the folders that it leaves empty.
+func (d *Directory) Delete(_ context.Context, name string) error {
+	p, err := d.path(name)
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(p); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	d.tree.Lock()
+	defer d.tree.Unlock()
+	for dir := filepath.Dir(p); dir != d.root && os.Remove(dir) == nil; dir = filepath.Dir(dir) {
+		d.durable.Delete(dir)
+	}
+	return nil
+}
+
+// NewUpload implements Bucket.
+func (d *Directory) NewUpload() Upload { return &upload{bucket: d} }
+
+type upload struct {
+	bucket *Directory
+	temp   string
+}
+
+func (u *upload) Write(p []byte) (n int, err error) {
+	flags := os.O_WRONLY | os.O_APPEND
+	if u.temp == "" {
+		if u.temp, err = u.bucket.spool.newName(); err != nil {
+			return 0, err
+		}
+		flags |= os.O_CREATE | os.O_EXCL
+	}
+	f, err := os.OpenFile(u.temp, flags, fileMode)
+	if err != nil {
+		return 0, err
+	}
+	n, err = f.Write(p)
+	return n, errors.Join(err, f.Close())
+}
+
+func (u *upload) Commit(_ context.Context, name string) error {
+	defer u.Abort()
+	target, err := u.bucket.path(name)
+	if err != nil {
+		return err
+	}
+	if _, err := u.Write(nil); err != nil { // an empty object has no file yet
+		return err
+	}
+	if err := syncPath(u.temp); err != nil {
+		return err
+	}
+	u.bucket.tree.RLock()
+	defer u.bucket.tree.RUnlock()
+	if err := u.bucket.makeFolder(filepath.Dir(target)); err != nil {
+		return err
+	}
+	// Unlike a rename, a link fails when the name is taken.
+	if err := os.Link(u.temp, target); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(target))
+}
+
+func (u *upload) Abort() {
+	if u.temp != "" {
+		_ = os.Remove(u.temp) // what is left goes with the spool
+	}
+}
+
+// makeFolder creates a folder such that it survives a power cut, even if an
+// earlier process made it and died before it synced.
+func (d *Directory) makeFolder(dir string) error {
+	if _, ok := d.durable.Load(dir); ok {
+		if _, err := os.Stat(dir); err == nil {
+			return nil
+		}
+	}
+	if dir != d.root {
+		if err := d.makeFolder(filepath.Dir(dir)); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(dir, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// The root's parent is the user's, and may be closed to us.
+	if err := syncPath(filepath.Dir(dir)); err != nil && (dir != d.root || !errors.Is(err, fs.ErrPermission)) {
+		return err
+	}
+	if d.remembered.Add(1)%maxRemembered == 0 {
+		d.durable.Clear()
+	}
+	d.durable.Store(dir, struct{}{})
+	return nil
+}
+
+func syncPath(p string) error {
+	f, err := os.Open(p)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

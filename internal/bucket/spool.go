@@ -1,0 +1,81 @@
+package bucket
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// spool is one process's folder of unfinished uploads. The process holds a
+// lock on it, which is how the next one tells abandoned folders from live ones.
+type spool struct {
+	parent string
+
+	mu    sync.Mutex
+	lock  *flock.Flock
+	count int
+}
+
+func (s *spool) newName() (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lock == nil {
+		if err := s.open(); err != nil {
+			return "", err
+		}
+	}
+	s.count++
+	return filepath.Join(s.lock.Path(), strconv.Itoa(s.count)), nil
+}
+
+func (s *spool) open() error {
+	if err := os.MkdirAll(s.parent, folderMode); err != nil {
+		return err
+	}
+	// Nobody may sweep between the making of a folder and its locking.
+	parent := folderLock(s.parent)
+	if err := parent.Lock(); err != nil {
+		return err
+	}
+	defer parent.Close()
+
+	others, err := os.ReadDir(s.parent)
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		lock := folderLock(filepath.Join(s.parent, other.Name()))
+		if free, _ := lock.TryLock(); free {
+			if err := errors.Join(os.RemoveAll(lock.Path()), lock.Close()); err != nil {
+				return err
+			}
+		}
+	}
+	dir, err := os.MkdirTemp(s.parent, "")
+	if err != nil {
+		return err
+	}
+	lock := folderLock(dir)
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	s.lock = lock
+	return nil
+}
+
+func (s *spool) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lock == nil {
+		return nil
+	}
+	err := errors.Join(os.RemoveAll(s.lock.Path()), s.lock.Close())
+	s.lock = nil
+	return err
+}
+
+func folderLock(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }

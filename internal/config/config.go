@@ -1,0 +1,194 @@
+// Package config reads settings from a file, variables and flags.
+//
+// One table describes every setting, so all three are read by the same code. A
+// name or value that is not understood is refused, and no message repeats a
+// password. The tests in config_test.go hold it to that.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/merger"
+	"millrace/reader"
+)
+
+// DefaultFile is read from the working directory if it is there.
+const DefaultFile = "millrace.yaml"
+
+const (
+	variablePrefix = "MILLRACE_"
+	fileVariable   = variablePrefix + "CONFIG"
+	// defaultRetention applies to what Millrace chose the place of.
+	defaultRetention = 7 * 24 * time.Hour
+)
+
+// Config is every setting, checked.
+type Config struct {
+	Source   Source
+	Tables   Selection
+	Backfill reader.BackfillOptions
+
+	DataDir          string
+	Bucket           string
+	Prefix           change.Layout
+	StreamName       string
+	RotationInterval time.Duration
+	FileSize         int64
+	Codec            avro.Codec
+	FileRetention    time.Duration
+
+	MergeInterval    time.Duration
+	StagingRetention time.Duration
+	WarehouseMemory  int64
+	Names            merger.Templates
+
+	Capture, Merge bool
+	Listen         string
+	LogLevel       slog.Level
+	LogJSON        bool
+
+	password, passwordFile string
+	given                  map[string]bool
+}
+
+// Given reports whether the user gave a setting, in any of the three ways.
+func (c *Config) Given(key string) bool { return c.given[key] }
+
+// Inputs are where settings come from, the later overriding the earlier.
+type Inputs struct {
+	// File is the file that the user named, if any.
+	File        string
+	Environment []string
+	// Flags holds the values of the flags that were given, by key.
+	Flags map[string][]string
+}
+
+// value is what one input says of one setting.
+type value struct {
+	items []string
+	where string
+	// dir is what a relative path is relative to.
+	dir string
+}
+
+// Load reads and checks the settings.
+func Load(in Inputs) (*Config, error) {
+	values, err := gather(in)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{given: map[string]bool{}}
+	for _, s := range Settings() {
+		v, ok := values[s.Key]
+		if c.given[s.Key] = ok; !ok && s.Default == "" {
+			continue
+		} else if !ok {
+			v = value{items: []string{s.Default}}
+		}
+		if !s.List && len(v.items) != 1 {
+			return nil, fmt.Errorf("%s: %s takes one value", v.where, s.Key)
+		}
+		for _, item := range v.items {
+			if s.path && !filepath.IsAbs(item) && !strings.Contains(item, "://") {
+				item = filepath.Join(v.dir, item)
+			}
+			if err := s.set(c, item); err != nil {
+				return nil, fmt.Errorf("%s: %s %w", v.where, s.Key, err)
+			}
+		}
+	}
+	return c, c.complete()
+}
+
+func gather(in Inputs) (map[string]value, error) {
+	variables := map[string]value{}
+	for _, entry := range in.Environment {
+		name, text, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(name, variablePrefix) || text == "" {
+			continue
+		}
+		if name == fileVariable {
+			if in.File == "" {
+				in.File = text
+			}
+			continue
+		}
+		// Others are left alone: Kubernetes sets many for a service named millrace.
+		key := strings.ToLower(strings.TrimPrefix(name, variablePrefix))
+		if s, distance := nearest(key); distance == 0 {
+			variables[key] = value{items: []string{text}, where: name}
+		} else if distance <= 2 && distance*3 <= len(key) {
+			return nil, fmt.Errorf("%s is not a setting; did you mean %s?", name, s.Variable())
+		}
+	}
+
+	values, err := readFile(in.File)
+	if in.File == "" {
+		if values, err = readFile(DefaultFile); errors.Is(err, fs.ErrNotExist) {
+			values, err = map[string]value{}, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range Settings() {
+		if v, ok := variables[s.Key]; ok {
+			values[s.Key] = v
+		}
+		if items, ok := in.Flags[s.Key]; ok {
+			values[s.Key] = value{items: items, where: "--" + s.Flag()}
+		}
+	}
+	return values, nil
+}
+
+// nearest returns the setting whose key is fewest edits away.
+func nearest(key string) (best Setting, distance int) {
+	for i, s := range Settings() {
+		if d := levenshtein.ComputeDistance(key, s.Key); i == 0 || d < distance {
+			best, distance = s, d
+		}
+	}
+	return best, distance
+}
+
+// complete fills in the settings that depend on others.
+func (c *Config) complete() error {
+	if c.Bucket == "" {
+		if c.Bucket = filepath.Join(c.DataDir, "bucket"); !c.Given("file_retention") {
+			c.FileRetention = defaultRetention
+		}
+	}
+	if c.Names.ReplicaDataset == c.Names.StagingDataset && c.Names.ReplicaTable == c.Names.StagingTable {
+		return errors.New("the replica and staging have the same names; change staging_dataset or staging_table")
+	}
+	if c.Source.Database != "" && !c.Given("include") {
+		c.Tables.Include = Patterns{literalSchema(c.Source.Database)}
+	}
+	if c.password != "" {
+		c.Source.Password = c.password
+	} else if c.passwordFile != "" {
+		data, err := os.ReadFile(c.passwordFile)
+		if err == nil {
+			data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+		}
+		if err != nil {
+			return fmt.Errorf("password_file: %w", err)
+		}
+		c.Source.Password = strings.TrimRight(string(data), "\r\n")
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"millrace/change"
+)
+
+// Selection says which tables belong to the stream.
+type Selection struct{ Include, Exclude Patterns }
+
+// Has reports whether a table is included and not excluded.
+func (s Selection) Has(name change.Name) bool {
+	return (len(s.Include) == 0 || s.Include.Match(name)) && !s.Exclude.Match(name)
+}
+
+// Patterns match a table if any of them does.
+type Patterns []Pattern
+
+// Pattern is schema.table, or a schema alone. In it * is any text, ? is one
+// character, and a backslash makes the next one plain.
+type Pattern struct {
+	Text          string
+	schema, table *regexp.Regexp
+}
+
+// Match reports whether the pattern matches a table.
+func (p Pattern) Match(name change.Name) bool {
+	return p.schema.MatchString(name.Schema) && p.table.MatchString(name.Table)
+}
+
+// Match reports whether any pattern matches a table.
+func (ps Patterns) Match(name change.Name) bool {
+	return slices.ContainsFunc(ps, func(p Pattern) bool { return p.Match(name) })
+}
+
+var (
+	listItem    = regexp.MustCompile(`(?s)(\\.|[^,])+`)
+	patternPart = regexp.MustCompile(`(?s)\\.|.`)
+)
+
+// Add parses patterns that commas separate.
+func (ps *Patterns) Add(list string) error {
+	if strings.Trim(list, ", ") == "" {
+		return fmt.Errorf("needs a pattern such as shop.*, not %q", list)
+	}
+	for _, text := range listItem.FindAllString(list, -1) {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		halves := []string{""}
+		for _, part := range patternPart.FindAllString(text, -1) {
+			last := &halves[len(halves)-1]
+			switch {
+			case part == "." && len(halves) == 1:
+				halves = append(halves, "")
+			case part == "*":
+				*last += ".*"
+			case part == "?":
+				*last += "."
+			case len(part) > 1:
+				*last += regexp.QuoteMeta(strings.TrimPrefix(part, `\`))
+			default:
+				*last += regexp.QuoteMeta(part)
+			}
+		}
+		halves = append(halves, ".*")
+		schema, err := whole(halves[0])
+		table, tableErr := whole(halves[1])
+		if err != nil || tableErr != nil || halves[0] == "" || halves[1] == "" {
+			return fmt.Errorf("must be schema.table, such as shop.* or *.orders, not %q", text)
+		}
+		*ps = append(*ps, Pattern{text, schema, table})
+	}
+	return nil
+}
+
+func whole(expression string) (*regexp.Regexp, error) {
+	return regexp.Compile(`(?s)^` + expression + `$`)
+}
+
+func literalSchema(name string) Pattern {
+	schema, _ := whole(regexp.QuoteMeta(strings.ToValidUTF8(name, "?"))) // quoted text always compiles
+	return Pattern{name + ".*", schema, regexp.MustCompile("")}
+}

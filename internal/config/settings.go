@@ -1,0 +1,169 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/merger"
+	"millrace/writer"
+)
+
+// minInterval is the shortest time between cuts or merges.
+const minInterval = 100 * time.Millisecond
+
+// Setting describes one setting.
+type Setting struct {
+	Key     string
+	Default string
+	// Example stands in for the default where there is none.
+	Example string
+	Help    string
+	List    bool
+	// Secret settings have no flag, since any user can read a command line.
+	Secret bool
+
+	path bool
+	set  func(*Config, string) error
+}
+
+// Flag is the name of the setting's flag.
+func (s Setting) Flag() string { return strings.ReplaceAll(s.Key, "_", "-") }
+
+// Variable is the name of the setting's environment variable.
+func (s Setting) Variable() string { return variablePrefix + strings.ToUpper(s.Key) }
+
+// Settings lists every setting.
+func Settings() []Setting {
+	names := merger.DefaultTemplates()
+	return []Setting{
+		{Key: "source", Example: "mysql://user:password@host:3306", Help: "the server to replicate",
+			set: func(c *Config, v string) (err error) { c.Source, err = ParseSource(v); return err }},
+		{Key: "password", Example: "secret", Secret: true, Help: "the source's password, in place of the one in the URL",
+			set: func(c *Config, v string) error { c.password = v; return nil }},
+		{Key: "password_file", Example: "/run/secrets/mysql", path: true, Help: "a file that holds the source's password",
+			set: func(c *Config, v string) error { c.passwordFile = v; return nil }},
+		{Key: "include", Example: "shop.*", List: true, Help: "tables to replicate, as schema.table with * and ?; all if not given",
+			set: func(c *Config, v string) error { return c.Tables.Include.Add(v) }},
+		{Key: "exclude", Example: "shop.tmp_*", List: true, Help: "tables to leave out, even if included",
+			set: func(c *Config, v string) error { return c.Tables.Exclude.Add(v) }},
+
+		{Key: "backfill", Default: "auto", Help: "auto copies the rows that tables already hold; none follows changes only",
+			set: func(c *Config, v string) error {
+				c.Backfill.Automatic = v != "none"
+				return oneOf(v, "auto", "automatic", "none")
+			}},
+		{Key: "backfill_workers", Default: "4", Help: "the most queries that read tables at once",
+			set: func(c *Config, v string) error { return count(&c.Backfill.Workers, v, 1, 64) }},
+		{Key: "backfill_chunk_rows", Default: "100000", Help: "the most rows that one such query reads",
+			set: func(c *Config, v string) error { return count(&c.Backfill.ChunkRows, v, 1, 1e9) }},
+		{Key: "backfill_rows_per_second", Default: "0", Help: "the most rows that all backfills read in a second; 0 is no limit",
+			set: func(c *Config, v string) error { return count(&c.Backfill.RowsPerSecond, v, 0, 1e9) }},
+
+		{Key: "data_dir", Default: "millrace-data", path: true, Help: "the folder for the warehouse and the default bucket",
+			set: func(c *Config, v string) error { c.DataDir = v; return nil }},
+		{Key: "bucket", Example: "/var/lib/cdc", path: true, Help: "the folder for files and cuts; bucket in the data directory if not given",
+			set: func(c *Config, v string) error {
+				if c.Bucket = v; strings.Contains(v, "://") {
+					return errors.New("must be a folder")
+				}
+				return nil
+			}},
+		{Key: "prefix", Default: change.DefaultPrefix, Help: "the path of the files within the bucket", set: setPrefix},
+		{Key: "stream_name", Default: "projects/local/locations/local/streams/default", Help: "the stream_name of every record",
+			set: func(c *Config, v string) error { c.StreamName = v; return nil }},
+		{Key: "rotation_interval", Default: "5s", Help: "the time between cuts, from 100ms",
+			set: func(c *Config, v string) error { return duration(&c.RotationInterval, v, minInterval) }},
+		{Key: "file_size", Default: fmt.Sprintf("%dMB", writer.DefaultFileSize/1_000_000), Help: "the size at which a file rolls over",
+			set: func(c *Config, v string) error { return size(&c.FileSize, v, "16kB") }},
+		{Key: "compression", Default: "snappy", Help: "of the files' blocks: snappy or none",
+			set: func(c *Config, v string) error {
+				if c.Codec = avro.Snappy; v == "none" {
+					c.Codec = avro.Uncompressed
+				}
+				return oneOf(v, "snappy", "none")
+			}},
+		{Key: "file_retention", Example: "7d", Help: "how long merged files stay; if not given, 7d in the default bucket and forever in any other",
+			set: func(c *Config, v string) error { return retention(&c.FileRetention, v) }},
+
+		{Key: "merge_interval", Default: "5s", Help: "the time between merges, from 100ms",
+			set: func(c *Config, v string) error { return duration(&c.MergeInterval, v, minInterval) }},
+		{Key: "staging_retention", Default: "7d", Help: "how long merged rows stay in staging, or forever",
+			set: func(c *Config, v string) error { return retention(&c.StagingRetention, v) }},
+		{Key: "warehouse_memory", Default: "1GB", Help: "the memory that DuckDB uses before it spills to disk",
+			set: func(c *Config, v string) error { return size(&c.WarehouseMemory, v, "128MB") }},
+		{Key: "replica_dataset", Default: names.ReplicaDataset, Help: "the schema of each new replica",
+			set: func(c *Config, v string) error { return template(&c.Names.ReplicaDataset, v) }},
+		{Key: "replica_table", Default: names.ReplicaTable, Help: "the name of each new replica",
+			set: func(c *Config, v string) error { return template(&c.Names.ReplicaTable, v) }},
+		{Key: "staging_dataset", Default: names.StagingDataset, Help: "the schema of each new staging table",
+			set: func(c *Config, v string) error { return template(&c.Names.StagingDataset, v) }},
+		{Key: "staging_table", Default: names.StagingTable, Help: "the name of each new staging table",
+			set: func(c *Config, v string) error { return template(&c.Names.StagingTable, v) }},
+
+		{Key: "only", Default: "both", Help: "the half to run: capture, merge or both",
+			set: func(c *Config, v string) error {
+				c.Capture, c.Merge = v != "merge", v != "capture"
+				return oneOf(v, "capture", "merge", "both")
+			}},
+		{Key: "listen", Default: "127.0.0.1:0", Help: "where the daemon answers /healthz and the other commands; port 0 takes a free one",
+			set: func(c *Config, v string) error {
+				if _, _, err := net.SplitHostPort(v); err != nil {
+					return fmt.Errorf("must be host:port, not %q", v)
+				}
+				c.Listen = v
+				return nil
+			}},
+		{Key: "log_level", Default: "info", Help: "debug, info, warn or error",
+			set: func(c *Config, v string) error {
+				if c.LogLevel.UnmarshalText([]byte(v)) != nil {
+					return oneOf(v, "debug", "info", "warn", "error")
+				}
+				return nil
+			}},
+		{Key: "log_format", Default: "text", Help: "text or json",
+			set: func(c *Config, v string) error { c.LogJSON = v == "json"; return oneOf(v, "text", "json") }},
+	}
+}
+
+func oneOf(v string, choices ...string) error {
+	for _, choice := range choices {
+		if v == choice {
+			return nil
+		}
+	}
+	return fmt.Errorf("must be one of %s, not %q", strings.Join(choices, ", "), v)
+}
+
+func count[T int | int64](into *T, v string, least, most T) error {
+	n, err := strconv.ParseInt(strings.ReplaceAll(v, "_", ""), 10, 64)
+	if err != nil || n < int64(least) || n > int64(most) {
+		return fmt.Errorf("must be a whole number from %d to %d, not %q", least, most, v)
+	}
+	*into = T(n)
+	return nil
+}
+
+func setPrefix(c *Config, v string) error {
+	prefix := strings.Trim(v, "/")
+	if !fs.ValidPath(prefix) || strings.HasPrefix(prefix, ".") || strings.Contains(prefix, `\`) {
+		return fmt.Errorf("must be a path such as %s, not %q", change.DefaultPrefix, v)
+	}
+	c.Prefix = change.Layout(prefix)
+	return nil
+}
+
+func template(into *string, v string) error {
+	rest := strings.NewReplacer(merger.SchemaField, "", merger.TableField, "").Replace(v)
+	if v == "" || strings.ContainsAny(rest, "{}") {
+		return fmt.Errorf("must be a name, which may hold %s and %s, not %q", merger.SchemaField, merger.TableField, v)
+	}
+	*into = v
+	return nil
+}

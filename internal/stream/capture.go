@@ -1,0 +1,96 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"millrace/change"
+	"millrace/internal/config"
+	"millrace/reader"
+	"millrace/reader/mysql"
+	"millrace/writer"
+)
+
+// capture is what one session of capture hands to the next.
+type capture struct {
+	*Stream
+	connected bool
+	retracted []change.Name
+}
+
+// session captures from the latest cut until it ends or fails.
+func (c *capture) session(ctx context.Context, working func()) error {
+	cfg := c.Config
+	last, schemas, err := writer.Latest(ctx, c.bucket, cfg.Prefix)
+	if err != nil {
+		return err
+	}
+	source, err := connect(ctx, cfg, c.Now)
+	if c.connected && errors.Is(err, mysql.ErrUnreachable) { // then the address was right, and the server may come back
+		return errors.Unwrap(err)
+	} else if err != nil {
+		return err
+	}
+	defer source.Close()
+	for _, check := range source.Checks() {
+		if err := check.Run(ctx); err != nil {
+			return err
+		}
+	}
+
+	o := reader.Options{
+		Source: source, Stream: cfg.StreamName, Selected: selected(cfg), Interval: cfg.RotationInterval, Backfill: cfg.Backfill,
+		UntilCaughtUp: c.UntilCaughtUp, Schemas: schemas, Retracted: c.retracted, Requests: c.dir.requests, Now: c.Now, Log: c.Log,
+	}
+	if last == nil {
+		err = source.Start(ctx)
+	} else {
+		o.Resume = &last.Checkpoint
+		o.Gap, err = source.Resume(ctx, last.Checkpoint.Position, c.AdoptSource && !c.connected)
+		c.monitor.setCut(last.Number)
+	}
+	if err != nil {
+		return err
+	}
+	c.connected = true
+	if o.Gap != "" {
+		c.Log.Warn(o.Gap + "; every table will be backfilled again, and its replica stays as it is until then")
+	}
+	c.Log.Info("following the log", "source", cfg.Source.String(), "version", source.Version(), "position", source.Position().Text)
+
+	// Trouble is over once a cut commits, or the log has been read and there is nothing to commit.
+	var committed atomic.Int64
+	start := source.Position().AsOf
+	if last != nil {
+		committed.Store(last.Checkpoint.Clock.Sequence)
+	}
+	resumedAt := committed.Load()
+	o.Report = func(p reader.Progress) {
+		c.setProgress(p)
+		if sequence := committed.Load(); sequence > resumedAt ||
+			p.Checkpoint.Clock.Sequence == sequence && p.Checkpoint.Position.AsOf.After(start) {
+			working()
+		}
+	}
+	w := writer.New(writer.Options{
+		Bucket: c.bucket, Publisher: c.notices, Layout: cfg.Prefix, FileSize: cfg.FileSize, Codec: cfg.Codec, Now: c.Now, Log: c.Log,
+		Committed: func(cut *change.Cut) {
+			committed.Store(cut.Checkpoint.Clock.Sequence)
+			c.monitor.setCut(cut.Number)
+			c.Log.Debug("cut", "number", cut.Number, "files", len(cut.Files), "position", cut.Checkpoint.Position.Text)
+		},
+	}, last)
+	o.Sink = w
+	err = errors.Join(reader.Run(ctx, o), w.Close())
+
+	var retraction *reader.Retraction
+	if c.retracted = nil; errors.As(err, &retraction) {
+		c.retracted = retraction.Tables
+	}
+	return err
+}
+
+func selected(cfg *config.Config) func(change.Name) bool {
+	return func(name change.Name) bool { return !mysql.SystemSchema(name.Schema) && cfg.Tables.Has(name) }
+}

@@ -1,0 +1,136 @@
+package stream
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"millrace/change"
+	"millrace/internal/config"
+	"millrace/reader"
+)
+
+// DataDir is the folder of one stream's warehouse, lock and waiting requests.
+type DataDir string
+
+// Path is a file in the folder.
+func (d DataDir) Path(name string) string { return filepath.Join(string(d), name) }
+
+func (d DataDir) lock(ctx context.Context) (unlock func() error, err error) {
+	if err := os.MkdirAll(d.Path("requests"), 0o700); err != nil {
+		return nil, unwritable("data-dir", string(d), err)
+	}
+	// Running takes the lock too, for an instant.
+	wait, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	lock := flock.New(d.Path("lock"))
+	_, err = lock.TryLockContext(wait, 20*time.Millisecond)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, &change.Problem{Cause: "another Millrace is already running in " + string(d), Fix: "stop it first, or give this one its own --data-dir"}
+	case err != nil && ctx.Err() == nil:
+		return nil, unwritable("data-dir", string(d), err)
+	}
+	return lock.Close, err
+}
+
+// Running reports whether a daemon holds the folder.
+func (d DataDir) Running() (bool, error) {
+	lock := flock.New(d.Path("lock"), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return !free && err == nil, err
+}
+
+// place is where the folder's stream keeps its files.
+type place struct {
+	// Bucket is empty for the default one, so that the folder can be moved.
+	Bucket string        `json:"bucket,omitempty"`
+	Prefix change.Layout `json:"prefix"`
+}
+
+// remember notes the bucket, so that other commands need no flag for it.
+func (d DataDir) remember(cfg *config.Config) (err error) {
+	p := place{Prefix: cfg.Prefix}
+	if cfg.Given("bucket") {
+		if p.Bucket, err = filepath.Abs(cfg.Bucket); err != nil {
+			return err
+		}
+	}
+	if err := writeJSON(d.Path("stream.json"), p); err != nil {
+		return unwritable("data-dir", string(d), err)
+	}
+	return nil
+}
+
+// recall returns where the stream last kept its files, unless the settings say.
+func (d DataDir) recall(cfg *config.Config) (place, error) {
+	var p place
+	data, err := os.ReadFile(d.Path("stream.json"))
+	if err == nil {
+		err = json.Unmarshal(data, &p)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return p, fmt.Errorf("read %s: %w", d.Path("stream.json"), err)
+	}
+	if p.Bucket == "" || cfg.Given("bucket") {
+		p.Bucket = cfg.Bucket
+	}
+	if p.Prefix == "" || cfg.Given("prefix") {
+		p.Prefix = cfg.Prefix
+	}
+	return p, nil
+}
+
+// RequestBackfill leaves a request that capture takes up at once if it runs, and
+// otherwise when it starts.
+func (d DataDir) RequestBackfill(tables []change.Name) error {
+	if err := os.MkdirAll(d.Path("requests"), 0o700); err != nil {
+		return err
+	}
+	return writeJSON(filepath.Join(d.Path("requests"), rand.Text()+".json"), tables)
+}
+
+func (d DataDir) requests() ([]reader.Request, error) {
+	entries, err := os.ReadDir(d.Path("requests"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var requests []reader.Request
+	for _, entry := range entries {
+		path := filepath.Join(d.Path("requests"), entry.Name())
+		if entry.Name()[0] == '.' || filepath.Ext(path) != ".json" { // it is still being written
+			continue
+		}
+		request := reader.Request{Done: func() error { return os.Remove(path) }}
+		data, err := os.ReadFile(path)
+		if err == nil {
+			err = json.Unmarshal(data, &request.Tables)
+		}
+		if err != nil {
+			return nil, &change.Problem{Cause: "cannot read the backfill request " + path, Err: err, Fix: "remove it, and ask again as the daemon's user"}
+		}
+		requests = append(requests, request)
+	}
+	return requests, nil
+}
+
+func writeJSON[T place | []change.Name](path string, v T) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+}

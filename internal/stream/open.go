@@ -1,0 +1,76 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"millrace/change"
+	"millrace/internal/bucket"
+	"millrace/internal/config"
+	"millrace/merger/duckdb"
+	"millrace/reader/mysql"
+)
+
+// lockPatience is how long to wait for another command to close the warehouse.
+const lockPatience = 30 * time.Second
+
+func connect(ctx context.Context, cfg *config.Config, now func() time.Time) (*mysql.Source, error) {
+	source, err := mysql.Connect(ctx, mysql.Config{Address: cfg.Source.Address, User: cfg.Source.User, Password: cfg.Source.Password}, now)
+	if ctx.Err() != nil && err != nil {
+		return nil, ctx.Err()
+	}
+	if errors.Is(err, mysql.ErrUnreachable) {
+		return nil, &change.Problem{
+			Cause: "no MySQL server answers", Err: err,
+			Fix: "check the host and port in the source URL, that the server runs, and that no firewall or bind-address keeps this machine out",
+		}
+	}
+	return source, err
+}
+
+func checkBucket(b bucket.Bucket, where string) error {
+	upload := b.NewUpload()
+	defer upload.Abort()
+	if _, err := upload.Write([]byte("probe")); err != nil {
+		return unwritable("bucket", where, err)
+	}
+	return nil
+}
+
+func unwritable(flag, where string, err error) error {
+	return &change.Problem{
+		Cause: "cannot write to " + where, Err: err,
+		Fix: "make it a folder that this user may write to, or choose another with --" + flag,
+	}
+}
+
+// OpenWarehouse opens the warehouse of a stream that is not merging, to read it.
+// It fails with duckdb.ErrLocked at once if one is.
+func OpenWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, error) {
+	w, err := duckdb.Open(ctx, duckdb.Options{Dir: cfg.DataDir, ReadOnly: true, Memory: cfg.WarehouseMemory})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &change.Problem{
+			Cause: cfg.DataDir + " holds no warehouse", Err: fs.ErrNotExist,
+			Fix: "start millrace run first, or name its folder with --data-dir",
+		}
+	}
+	return w, err
+}
+
+func createWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, error) {
+	w, err := backoff.Retry(ctx, func() (*duckdb.Warehouse, error) {
+		w, err := duckdb.Open(ctx, duckdb.Options{Dir: cfg.DataDir, Memory: cfg.WarehouseMemory})
+		if err != nil && !errors.Is(err, duckdb.ErrLocked) {
+			return nil, backoff.Permanent(err)
+		}
+		return w, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(lockPatience))
+	if errors.Is(err, duckdb.ErrLocked) {
+		return nil, &change.Problem{Cause: "cannot open the warehouse in " + cfg.DataDir, Err: err, Fix: "close that program, and use millrace query or export instead"}
+	}
+	return w, err
+}

@@ -1,0 +1,212 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"millrace/change"
+	"millrace/internal/bucket"
+	"millrace/internal/config"
+	"millrace/merger"
+	"millrace/reader"
+	"millrace/writer"
+)
+
+// Status is what `millrace status --json` prints.
+type Status struct {
+	// State is running, retrying or stopped.
+	State string `json:"state"`
+	// Healthy is true if it runs and nothing is in trouble.
+	Healthy  bool   `json:"healthy"`
+	Position string `json:"position"`
+	// Cut is the latest in the bucket, and MergedCut the latest in the replica.
+	Cut       int64 `json:"cut"`
+	MergedCut int64 `json:"merged_cut"`
+	// CaptureLag and Lag are how far, in seconds, the reading of the log and the
+	// replica are behind the source. Each is null until it is known.
+	CaptureLag *float64      `json:"capture_lag_seconds"`
+	Lag        *float64      `json:"lag_seconds"`
+	Trouble    []string      `json:"trouble"`
+	Tables     []TableStatus `json:"tables"`
+}
+
+// TableStatus is the state of one table.
+type TableStatus struct {
+	change.Name
+	// State is waiting, backfilling, merging, streaming, failing or excluded.
+	State string `json:"state"`
+	// Replica is its name in the warehouse, once it is there.
+	Replica  *change.Name    `json:"replica"`
+	Changes  int64           `json:"changes"`
+	Merged   time.Time       `json:"merged_at,omitzero"`
+	Backfill *BackfillStatus `json:"backfill,omitempty"`
+	Trouble  string          `json:"trouble,omitempty"`
+}
+
+// BackfillStatus is a backfill that runs or is owed.
+type BackfillStatus struct {
+	Reason   string `json:"reason"`
+	Rows     int64  `json:"rows"`
+	Estimate int64  `json:"estimated_rows"`
+}
+
+// monitor gathers what the halves of a running stream report.
+type monitor struct {
+	mu       sync.Mutex
+	progress *reader.Progress
+	cut      int64
+	trouble  map[string]string // by half
+	// asOf is the latest time at which the replica was known to lack nothing.
+	asOf time.Time
+}
+
+func (s *Stream) setProgress(p reader.Progress) {
+	m := &s.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.progress = &p
+	if s.merger != nil && s.merger.Ledger().Sequence == p.Checkpoint.Clock.Sequence {
+		m.asOf = p.Checkpoint.Position.AsOf
+	}
+}
+
+func (m *monitor) setCut(number int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cut = number
+}
+
+// setTrouble reports whether that is news.
+func (m *monitor) setTrouble(half, trouble string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.trouble == nil {
+		m.trouble = map[string]string{}
+	}
+	news := m.trouble[half] != trouble
+	m.trouble[half] = trouble
+	return news
+}
+
+// Status is the state of the running stream.
+func (s *Stream) Status(ctx context.Context) (*Status, error) {
+	m := &s.monitor
+	m.mu.Lock()
+	v := view{progress: m.progress, cut: m.cut, asOf: m.asOf, state: "running"}
+	for _, half := range slices.Sorted(maps.Keys(m.trouble)) {
+		if m.trouble[half] != "" {
+			v.state, v.trouble = "retrying", append(v.trouble, half+": "+m.trouble[half])
+		}
+	}
+	m.mu.Unlock()
+	if s.merger != nil {
+		v.ledger = s.merger.Ledger()
+	}
+	if v.progress == nil {
+		if err := v.readBucket(ctx, s.bucket, s.Config.Prefix); err != nil {
+			return nil, err
+		}
+	}
+	return v.status(s.Now()), nil
+}
+
+// StoredStatus is the state of a stream that is not running.
+func StoredStatus(ctx context.Context, cfg *config.Config, now time.Time) (*Status, error) {
+	place, err := DataDir(cfg.DataDir).recall(cfg)
+	if err != nil {
+		return nil, err
+	}
+	v := view{state: "stopped"}
+	if err := v.readBucket(ctx, bucket.NewDirectory(place.Bucket), place.Prefix); err != nil {
+		return nil, err
+	}
+	w, err := OpenWarehouse(ctx, cfg)
+	if err == nil {
+		v.ledger, err = w.Ledger(ctx)
+		err = errors.Join(err, w.Close())
+	} else if errors.Is(err, fs.ErrNotExist) && v.progress != nil { // it has only captured
+		err = nil
+	}
+	return v.status(now), err
+}
+
+// view is all that a status is made from. Without a ledger there is no merging.
+type view struct {
+	state    string
+	trouble  []string
+	progress *reader.Progress
+	cut      int64
+	ledger   *merger.Ledger
+	asOf     time.Time
+}
+
+func (v *view) readBucket(ctx context.Context, b bucket.Bucket, layout change.Layout) error {
+	last, schemas, err := writer.Latest(ctx, b, layout)
+	if last != nil {
+		v.cut, v.progress = last.Number, &reader.Progress{Checkpoint: last.Checkpoint, Schemas: schemas}
+	}
+	return err
+}
+
+func (v *view) status(now time.Time) *Status {
+	s := &Status{State: v.state, Cut: v.cut, Trouble: append([]string{}, v.trouble...), Tables: []TableStatus{}}
+	behind := func(asOf time.Time) *float64 {
+		if asOf.IsZero() {
+			return nil
+		}
+		return new(max(0, now.Sub(asOf)).Round(time.Millisecond).Seconds())
+	}
+	if v.ledger != nil {
+		s.MergedCut = v.ledger.Cut
+		if s.Lag = behind(v.ledger.AsOf); v.asOf.After(v.ledger.AsOf) {
+			s.Lag = behind(v.asOf)
+		}
+	}
+	if v.progress != nil {
+		position := v.progress.Checkpoint.Position
+		s.Position, s.CaptureLag = position.Text, behind(position.AsOf)
+		tables := map[change.Name]change.Pending{}
+		for _, t := range v.progress.Schemas {
+			tables[t.Name] = change.Pending{Table: t.Name}
+		}
+		for _, p := range v.progress.Checkpoint.Pending {
+			tables[p.Table] = p
+		}
+		for _, name := range slices.SortedFunc(maps.Keys(tables), change.Name.Compare) {
+			s.Tables = append(s.Tables, v.table(tables[name]))
+		}
+	}
+	s.Healthy = s.State == "running" && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble != "" })
+	return s
+}
+
+func (v *view) table(p change.Pending) TableStatus {
+	t := TableStatus{Name: p.Table, State: "streaming", Trouble: p.Trouble}
+	if v.ledger != nil {
+		target := cmp.Or(v.ledger.Tables[p.Table], new(merger.Target))
+		if t.Changes, t.Merged = target.Changes, target.Merged; target.Exists {
+			t.Replica = &target.Replica
+		}
+		if !target.Following || target.Backfill != nil {
+			t.State = "merging"
+		}
+	}
+	switch b := p.Backfill; {
+	case p.Excluded:
+		t.State = "excluded"
+	case b != nil:
+		t.State, t.Backfill = "backfilling", &BackfillStatus{b.Reason, b.Rows, b.Estimate}
+	case p.Owed != "":
+		t.State, t.Backfill = "waiting", &BackfillStatus{Reason: p.Owed}
+	}
+	if t.Trouble != "" {
+		t.State = "failing"
+	}
+	return t
+}

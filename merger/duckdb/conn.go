@@ -1,0 +1,144 @@
+package duckdb
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"unsafe"
+
+	duck "github.com/duckdb/duckdb-go-bindings"
+
+	"millrace/change"
+)
+
+// conn is a connection through DuckDB's C interface. database/sql would do for
+// statements, but it does not let a batch be copied into DuckDB's vectors.
+type conn struct {
+	handle duck.Connection
+	ctx    context.Context
+	stop   func() bool
+	mu     sync.Mutex // keeps an interrupt from meeting a closed connection
+}
+
+// connect returns a connection whose statements end with the context.
+func (w *Warehouse) connect(ctx context.Context) (*conn, error) {
+	c := &conn{ctx: ctx}
+	if duck.Connect(w.db, &c.handle) == duck.StateError {
+		return nil, errors.New("cannot connect to DuckDB")
+	}
+	c.stop = context.AfterFunc(ctx, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.handle.Ptr != nil {
+			duck.Interrupt(c.handle)
+		}
+	})
+	return c, nil
+}
+
+// close rolls back a transaction that is open. It may be called again.
+func (c *conn) close() {
+	c.stop()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	duck.Disconnect(&c.handle)
+}
+
+func (w *Warehouse) with(ctx context.Context, work func(*conn) error) error {
+	c, err := w.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return work(c)
+}
+
+func (c *conn) failure(message string) error {
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	message, _, _ = strings.Cut(message, "\n\nLINE ")
+	if strings.HasPrefix(message, "FATAL Error") {
+		return &change.Problem{Cause: "DuckDB has stopped", Err: errors.New(message), Fix: "mend the cause and start Millrace again"}
+	}
+	return errors.New(message)
+}
+
+func (c *conn) exec(statements ...string) error {
+	for _, statement := range statements {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
+		var result duck.Result
+		var err error
+		if duck.Query(c.handle, statement, &result) == duck.StateError {
+			err = c.failure(duck.ResultError(&result))
+		}
+		duck.DestroyResult(&result)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// each streams the rows of a query whose columns are all text. A NULL is nil,
+// and the values are good only during the call.
+func (c *conn) each(query string, visit func(row [][]byte) error) error {
+	var statement duck.PreparedStatement
+	defer duck.DestroyPrepare(&statement)
+	if duck.Prepare(c.handle, query, &statement) == duck.StateError {
+		return c.failure(duck.PrepareError(statement))
+	}
+	var result duck.Result
+	defer duck.DestroyResult(&result)
+	if duck.ExecutePreparedStreaming(statement, &result) == duck.StateError {
+		return c.failure(duck.ResultError(&result))
+	}
+	for c.ctx.Err() == nil {
+		chunk := duck.FetchChunk(result)
+		if chunk.Ptr == nil {
+			if message := duck.ResultError(&result); message != "" {
+				return c.failure(message)
+			}
+			return nil
+		}
+		err := visitChunk(chunk, visit)
+		duck.DestroyDataChunk(&chunk)
+		if err != nil {
+			return err
+		}
+	}
+	return c.ctx.Err()
+}
+
+func visitChunk(chunk duck.DataChunk, visit func([][]byte) error) error {
+	rows, width := int(duck.DataChunkGetSize(chunk)), int(duck.DataChunkGetColumnCount(chunk))
+	values, valid := make([][]stringT, width), make([]unsafe.Pointer, width)
+	for i := range width {
+		v := duck.DataChunkGetVector(chunk, duck.IdxT(i))
+		values[i], valid[i] = slots[stringT](v, rows), duck.VectorGetValidity(v)
+	}
+	row := make([][]byte, width)
+	for r := range rows {
+		for i := range row {
+			if row[i] = nil; valid[i] == nil || duck.ValidityMaskValueIsValid(valid[i], duck.IdxT(r)) {
+				row[i] = values[i][r].bytes()
+			}
+		}
+		if err := visit(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// strings returns the first column of a small query.
+func (c *conn) strings(query string) (values []string, err error) {
+	err = c.each(query, func(row [][]byte) error {
+		values = append(values, string(row[0]))
+		return nil
+	})
+	return values, err
+}

@@ -1,0 +1,122 @@
+// Package duckdb is the embedded warehouse.
+//
+// It reaches no network and no file but its own, and a user's query can only
+// read tables. TestQueryIsConfined holds it to that.
+package duckdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	duck "github.com/duckdb/duckdb-go-bindings"
+
+	"millrace/change"
+)
+
+// catalog is the database's name. DuckDB takes it from the file's, and cannot
+// tell it from a schema of the same name, so it is one that no source will have.
+const catalog = "millrace_replica"
+
+// FileName is the warehouse's file in the data directory.
+const FileName = catalog + ".duckdb"
+
+// ErrLocked means that another process has the file open.
+var ErrLocked = errors.New("another process has the DuckDB file open")
+
+// Options say which warehouse to open.
+type Options struct {
+	// Dir holds the file.
+	Dir      string
+	ReadOnly bool
+	// Memory is the most bytes that DuckDB uses before it spills to disk.
+	Memory int64
+}
+
+// Warehouse is an open DuckDB file. It may be used concurrently.
+type Warehouse struct {
+	db      duck.Database
+	scratch string // the one folder that statements may write to
+}
+
+// Open opens the warehouse, and creates it unless it is only to be read.
+func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
+	path, err := filepath.Abs(filepath.Join(o.Dir, FileName))
+	if err != nil {
+		return nil, err
+	}
+	w, mode := &Warehouse{scratch: path + ".tmp"}, "READ_WRITE"
+	if o.ReadOnly {
+		mode = "READ_ONLY"
+		if _, err := os.Stat(path); err != nil {
+			return nil, err
+		}
+		if w.scratch, err = os.MkdirTemp("", "millrace"); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.open(path, map[string]string{
+		"access_mode": mode, "memory_limit": fmt.Sprintf("%dB", o.Memory), "temp_directory": w.scratch,
+		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
+	}); err != nil {
+		if o.ReadOnly {
+			err = errors.Join(err, os.Remove(w.scratch))
+		}
+		return nil, err
+	}
+	setup := []string{
+		"SET GLOBAL TimeZone = 'UTC'",
+		"SET GLOBAL Calendar = 'gregorian'",
+		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
+		"SET enable_external_access = false",
+		"SET lock_configuration = true",
+	}
+	if !o.ReadOnly {
+		// Holding the file's lock, we know that whatever is here was left by a crash.
+		err = errors.Join(os.RemoveAll(w.scratch), os.Mkdir(w.scratch, 0o700))
+		setup = append(setup, createLedger)
+	}
+	if err = errors.Join(err, w.with(ctx, func(c *conn) error { return c.exec(setup...) })); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+func (w *Warehouse) open(path string, settings map[string]string) error {
+	var config duck.Config
+	defer duck.DestroyConfig(&config)
+	if duck.CreateConfig(&config) == duck.StateError {
+		return errors.New("DuckDB could not start")
+	}
+	for name, value := range settings {
+		if duck.SetConfig(config, name, value) == duck.StateError {
+			return fmt.Errorf("DuckDB refuses %s = %s", name, value)
+		}
+	}
+	var message string
+	switch {
+	case duck.OpenExt(path, &w.db, config, &message) != duck.StateError:
+		return nil
+	case strings.Contains(message, "Could not set lock"):
+		return ErrLocked
+	}
+	return &change.Problem{Cause: "cannot open " + path, Err: errors.New(message), Fix: "make sure that it is Millrace's DuckDB file and may be written"}
+}
+
+// Close closes the file. No other call may be under way.
+func (w *Warehouse) Close() error {
+	duck.Close(&w.db)
+	return os.RemoveAll(w.scratch)
+}
+
+// Reserved implements merger.Warehouse.
+func (w *Warehouse) Reserved(dataset string) bool {
+	switch strings.ToLower(dataset) {
+	case catalog, ledgerSchema, "system", "temp", "information_schema", "pg_catalog":
+		return true
+	}
+	return false
+}

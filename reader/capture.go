@@ -1,0 +1,298 @@
+package reader
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"millrace/change"
+)
+
+const (
+	// pulse is how often capture looks at retries, requests and progress.
+	pulse = 100 * time.Millisecond
+	// idleCut is how often a position that moved is committed with no changes.
+	idleCut = time.Minute
+	// stopGrace is how long the last cut may take once capture is told to stop.
+	stopGrace = 20 * time.Second
+)
+
+// Options are a capture's settings and surroundings.
+type Options struct {
+	Source Source
+	Sink   Sink
+	// Stream is the stream_name of every record.
+	Stream   string
+	Selected func(change.Name) bool
+	Interval time.Duration
+	Backfill BackfillOptions
+	// UntilCaughtUp ends the capture once all that the source held at its start is in a cut.
+	UntilCaughtUp bool
+
+	// Resume and Schemas come from the latest cut. Resume is nil for a new stream.
+	Resume  *change.Checkpoint
+	Schemas []*change.Table
+	// Gap, if set, is why the log does not continue from Resume.
+	Gap string
+	// Retracted are the tables of the Retraction that ended the capture before.
+	Retracted []change.Name
+
+	// Requests returns the backfills that the user has asked for.
+	Requests func() ([]Request, error)
+	// Report is told of progress several times a second.
+	Report func(Progress)
+	Now    func() time.Time
+	Log    *slog.Logger
+}
+
+// Request asks for a backfill of some tables.
+type Request struct {
+	Tables []change.Name
+	// Done is called once a cut records it.
+	Done func() error
+}
+
+// Progress is the state of a capture. It shares nothing with the capture.
+type Progress struct {
+	Checkpoint change.Checkpoint
+	Schemas    []*change.Table
+}
+
+// Capture is one run over a source's log, from a cut until it stops or fails.
+// All its state belongs to the goroutine that follows the log. Slow work runs
+// in tasks, whose results are applied between transactions.
+type Capture struct {
+	opts   Options
+	ctx    context.Context // of the tasks
+	commit context.Context // outlives a stop, for the last cut
+	tasks  sync.WaitGroup
+
+	attention atomic.Bool
+	wake      chan struct{}
+	cutDue    atomic.Bool
+	pulseDue  atomic.Bool
+	mu        sync.Mutex
+	inbox     []func() error
+
+	clock   change.Clock
+	at      Point
+	marks   []mark // by point
+	midway  bool   // rows of an unfinished transaction are in the sink
+	tables  map[change.Name]*Table
+	pending []*Table // those that are not simply being followed
+	schemas []*change.Table
+	version int // counts changes to the schemas
+
+	relist, listing, describing, settling bool
+	listAfter                             time.Time
+	workers                               int
+	limiter                               *rate.Limiter
+	caughtUp                              bool
+	saved                                 saved
+}
+
+// mark is something to do when the log reaches a point.
+type mark struct {
+	at Point
+	do func() error
+}
+
+var errFinished = errors.New("caught up")
+
+// Run captures until the context ends or, if asked, it has caught up, and
+// returns nil in both cases. What it read whole is committed however it ends.
+func Run(ctx context.Context, o Options) error {
+	tasks, stopTasks := context.WithCancel(ctx)
+	commit, stopCommit := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopCommit()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, stopCommit) })()
+	c := &Capture{
+		opts: o, ctx: tasks, commit: commit, wake: make(chan struct{}, 1),
+		tables: map[change.Name]*Table{}, relist: true, limiter: o.Backfill.limiter(),
+	}
+	defer func() {
+		stopTasks()
+		c.tasks.Wait()
+		for _, t := range c.pending {
+			c.cancelBackfill(t)
+		}
+	}()
+
+	if err := c.begin(); err != nil {
+		return err
+	}
+	c.tasks.Go(c.tick)
+	err := o.Source.Follow(ctx, c)
+	if errors.Is(err, errFinished) {
+		err = c.stuck()
+	} else if ctx.Err() != nil {
+		err = nil
+	}
+	var broken sinkError
+	if errors.As(err, &broken) {
+		return broken.error
+	}
+	if !c.midway {
+		err = errors.Join(err, c.cut(true))
+	}
+	return errors.Join(err, o.Sink.Wait())
+}
+
+// sinkError marks a failure after which the sink's contents cannot be trusted.
+type sinkError struct{ error }
+
+func fromSink(err error) error {
+	if err == nil {
+		return nil
+	}
+	return sinkError{err}
+}
+
+func (c *Capture) begin() error {
+	if err := c.restore(); err != nil {
+		return err
+	}
+	if err := c.takeRequests(); err != nil {
+		return err
+	}
+	c.pulseDue.Store(true)
+	c.attention.Store(true)
+	if c.opts.UntilCaughtUp {
+		head, err := c.opts.Source.Head(c.ctx)
+		if err != nil {
+			return err
+		}
+		c.when(head.Point, func() error { c.caughtUp = true; return nil })
+	}
+	return nil
+}
+
+func (c *Capture) tick() {
+	cuts, pulses := time.NewTicker(c.opts.Interval), time.NewTicker(pulse)
+	defer cuts.Stop()
+	defer pulses.Stop()
+	for {
+		select {
+		case <-cuts.C:
+			c.cutDue.Store(true)
+		case <-pulses.C:
+			c.pulseDue.Store(true)
+		case <-c.ctx.Done():
+			return
+		}
+		c.alert()
+	}
+}
+
+func (c *Capture) alert() {
+	c.attention.Store(true)
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Wake fires when there is work for Boundary.
+func (c *Capture) Wake() <-chan struct{} { return c.wake }
+
+// post hands a task's result to the capture's goroutine.
+func (c *Capture) post(result func() error) {
+	c.mu.Lock()
+	c.inbox = append(c.inbox, result)
+	c.mu.Unlock()
+	c.alert()
+}
+
+// when arranges for do to run at the first boundary that is not before a point.
+func (c *Capture) when(at Point, do func() error) {
+	i := len(c.marks)
+	for i > 0 && at.Before(c.marks[i-1].at) {
+		i--
+	}
+	c.marks = slices.Insert(c.marks, i, mark{at, do})
+}
+
+func (c *Capture) markDue() bool { return len(c.marks) > 0 && !c.at.Before(c.marks[0].at) }
+
+// Boundary tells the capture that the log is between transactions at a point.
+func (c *Capture) Boundary(at Point) error {
+	c.at, c.midway = at, false
+	if !c.attention.Load() && !c.markDue() {
+		return nil
+	}
+	c.attention.Store(false)
+	c.mu.Lock()
+	results := c.inbox
+	c.inbox = nil
+	c.mu.Unlock()
+	for _, apply := range results {
+		if err := apply(); err != nil {
+			return err
+		}
+	}
+	for c.markDue() {
+		next := c.marks[0]
+		c.marks = c.marks[1:]
+		if err := next.do(); err != nil {
+			return err
+		}
+	}
+	return c.advance()
+}
+
+// advance starts the work that is now possible, and cuts if it is time.
+func (c *Capture) advance() error {
+	if c.pulseDue.Swap(false) {
+		if err := c.takeRequests(); err != nil {
+			return err
+		}
+		c.report()
+	}
+	busy := len(c.pending) > 0
+	c.pending = slices.DeleteFunc(c.pending, func(t *Table) bool {
+		t.listed = !t.steady()
+		return !t.listed
+	})
+	c.list()
+	c.describe()
+	c.schedule()
+	if c.caughtUp && !c.relist && !c.listing && !slices.ContainsFunc(c.pending, (*Table).awaited) {
+		return errFinished
+	}
+	// The end of the last backfill is worth a cut: readers are waiting for it.
+	if c.cutDue.Swap(false) || busy && len(c.pending) == 0 {
+		return fromSink(c.cut(false))
+	}
+	return nil
+}
+
+func (c *Capture) takeRequests() error {
+	requests, err := c.opts.Requests()
+	if err != nil || len(requests) == 0 {
+		return err
+	}
+	for _, r := range requests {
+		for _, name := range r.Tables {
+			if t := c.Table(name); t != nil {
+				c.cancelBackfill(t)
+				c.owe(t, "a backfill was asked for")
+				t.notBefore = time.Time{}
+			}
+		}
+	}
+	if err := errors.Join(c.cut(true), c.opts.Sink.Wait()); err != nil {
+		return fromSink(err)
+	}
+	for _, r := range requests {
+		if err := r.Done(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package reader
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"millrace/change"
+)
+
+// saved is what the latest cut holds.
+type saved struct {
+	checkpoint change.Checkpoint
+	version    int
+	at         time.Time
+	segment    uint64
+}
+
+// restore takes up the state of the latest cut.
+func (c *Capture) restore() error {
+	o := &c.opts
+	if o.Resume == nil {
+		c.version++
+		return c.cut(true)
+	}
+	c.clock, c.saved = o.Resume.Clock, saved{checkpoint: *o.Resume, at: o.Now()}
+	for _, schema := range o.Schemas {
+		c.setSchema(c.track(schema.Name), schema)
+	}
+	c.saved.version = c.version
+	for _, p := range o.Resume.Pending {
+		t := c.track(p.Table)
+		t.excluded = p.Excluded
+		if p.Owed != "" {
+			c.owe(t, p.Owed)
+		}
+		if p.Backfill != nil {
+			c.resumeBackfill(t, *p.Backfill)
+		}
+	}
+	if o.Gap != "" {
+		c.clock.Rewind()
+	}
+	for _, t := range c.tables {
+		t.floor = c.clock.Ceiling
+	}
+	for _, t := range c.sorted() {
+		switch {
+		case !o.Selected(t.name):
+			if err := c.exclude(t); err != nil {
+				return err
+			}
+		case o.Gap != "":
+			c.Changed(t.name, o.Gap)
+		case slices.Contains(o.Retracted, t.name):
+			c.Changed(t.name, "the source logged a large transaction and then rolled it back")
+		}
+	}
+	for _, t := range c.tables {
+		if t.excluded && o.Selected(t.name) {
+			t.excluded = false
+			c.Changed(t.name, "it is included again")
+		}
+	}
+	return nil
+}
+
+func (c *Capture) exclude(t *Table) error {
+	c.cancelBackfill(t)
+	c.setSchema(t, nil)
+	t.excluded, t.owed, t.urgent = true, "", false
+	c.opts.Log.Info("table is no longer included; its replica stays as it is", "table", t.name)
+	return c.event(change.Excluded, t, "")
+}
+
+func (c *Capture) checkpoint(live bool) change.Checkpoint {
+	cp := change.Checkpoint{Position: c.opts.Source.Position(), Clock: c.clock}
+	for _, t := range c.pending {
+		p := change.Pending{Table: t.name, Owed: t.owed, Trouble: t.trouble}
+		if t.run != nil {
+			p.Backfill = t.run.progress(live)
+		}
+		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" {
+			cp.Pending = append(cp.Pending, p)
+		}
+	}
+	for _, t := range c.tables {
+		if t.excluded {
+			cp.Pending = append(cp.Pending, change.Pending{Table: t.name, Excluded: true})
+		}
+	}
+	slices.SortFunc(cp.Pending, func(a, b change.Pending) int { return a.Table.Compare(b.Table) })
+	return cp
+}
+
+// Schemas returns the schema of every table that is being followed, by name.
+func (c *Capture) Schemas() []*change.Table {
+	if c.schemas == nil {
+		c.schemas = []*change.Table{}
+		for _, t := range c.sorted() {
+			if t.schema != nil {
+				c.schemas = append(c.schemas, t.schema)
+			}
+		}
+	}
+	return c.schemas
+}
+
+// Version changes whenever Schemas does.
+func (c *Capture) Version() int { return c.version }
+
+func (c *Capture) report() { c.opts.Report(Progress{c.checkpoint(true), c.Schemas()}) }
+
+// cut commits if anything has changed. A position that merely moved can wait,
+// unless this is the last chance or the log has a new file: files are what gets purged.
+func (c *Capture) cut(last bool) error {
+	cp, now := c.checkpoint(false), c.opts.Now()
+	moved := string(cp.Position.State) != string(c.saved.checkpoint.Position.State) ||
+		cp.Position.Source != c.saved.checkpoint.Position.Source
+	overdue := last || c.at.Segment != c.saved.segment || now.Sub(c.saved.at) >= idleCut
+	changed := c.opts.Sink.Dirty() || c.version != c.saved.version || !reflect.DeepEqual(cp.Pending, c.saved.checkpoint.Pending)
+	if !changed && (!moved || !overdue) {
+		return c.opts.Sink.Wait() // a failure of the cut before must not wait for the next
+	}
+	var schemas []*change.Table
+	if c.version != c.saved.version {
+		schemas = c.Schemas()
+	}
+	c.saved = saved{checkpoint: cp, version: c.version, at: now, segment: c.at.Segment}
+	return c.opts.Sink.Cut(c.commit, cp, schemas)
+}

@@ -1,0 +1,150 @@
+package reader
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/time/rate"
+
+	"millrace/avro"
+	"millrace/change"
+)
+
+// throttleRows is how many rows pass between two looks at the limit and the clock.
+const throttleRows = 64
+
+// BackfillOptions say whether to backfill, and how hard to press the source.
+type BackfillOptions struct {
+	// Automatic backfills the tables that exist when they join the stream.
+	Automatic bool
+	// Workers is the most queries that read tables at once.
+	Workers   int
+	ChunkRows int64
+	// RowsPerSecond limits all workers together, unless it is 0.
+	RowsPerSecond int64
+}
+
+func (o BackfillOptions) limiter() *rate.Limiter {
+	if o.RowsPerSecond == 0 {
+		return rate.NewLimiter(rate.Inf, 0)
+	}
+	return rate.NewLimiter(rate.Limit(o.RowsPerSecond), max(throttleRows, int(o.RowsPerSecond/20)))
+}
+
+// chunkRows keeps a throttled chunk near a second, since its query holds up DDL.
+func (o BackfillOptions) chunkRows() int64 {
+	if o.RowsPerSecond == 0 {
+		return o.ChunkRows
+	}
+	return min(o.ChunkRows, max(1, o.RowsPerSecond/int64(o.Workers)))
+}
+
+// read starts a worker on a chunk.
+func (c *Capture) read(t *Table, b *backfill, ch *chunk) {
+	ch.reading = true
+	ch.rows.Store(0)
+	c.workers++
+	schema, out := t.schema, c.opts.Sink.Chunk(t.schema)
+	w := &chunkWriter{
+		capture: c, ctx: b.ctx, chunk: ch, out: out,
+		envelope: avro.NewEnvelope(schema, c.opts.Stream, true),
+		header:   b.header(),
+	}
+	c.tasks.Go(func() {
+		var err error
+		if len(schema.Key) > 0 {
+			err = c.opts.Source.Scan(b.ctx, schema, ch.Range, w.write)
+		} else {
+			err = c.snapshot(t, b, schema, w)
+		}
+		var head Head
+		if err = errors.Join(err, out.Close(), w.throttle(int(ch.rows.Load()%throttleRows))); err == nil {
+			head, err = c.opts.Source.Head(b.ctx)
+		}
+		// If the capture ends first, the result below is never looked at.
+		unclaimed := context.AfterFunc(b.ctx, out.Discard)
+		c.post(func() error {
+			c.workers--
+			ch.reading = false
+			switch {
+			case !unclaimed():
+			case err == nil:
+				c.keep(t, b, ch, out, head)
+			default:
+				out.Discard()
+				if len(schema.Key) == 0 {
+					c.cancelBackfill(t)
+				}
+				c.fail(t, err)
+			}
+			return nil
+		})
+	})
+}
+
+func (b *backfill) header() avro.Header {
+	return avro.Header{Op: change.Insert, Sequence: b.Sequence, Stamp: change.Stamp{Second: b.Second}}
+}
+
+// snapshot reads a table without a key. Its rows wait until the log has reached
+// the snapshot's point, which is when their rank is known.
+func (c *Capture) snapshot(t *Table, b *backfill, schema *change.Table, w *chunkWriter) error {
+	ranked := make(chan avro.Header, 1)
+	pinned := func(head Head) {
+		c.post(func() error {
+			c.when(head.Point, func() error {
+				if t.run != b {
+					return nil
+				}
+				err := c.rank(t, head)
+				ranked <- b.header()
+				return err
+			})
+			return nil
+		})
+	}
+	awaitRank := func() error {
+		if w.header.Sequence == 0 {
+			select {
+			case w.header = <-ranked:
+			case <-b.ctx.Done():
+				return b.ctx.Err()
+			}
+		}
+		return nil
+	}
+	err := c.opts.Source.Snapshot(b.ctx, schema, pinned, func(row *avro.Row) error {
+		if err := awaitRank(); err != nil {
+			return err
+		}
+		return w.write(row)
+	})
+	if err != nil {
+		return err
+	}
+	return awaitRank()
+}
+
+// chunkWriter writes the rows of one chunk, no faster than the limit.
+type chunkWriter struct {
+	capture  *Capture
+	ctx      context.Context
+	chunk    *chunk
+	out      change.Chunk
+	envelope *avro.Envelope
+	header   avro.Header
+}
+
+func (w *chunkWriter) write(row *avro.Row) error {
+	switch w.chunk.rows.Add(1) % throttleRows {
+	case 0:
+		if err := w.throttle(throttleRows); err != nil {
+			return err
+		}
+	case 1:
+		w.header.ReadMillis = w.capture.opts.Now().UnixMilli()
+	}
+	return w.envelope.Write(w.out, &w.header, row)
+}
+
+func (w *chunkWriter) throttle(rows int) error { return w.capture.limiter.WaitN(w.ctx, rows) }

@@ -1,0 +1,181 @@
+package reader
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"millrace/change"
+)
+
+const (
+	maxRetryDelay = 30 * time.Second
+	// maxFailures is how often in a row a table may fail before a capture that
+	// runs until caught up stops waiting for it.
+	maxFailures = 8
+)
+
+// list looks for tables that are new to the capture.
+func (c *Capture) list() {
+	if !c.relist || c.listing || c.opts.Now().Before(c.listAfter) {
+		return
+	}
+	c.relist, c.listing = false, true
+	c.tasks.Go(func() {
+		var names []change.Name
+		err := c.opts.Source.Settle(c.ctx)
+		if err == nil {
+			names, err = c.opts.Source.Tables(c.ctx)
+		}
+		c.post(func() error {
+			c.listing = false
+			if err != nil && c.ctx.Err() == nil {
+				c.opts.Log.Warn("cannot list the source's tables; trying again", "error", err)
+				c.relist, c.listAfter = true, c.opts.Now().Add(time.Second)
+			}
+			for _, name := range names {
+				c.Table(name)
+			}
+			if err == nil && len(c.Names()) == 0 {
+				c.opts.Log.Warn("no table of the source is included yet")
+			}
+			return nil
+		})
+	})
+}
+
+// discover takes on a table that was there before the capture looked. One that
+// the log shows being made goes through Changed, and is always backfilled.
+func (c *Capture) discover(name change.Name) {
+	t := c.track(name)
+	t.urgent = true
+	if c.opts.Backfill.Automatic {
+		t.owed = "it is new to the stream"
+	}
+	c.attend(t)
+}
+
+// answer is a description on its way from the source to the point where it holds.
+type answer struct {
+	table *Table
+	epoch int
+	Description
+	err error
+}
+
+// describe asks for the schemas of the tables that wait for one or for a backfill.
+//
+// The answers hold at the head of the log after the asking, unless the log shows
+// DDL on the way there. DDL that it has shown already is settled first.
+func (c *Capture) describe() {
+	if c.describing {
+		return
+	}
+	var answers []answer
+	now := c.opts.Now()
+	for _, t := range c.pending {
+		if t.run == nil && !now.Before(t.notBefore) {
+			answers = append(answers, answer{table: t, epoch: t.epoch})
+		}
+	}
+	if len(answers) == 0 {
+		return
+	}
+	c.describing = true
+	c.tasks.Go(func() {
+		var head Head
+		err := c.opts.Source.Settle(c.ctx)
+		if err == nil {
+			for i := range answers {
+				a := &answers[i]
+				a.Description, a.err = c.opts.Source.Describe(c.ctx, a.table.name)
+			}
+			head, err = c.opts.Source.Head(c.ctx)
+		}
+		c.post(func() error {
+			c.when(head.Point, func() error { return c.adoptAll(answers, head, err) })
+			return nil
+		})
+	})
+}
+
+func (c *Capture) adoptAll(answers []answer, head Head, failure error) error {
+	c.describing = false
+	for _, a := range answers {
+		if a.epoch != a.table.epoch {
+			continue
+		}
+		if err := errors.Join(failure, a.err); err != nil {
+			c.fail(a.table, err)
+		} else if err := c.adopt(a.table, a.Description, head); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Capture) adopt(t *Table, d Description, head Head) error {
+	if d.Table == nil {
+		c.setSchema(t, nil)
+		t.gone = true
+		delete(c.tables, t.name)
+		c.schemas = nil
+		c.version++
+		c.opts.Log.Info("table is not on the source", "table", t.name)
+		return c.event(change.Dropped, t, t.owed)
+	}
+	if !reflect.DeepEqual(t.schema, d.Table) {
+		c.setSchema(t, d.Table)
+		if err := c.event(change.SchemaChanged, t, t.owed); err != nil {
+			return err
+		}
+	}
+	if t.owed == "" {
+		t.urgent = false
+		t.recovered()
+		c.opts.Log.Info("following the table with no backfill", "table", t.name)
+		return c.event(change.Started, t, "")
+	}
+	return c.startBackfill(t, d.Rows, head)
+}
+
+// fail notes that a table's work did not succeed. It is tried again later,
+// and the other tables go on.
+func (c *Capture) fail(t *Table, err error) {
+	if c.ctx.Err() != nil {
+		return
+	}
+	if errors.Is(err, ErrChanged) {
+		c.Changed(t.name, err.Error())
+	}
+	t.failures++
+	t.hopeless = change.IsProblem(err) || t.failures >= maxFailures
+	delay := min(pulse<<min(t.failures, maxFailures+1), maxRetryDelay)
+	t.notBefore = c.opts.Now().Add(delay)
+	if t.trouble != err.Error() && (!errors.Is(err, ErrChanged) || t.hopeless) {
+		t.trouble = err.Error()
+		if !t.hopeless || !c.opts.UntilCaughtUp { // which ends with this error
+			c.opts.Log.Warn("table is held up, and will be tried again", "table", t.name, "error", err)
+		}
+	}
+}
+
+func (t *Table) recovered() { t.trouble, t.failures, t.hopeless = "", 0, false }
+
+// stuck is the error for the tables that a capture gave up waiting for.
+func (c *Capture) stuck() error {
+	var errs []error
+	for _, t := range c.pending {
+		if t.hopeless {
+			errs = append(errs, fmt.Errorf("%s is not replicated: %s", t.name, t.trouble))
+		}
+	}
+	if len(errs) == 0 {
+		return nil
+	}
+	return &Incomplete{errors.Join(errs...)}
+}
+
+// Incomplete ends a capture that has caught up for all tables but some.
+type Incomplete struct{ error }

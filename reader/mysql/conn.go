@@ -1,0 +1,183 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	proto "github.com/go-mysql-org/go-mysql/mysql"
+
+	"millrace/change"
+)
+
+const connectTimeout = 10 * time.Second
+
+// sessionSettings undo every server default that could alter or cut short a
+// result. Text comes in each column's own character set, as it does in the log.
+const sessionSettings = `SET SESSION time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES',
+	character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = NULL,
+	autocommit = 1, completion_type = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1,
+	sql_quote_show_create = 1, net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 10`
+
+// Config says how to reach a server.
+type Config struct {
+	// Address is host:port.
+	Address  string
+	User     string
+	Password string
+}
+
+// conn is a connection that only ever reads.
+type conn struct {
+	*client.Conn
+	socket net.Conn
+}
+
+// ErrUnreachable marks a failure to get through to the server at all.
+var ErrUnreachable = errors.New("cannot reach the source")
+
+// dial connects, with TLS if the server offers it.
+func dial(ctx context.Context, cfg Config) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	// A stock server's certificate is self-signed, so there is nothing to verify it by.
+	c, err := handshake(ctx, cfg, &tls.Config{InsecureSkipVerify: true})
+	if err != nil && strings.Contains(err.Error(), "does not support TLS") {
+		c, err = handshake(ctx, cfg, nil)
+	}
+	if err != nil {
+		return nil, connectError(cfg, err)
+	}
+	defer context.AfterFunc(ctx, c.close)()
+	for _, statement := range []string{
+		sessionSettings,
+		"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+		// Each of these is known to some servers only.
+		"SET SESSION max_execution_time = 0",
+		"SET SESSION max_statement_time = 0",
+		"SET SESSION show_gipk_in_create_table_and_information_schema = ON",
+	} {
+		if err := c.exec(statement); err != nil && code(err) != proto.ER_UNKNOWN_SYSTEM_VARIABLE {
+			c.close()
+			return nil, connectError(cfg, err)
+		}
+	}
+	return c, nil
+}
+
+func handshake(ctx context.Context, cfg Config, secure *tls.Config) (*conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", cfg.Address)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{socket: socket}
+	defer context.AfterFunc(ctx, c.close)()
+	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	c.Conn, err = client.ConnectWithDialer(ctx, "tcp", cfg.Address, cfg.User, cfg.Password, "", dialed, func(c *client.Conn) error {
+		c.SetTLSConfig(secure)
+		c.SetAttributes(map[string]string{"program_name": "millrace"})
+		c.UnsetCapability(proto.CLIENT_DEPRECATE_EOF)
+		return c.SetCollation("utf8mb4_general_ci")
+	})
+	if err != nil {
+		c.close()
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("no MySQL greeting within %v", connectTimeout)
+		}
+		return nil, err
+	}
+	return c, nil
+}
+
+func connectError(cfg Config, err error) error {
+	var refusal *proto.MyError
+	if !errors.As(err, &refusal) {
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, cfg.Address, err)
+	}
+	const accountLocked, noSuchAccount = 3118, 1698
+	switch refusal.Code {
+	case proto.ER_ACCESS_DENIED_ERROR, noSuchAccount:
+		return &change.Problem{
+			Cause: fmt.Sprintf("%s refused the user or password", cfg.Address), Err: refusal,
+			Fix: "check both in the source URL; a password that contains % is best given in MILLRACE_PASSWORD",
+		}
+	case proto.ER_HOST_NOT_PRIVILEGED, proto.ER_MUST_CHANGE_PASSWORD, proto.ER_MUST_CHANGE_PASSWORD_LOGIN, accountLocked:
+		return &change.Problem{
+			Cause: fmt.Sprintf("%s does not let %s in", cfg.Address, cfg.User), Err: refusal,
+			Fix: "give the user an unlocked account for this host, with a password that has not expired",
+		}
+	}
+	return fmt.Errorf("connect to %s: %w", cfg.Address, refusal)
+}
+
+// close may be called from any goroutine, and interrupts a query.
+func (c *conn) close() { _ = c.socket.Close() }
+
+// quit says goodbye first, so that the server does not log an aborted connection.
+func (c *conn) quit() {
+	_ = c.socket.SetDeadline(time.Now().Add(time.Second))
+	_ = c.Quit()
+	c.close()
+}
+
+func (c *conn) exec(statement string) error {
+	_, err := c.Execute(statement)
+	return err
+}
+
+// query returns a small result as text, in which NULL is empty.
+func (c *conn) query(statement string) ([][]string, error) {
+	result, err := c.Execute(statement)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Close()
+	rows := make([][]string, len(result.RowDatas))
+	for i, data := range result.RowDatas {
+		for len(data) > 0 {
+			value, _, n, err := proto.LengthEncodedString(data)
+			if err != nil {
+				return nil, err
+			}
+			rows[i], data = append(rows[i], string(value)), data[n:]
+		}
+	}
+	return rows, nil
+}
+
+// variables returns the result of SHOW VARIABLES or SHOW STATUS by lower-case name.
+func (c *conn) variables(statement string) (map[string]string, error) {
+	rows, err := c.query(statement)
+	values := make(map[string]string, len(rows))
+	for _, row := range rows {
+		values[strings.ToLower(row[0])] = row[1]
+	}
+	return values, err
+}
+
+// code is the server's number for an error, or 0 if it is not the server's.
+func code(err error) uint16 {
+	var e *proto.MyError
+	if errors.As(err, &e) {
+		return e.Code
+	}
+	return 0
+}
+
+func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quoteTable(n change.Name) string { return quoteName(n.Schema) + "." + quoteName(n.Table) }
+
+func quoteText(text string) string { return "'" + proto.Escape(text) + "'" }
+
+// cString splits off a string that a zero byte ends.
+func cString(b []byte) (string, []byte) {
+	s, rest, _ := bytes.Cut(b, []byte{0})
+	return string(s), rest
+}

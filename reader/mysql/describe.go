@@ -1,0 +1,187 @@
+package mysql
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	proto "github.com/go-mysql-org/go-mysql/mysql"
+
+	"millrace/change"
+	"millrace/reader"
+)
+
+// Tables implements reader.Catalog.
+func (s *Source) Tables(ctx context.Context) (names []change.Name, err error) {
+	err = s.pool.with(ctx, func(c *conn) error {
+		rows, err := c.query(`SELECT table_schema, table_name FROM information_schema.tables
+			WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')`)
+		for _, row := range rows {
+			if !SystemSchema(row[0]) {
+				names = append(names, s.server.name(row[0], row[1]))
+			}
+		}
+		return err
+	})
+	slices.SortFunc(names, change.Name.Compare)
+	return names, err
+}
+
+// Describe implements reader.Catalog.
+func (s *Source) Describe(ctx context.Context, name change.Name) (d reader.Description, err error) {
+	err = s.pool.with(ctx, func(c *conn) error {
+		st, err := s.statusOn(c)
+		if err != nil {
+			return err
+		}
+		if err := c.exec("START TRANSACTION"); err != nil {
+			return err
+		}
+		if d, err = s.describe(c, name); err != nil {
+			return err
+		}
+		if d.Table != nil {
+			if err := st.checkFilters(name.Schema); err != nil {
+				return err
+			}
+		}
+		return c.exec("COMMIT")
+	})
+	return d, err
+}
+
+// open keeps a table's definition from changing until the transaction ends. It
+// also tells a table that is gone from one that the account may not see, which
+// information_schema does not.
+func (s *Source) open(c *conn, name change.Name) (exists bool, err error) {
+	err = c.exec("SELECT * FROM " + quoteTable(name) + " LIMIT 0")
+	switch code(err) {
+	case proto.ER_NO_SUCH_TABLE, proto.ER_BAD_DB_ERROR, proto.ER_VIEW_INVALID:
+		return false, nil
+	}
+	return err == nil, s.denied(err, "SELECT")
+}
+
+func where(name change.Name) string {
+	return " WHERE table_schema = " + quoteText(name.Schema) + " AND table_name = " + quoteText(name.Table)
+}
+
+func (s *Source) describe(c *conn, name change.Name) (reader.Description, error) {
+	var none reader.Description
+	if exists, err := s.open(c, name); !exists {
+		return none, err
+	}
+	rows, err := c.query("SELECT table_type, engine, table_rows FROM information_schema.tables" + where(name))
+	if err != nil {
+		return none, err
+	}
+	if len(rows) == 0 {
+		return none, reader.ErrChanged
+	}
+	kind, engine, estimate := rows[0][0], rows[0][1], number(rows[0][2])
+	switch {
+	case kind == "SYSTEM VERSIONED":
+		return none, &change.Problem{Cause: "it is system-versioned, and the log mixes its history with its rows", Fix: "exclude the table"}
+	case kind != "BASE TABLE":
+		return none, nil
+	case slices.Contains([]string{"MRG_MYISAM", "MRG_MyISAM", "FEDERATED", "BLACKHOLE", "SPIDER", "CONNECT"}, engine):
+		return none, &change.Problem{Cause: "the log does not show what a table of the engine " + engine + " holds", Fix: "exclude the table"}
+	}
+
+	declared, err := declarations(c, name)
+	if err != nil {
+		return none, err
+	}
+	t, def := &change.Table{Name: name}, &definition{Transactional: engine == "InnoDB"}
+	if t.Columns, def.Columns, err = resolveAll(declared); err != nil {
+		return none, err
+	}
+	for i := range def.Columns {
+		if err := learnLabels(c, name, declared[i].name, &def.Columns[i]); err != nil {
+			return none, err
+		}
+	}
+	if err := chooseKey(c, t, def, declared); err != nil {
+		return none, err
+	}
+	if def.Cascades, err = s.cascades(c, name); err != nil {
+		return none, err
+	}
+	t.Source, err = json.Marshal(def)
+	return reader.Description{Table: t, Rows: estimate}, err
+}
+
+func declarations(c *conn, name change.Name) ([]declaration, error) {
+	rows, err := c.query(`SELECT column_name, data_type, column_type, character_set_name, collation_name,
+		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable
+		FROM information_schema.columns` + where(name) + " ORDER BY ordinal_position")
+	declared := make([]declaration, len(rows))
+	for i, r := range rows {
+		declared[i] = declaration{
+			name: r[0], dataType: r[1], columnType: string(validText(nil, []byte(r[2]))), charset: r[3], collation: r[4],
+			octets: int(number(r[5])), precision: int(number(r[6])), scale: int(number(r[7])),
+			fraction: int(number(r[8])), nullable: r[9] == "YES",
+		}
+	}
+	return declared, err
+}
+
+func resolveAll(declared []declaration) ([]change.Column, []column, error) {
+	public, stored := make([]change.Column, len(declared)), make([]column, len(declared))
+	for i, d := range declared {
+		var err error
+		if public[i], stored[i], err = d.resolve(); err != nil {
+			return nil, nil, err
+		}
+	}
+	return public, stored, nil
+}
+
+// unchanged opens a table and makes sure that it still has the given columns.
+func (s *Source) unchanged(c *conn, t *change.Table, def *definition) error {
+	exists, err := s.open(c, t.Name)
+	if err != nil {
+		return err
+	}
+	declared, err := declarations(c, t.Name)
+	if err != nil {
+		return err
+	}
+	public, stored, err := resolveAll(declared)
+	if err != nil || !exists || !slices.Equal(public, t.Columns) ||
+		!slices.EqualFunc(stored, def.Columns, func(a, b column) bool { return a.Collation == b.Collation }) {
+		return reader.ErrChanged
+	}
+	return nil
+}
+
+// chooseKey takes the primary key, or else the first unique index whose columns
+// cannot be NULL.
+func chooseKey(c *conn, t *change.Table, def *definition, declared []declaration) error {
+	rows, err := c.query("SELECT index_name, column_name, collation, sub_part, index_type FROM information_schema.statistics" +
+		where(t.Name) + " AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index")
+	if err != nil {
+		return fmt.Errorf("read the indexes: %w", err)
+	}
+	for len(rows) > 0 && t.Key == nil {
+		index, usable, ordered := rows[0][0], true, true
+		var key []int
+		var paging []keyPart
+		for ; len(rows) > 0 && rows[0][0] == index; rows = rows[1:] {
+			part := rows[0]
+			i := slices.IndexFunc(declared, func(d declaration) bool { return d.name == part[1] })
+			if usable = usable && i >= 0 && !declared[i].nullable; !usable {
+				continue
+			}
+			key = append(key, i)
+			if ordered = ordered && part[3] == "" && part[4] == "BTREE" && def.Columns[i].pageable(); ordered {
+				paging = append(paging, keyPart{Column: i, Descending: part[2] == "D"})
+			}
+		}
+		if usable {
+			t.Key, def.Index, def.Paging = key, index, paging
+		}
+	}
+	return nil
+}

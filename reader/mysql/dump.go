@@ -1,0 +1,145 @@
+package mysql
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"time"
+
+	proto "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"millrace/avro"
+)
+
+const (
+	heartbeat = time.Second
+	// silence is how long a server may send nothing, not even a heartbeat.
+	silence = 30 * time.Second
+	// batchSize is how much of the log is handed over at once when it comes fast.
+	batchSize = 256 << 10
+)
+
+// The fields of an event's header, after its time.
+const (
+	typeOffset = 4
+	sizeOffset = 9
+	endOffset  = 13
+	flagOffset = 17
+)
+
+// dump is a connection on which the server sends its log.
+type dump struct {
+	*packets
+	checksums bool
+}
+
+func (s *Source) openDump(ctx context.Context, from *position) (*dump, error) {
+	c, err := s.reconnect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, c.close)()
+	// Naming any checksum says that we understand them. NONE is for the one event
+	// that comes before the log's own word on it.
+	err = c.exec(fmt.Sprintf(`SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE',
+		@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d, @mariadb_slave_capability = 4`, heartbeat))
+	d := new(dump)
+	if err == nil {
+		d.packets, err = c.command(dumpCommand(from), silence)
+	}
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func dumpCommand(from *position) []byte {
+	// The server ends any other dump that has the same id.
+	id, le := rand.Uint32()|1<<31, binary.LittleEndian
+	if from.GTIDs == nil {
+		b := le.AppendUint32([]byte{proto.COM_BINLOG_DUMP}, uint32(from.Offset))
+		return append(le.AppendUint32(le.AppendUint16(b, 0), id), from.File...)
+	}
+	b := le.AppendUint32(le.AppendUint16([]byte{proto.COM_BINLOG_DUMP_GTID}, 0), id)
+	b = le.AppendUint64(le.AppendUint32(b, 0), firstOffset) // no file name
+	set := from.GTIDs.Encode()
+	return append(le.AppendUint32(b, uint32(len(set))), set...)
+}
+
+// event returns the next event, verified. Only a format event keeps its checksum.
+func (d *dump) event() ([]byte, error) {
+	packet, err := d.next()
+	if err != nil {
+		return nil, err
+	}
+	if packet[0] == proto.EOF_HEADER {
+		return nil, errors.New("the source ended the log")
+	}
+	const sum = replication.BinlogChecksumLength
+	event := packet[1:]
+	if len(event) < replication.EventHeaderSize || int(binary.LittleEndian.Uint32(event[sizeOffset:])) != len(event) {
+		return nil, errors.New("the source sent an event that is cut short")
+	}
+	format := replication.EventType(event[typeOffset]) == replication.FORMAT_DESCRIPTION_EVENT
+	if format {
+		d.checksums = event[len(event)-sum-1] == byte(replication.BINLOG_CHECKSUM_ALG_CRC32)
+	}
+	if !d.checksums {
+		return event, nil
+	}
+	covered := event[:len(event)-sum]
+	if len(covered) < replication.EventHeaderSize || crc32.ChecksumIEEE(covered) != binary.LittleEndian.Uint32(event[len(covered):]) {
+		return nil, fmt.Errorf("the event that ends at offset %d fails its checksum", binary.LittleEndian.Uint32(event[endOffset:]))
+	}
+	if format {
+		return event, nil
+	}
+	return covered, nil
+}
+
+// pump fills buffers with events, each after its length, until there is an
+// error. It runs beside the decoding, and only as far ahead as it has buffers.
+func (d *dump) pump(ctx context.Context, free <-chan []byte, full chan<- []byte) error {
+	for {
+		var batch []byte
+		select {
+		case batch = <-free:
+			batch = avro.Recycle(batch)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		for len(batch) == 0 || len(batch) < batchSize && d.waiting() {
+			event, err := d.event()
+			if err != nil {
+				full <- batch
+				return err
+			}
+			batch = append(binary.LittleEndian.AppendUint32(batch, uint32(len(event))), event...)
+		}
+		full <- batch
+	}
+}
+
+// created returns when a log file was begun.
+func (s *Source) created(ctx context.Context, file string) (uint32, error) {
+	d, err := s.openDump(ctx, &position{File: file, Offset: firstOffset})
+	if err != nil {
+		return 0, err
+	}
+	defer d.conn.close()
+	defer context.AfterFunc(ctx, d.conn.close)()
+	for {
+		event, err := d.event()
+		if err != nil {
+			return 0, s.denied(err, "REPLICATION SLAVE")
+		}
+		if replication.EventType(event[typeOffset]) == replication.FORMAT_DESCRIPTION_EVENT {
+			return binary.LittleEndian.Uint32(event), nil
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	proto "github.com/go-mysql-org/go-mysql/mysql"
+
+	"millrace/change"
+	"millrace/reader"
+)
+
+// chunkBytes keeps a chunk of large rows short enough to be worth resuming after.
+const chunkBytes = 64 << 20
+
+// Split implements reader.Scanner. Only the server knows how a key sorts, so it
+// finds the bound, and bounds are never compared here.
+func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound, rows int64) (through change.Bound, err error) {
+	def, err := definitionOf(t)
+	if err != nil || len(def.Paging) == 0 {
+		return nil, err
+	}
+	filter, err := rangeFilter(t, def, change.Range{After: after})
+	if err != nil {
+		return nil, err
+	}
+	var values, order []string
+	for _, part := range def.Paging {
+		name := quoteName(t.Columns[part.Column].Name)
+		values = append(values, selected(t, def, part.Column))
+		if part.Descending {
+			name += " DESC"
+		}
+		order = append(order, name)
+	}
+	err = s.pool.with(ctx, func(c *conn) error {
+		sizes, err := c.query("SELECT avg_row_length FROM information_schema.tables" + where(t.Name))
+		if err != nil {
+			return err
+		}
+		if len(sizes) > 0 {
+			rows = min(rows, 1+chunkBytes/max(1, number(sizes[0][0])))
+		}
+		found, err := c.query(fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT 1 OFFSET %d",
+			strings.Join(values, ", "), quoteTable(t.Name), filter, strings.Join(order, ", "), rows-1))
+		for _, row := range found {
+			for _, value := range row {
+				through = append(through, []byte(value))
+			}
+		}
+		return s.readError(err)
+	})
+	return through, err
+}
+
+// readError explains why a table could not be read.
+func (s *Source) readError(err error) error {
+	switch code(err) {
+	case proto.ER_NO_SUCH_TABLE, proto.ER_BAD_DB_ERROR, proto.ER_BAD_FIELD_ERROR, proto.ER_TABLE_DEF_CHANGED:
+		return reader.ErrChanged
+	}
+	return s.denied(err, "SELECT")
+}
+
+// selected is how a column is read: ENUM and SET as numbers, like the log has them.
+func selected(t *change.Table, def *definition, i int) string {
+	if def.Columns[i].Labels != nil {
+		return "CAST(" + quoteName(t.Columns[i].Name) + " AS UNSIGNED)"
+	}
+	return quoteName(t.Columns[i].Name)
+}
+
+// rangeFilter is the WHERE clause for a range. It spells the comparison out
+// column by column: the server does not use an index for (a, b) > (x, y).
+func rangeFilter(t *change.Table, def *definition, r change.Range) (string, error) {
+	var conditions []string
+	for side, bound := range []change.Bound{r.After, r.Through} {
+		if len(bound) == 0 {
+			continue
+		}
+		if len(bound) != len(def.Paging) {
+			return "", reader.ErrChanged
+		}
+		var alternatives, equal []string
+		for i, part := range def.Paging {
+			name, c := quoteName(t.Columns[part.Column].Name), &def.Columns[part.Column]
+			value, err := literal(t.Columns[part.Column].Kind, c, bound[i])
+			if err != nil {
+				return "", err
+			}
+			beyond := compare(name, c, value, (side == 0) != part.Descending)
+			alternatives = append(alternatives, strings.Join(append(equal[:i:i], beyond), " AND "))
+			equal = append(equal, name+" = "+value)
+		}
+		if side == 1 {
+			alternatives = append(alternatives, strings.Join(equal, " AND "))
+		}
+		conditions = append(conditions, "("+strings.Join(alternatives, " OR ")+")")
+	}
+	if len(conditions) == 0 {
+		return "", nil
+	}
+	return " WHERE " + strings.Join(conditions, " AND "), nil
+}
+
+func compare(name string, c *column, value string, greater bool) string {
+	if c.Labels == nil && greater {
+		return name + " > " + value
+	} else if c.Labels == nil {
+		return name + " < " + value
+	}
+	// An index on an ENUM serves equality only.
+	var members []string
+	for n := range int64(len(c.Labels)) + 1 {
+		if n != number(value) && n > number(value) == greater {
+			members = append(members, strconv.FormatInt(n, 10))
+		}
+	}
+	if len(members) == 0 {
+		return "FALSE"
+	}
+	return name + " IN (" + strings.Join(members, ", ") + ")"
+}
+
+var numeral = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+
+// literal writes a key's value, as the server sent it, into a statement.
+func literal(kind change.Kind, c *column, value []byte) (string, error) {
+	switch {
+	case kind == change.Bytes:
+		return fmt.Sprintf("X'%X'", value), nil
+	case kind == change.Text && c.Labels == nil:
+		return fmt.Sprintf("CONVERT(X'%X' USING %s) COLLATE %s", value, quoteName(c.Charset), quoteName(c.Collation)), nil
+	case kind == change.Date || kind == change.DateTime || kind == change.Timestamp:
+		return quoteText(string(value)), nil
+	case kind == change.Duration:
+		return "CAST(" + quoteText(string(value)) + " AS TIME(6))", nil
+	case !numeral.Match(value):
+		return "", reader.ErrChanged
+	}
+	return string(value), nil
+}

@@ -1,0 +1,162 @@
+package mysql
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	proto "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"millrace/change"
+)
+
+// extent says how long a value is in a row image: a fixed size, or whatever a
+// prefix of that many bytes says.
+type extent struct{ fixed, prefix int }
+
+func (c *column) extent() extent {
+	switch c.Type {
+	case proto.MYSQL_TYPE_TINY, proto.MYSQL_TYPE_YEAR:
+		return extent{fixed: 1}
+	case proto.MYSQL_TYPE_SHORT:
+		return extent{fixed: 2}
+	case proto.MYSQL_TYPE_INT24, proto.MYSQL_TYPE_DATE:
+		return extent{fixed: 3}
+	case proto.MYSQL_TYPE_LONG:
+		return extent{fixed: 4}
+	case proto.MYSQL_TYPE_LONGLONG:
+		return extent{fixed: 8}
+	case proto.MYSQL_TYPE_FLOAT, proto.MYSQL_TYPE_DOUBLE, proto.MYSQL_TYPE_ENUM, proto.MYSQL_TYPE_SET:
+		return extent{fixed: c.Meta}
+	case proto.MYSQL_TYPE_BIT:
+		return extent{fixed: c.Meta>>8 + min(c.Meta&0xff, 1)}
+	case proto.MYSQL_TYPE_NEWDECIMAL:
+		return extent{fixed: decimalSize(c.Meta>>8, c.Meta&0xff)}
+	case proto.MYSQL_TYPE_TIME2:
+		return extent{fixed: 3 + (c.Meta+1)/2}
+	case proto.MYSQL_TYPE_TIMESTAMP2:
+		return extent{fixed: 4 + (c.Meta+1)/2}
+	case proto.MYSQL_TYPE_DATETIME2:
+		return extent{fixed: 5 + (c.Meta+1)/2}
+	case proto.MYSQL_TYPE_STRING, proto.MYSQL_TYPE_VARCHAR:
+		return extent{prefix: 1 + min(c.Meta>>8, 1)}
+	}
+	return extent{prefix: c.Meta}
+}
+
+// splitImage finds the values of the whole row image at the start of data, and
+// returns what follows it.
+func splitImage(data []byte, extents []extent, values [][]byte) ([]byte, error) {
+	nulls := data
+	if len(data) < bitmapSize(len(extents)) {
+		return nil, errBadRow
+	}
+	data = data[bitmapSize(len(extents)):]
+	for i, e := range extents {
+		if bit(nulls, i) {
+			values[i] = nil
+			continue
+		}
+		if len(data) < e.prefix {
+			return nil, errBadRow
+		}
+		end := e.prefix + e.fixed + int(littleEndian(data[:e.prefix]))
+		if len(data) < end {
+			return nil, errBadRow
+		}
+		values[i], data = data[e.prefix:end], data[end:]
+	}
+	return data, nil
+}
+
+func bitmapSize(bits int) int { return (bits + 7) / 8 }
+
+func bit(bitmap []byte, i int) bool { return bitmap[i/8]>>(i%8)&1 != 0 }
+
+// sameValues compares some columns of two rows byte for byte, whatever their
+// collation would say.
+func sameValues(a, b [][]byte, columns []int) bool {
+	for _, i := range columns {
+		if (a[i] == nil) != (b[i] == nil) || !bytes.Equal(a[i], b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// rowsEvent is the header of an event that holds row images.
+type rowsEvent struct {
+	op change.Op // Insert, UpdateInsert or Delete
+	// partition holds the row after the change, and source before it.
+	partition, source int
+	columns           int
+	// whole is false if an image leaves out columns, or holds edits to JSON.
+	whole       bool
+	foreignKeys bool // were being enforced
+	images      []byte
+}
+
+// rowsKind says how to read each type of event that holds row images.
+func rowsKind(t replication.EventType) (op change.Op, extra, compressed, ok bool) {
+	ops := [...]change.Op{change.Insert, change.UpdateInsert, change.Delete}
+	switch {
+	case replication.WRITE_ROWS_EVENTv2 <= t && t <= replication.DELETE_ROWS_EVENTv2:
+		return ops[t-replication.WRITE_ROWS_EVENTv2], true, false, true
+	case replication.WRITE_ROWS_EVENTv1 <= t && t <= replication.DELETE_ROWS_EVENTv1:
+		return ops[t-replication.WRITE_ROWS_EVENTv1], false, false, true
+	case replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1 <= t && t <= replication.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1:
+		return ops[t-replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1], false, true, true
+	}
+	return change.UpdateInsert, true, false, t == replication.PARTIAL_UPDATE_ROWS_EVENT
+}
+
+// tableIDSize is the length of the id that begins a table map or a rows event.
+const tableIDSize = 6
+
+func parseRows(t replication.EventType, body []byte) (e rowsEvent, err error) {
+	const noForeignKeyChecks, partitionInfo = 2, 1
+	op, extra, compressed, _ := rowsKind(t)
+	if len(body) < tableIDSize+4 {
+		return e, errBadRow
+	}
+	e = rowsEvent{op: op, partition: change.NoPartition, whole: t != replication.PARTIAL_UPDATE_ROWS_EVENT}
+	e.foreignKeys = body[tableIDSize]&noForeignKeyChecks == 0
+	body = body[tableIDSize+2:]
+	var info []byte
+	if extra {
+		size := int(binary.LittleEndian.Uint16(body))
+		if size < 2 || size > len(body) {
+			return e, errBadRow
+		}
+		info, body = body[2:size], body[size:]
+	}
+	if len(info) >= 3 && info[0] == partitionInfo {
+		e.partition = int(binary.LittleEndian.Uint16(info[1:]))
+	}
+	if e.source = e.partition; len(info) >= 5 && info[0] == partitionInfo {
+		e.source = int(binary.LittleEndian.Uint16(info[3:]))
+	}
+
+	columns, n := lengthEncoded(body)
+	if n == 0 || columns > 8*uint64(len(body)) {
+		return e, errBadRow
+	}
+	e.columns, body = int(columns), body[n:]
+	bitmaps := 1
+	if op == change.UpdateInsert {
+		bitmaps = 2
+	}
+	for range bitmaps {
+		if len(body) < bitmapSize(e.columns) {
+			return e, errBadRow
+		}
+		for i := range e.columns {
+			e.whole = e.whole && bit(body, i)
+		}
+		body = body[bitmapSize(e.columns):]
+	}
+	if e.images = body; compressed {
+		e.images, err = proto.DecompressMariadbData(body)
+	}
+	return e, err
+}

@@ -1,0 +1,133 @@
+// Package mysql reads a MySQL or MariaDB server's binary log and tables.
+//
+// It never writes to the server. A value comes out the same from a row image as
+// from a backfill, and as the server's own SELECT gives it, with no allocation
+// per row. TestRandomTablesAgree in cmd/millrace and TestRowsDoNotAllocate hold
+// it to that.
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"millrace/change"
+)
+
+// Source is a connected server. It implements reader.Source.
+type Source struct {
+	cfg      Config
+	server   server
+	pool     pool
+	charsets charsets
+	now      func() time.Time
+
+	position position
+	// anonymous counts the transactions without a GTID that the log has shown.
+	anonymous atomic.Int64
+}
+
+// server is what does not change while a server runs.
+type server struct {
+	identity   string
+	mariaDB    bool
+	version    [3]int
+	foldNames  bool
+	variables  map[string]string
+	account    string            // as GRANT wants it
+	collations map[uint64]string // the character set of each, by id
+}
+
+// Connect reaches a server and learns what it is.
+func Connect(ctx context.Context, cfg Config, now func() time.Time) (*Source, error) {
+	c, err := dial(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{cfg: cfg, now: now}
+	s.pool.connect = s.reconnect
+	s.pool.put(c)
+	return s, s.pool.with(ctx, s.server.inspect)
+}
+
+// Close ends the source's connections.
+func (s *Source) Close() { s.pool.close() }
+
+// Version is the server's own version string.
+func (s *Source) Version() string { return s.server.variables["version"] }
+
+// reconnect makes sure that the address still leads to the same server.
+func (s *Source) reconnect(ctx context.Context) (*conn, error) {
+	c, err := dial(ctx, s.cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, c.close)()
+	vars, err := c.variables("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'server_id')")
+	if err == nil && identity(vars) != s.server.identity {
+		err = fmt.Errorf("%s now leads to the server %s", s.cfg.Address, identity(vars))
+	}
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func identity(vars map[string]string) string {
+	if uuid := vars["server_uuid"]; uuid != "" {
+		return uuid
+	}
+	return "server_id=" + vars["server_id"]
+}
+
+func (v *server) inspect(c *conn) (err error) {
+	if v.variables, err = c.variables("SHOW GLOBAL VARIABLES"); err != nil {
+		return err
+	}
+	v.identity = identity(v.variables)
+	v.mariaDB = strings.Contains(v.variables["version"], "MariaDB")
+	v.foldNames = v.variables["lower_case_table_names"] != "0"
+	if _, err := fmt.Sscanf(v.variables["version"], "%d.%d.%d", &v.version[0], &v.version[1], &v.version[2]); err != nil {
+		return fmt.Errorf("read the server's version %q: %w", v.variables["version"], err)
+	}
+	rows, err := c.query("SELECT CURRENT_USER()")
+	if err != nil {
+		return err
+	}
+	at := strings.LastIndexByte(rows[0][0], '@')
+	v.account = quoteText(rows[0][0][:at]) + "@" + quoteText(rows[0][0][at+1:])
+
+	rows, err = c.query("SELECT id, character_set_name FROM information_schema.collations WHERE id IS NOT NULL")
+	v.collations = make(map[uint64]string, len(rows))
+	for _, row := range rows {
+		v.collations[uint64(number(row[0]))] = row[1]
+	}
+	return err
+}
+
+// name is a table's name in the one spelling that the server's rules allow.
+func (v *server) name(schema, table string) change.Name {
+	if v.foldNames {
+		return change.Name{Schema: strings.ToLower(schema), Table: strings.ToLower(table)}
+	}
+	return change.Name{Schema: schema, Table: table}
+}
+
+// SystemSchema reports whether a schema is the server's own.
+func SystemSchema(name string) bool {
+	switch name {
+	case "mysql", "sys", "information_schema", "performance_schema", "ndbinfo", "mysql_innodb_cluster_metadata":
+		return true
+	}
+	return false
+}
+
+// number reads an integer that the server printed. NULL is 0.
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}

@@ -1,0 +1,226 @@
+package mysql
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"millrace/change"
+	"millrace/reader"
+)
+
+// maxHeld is how much of a transaction is held back until its end.
+const maxHeld = 4 << 20
+
+// transaction is the one that the log is in.
+//
+// The log can hold rows and then take them back: with a rollback after a change
+// to a table that has no transactions, or because XA only prepared them. So the
+// latest rows wait here. Taking back more than those is a reader.Retraction.
+type transaction struct {
+	open bool
+	// explicit is false while the transaction is a single statement.
+	explicit bool
+	xa       bool
+	xid      string
+	id       gtid
+	micros   int64
+
+	held       []heldRows
+	bodies     []byte
+	written    int           // events that are no longer held
+	tables     []change.Name // of those events
+	savepoints map[string]int
+}
+
+type heldRows struct {
+	table  *tableMap
+	kind   replication.EventType
+	offset uint64
+	end    int // in bodies
+}
+
+func (f *follower) begin(event []byte) error {
+	if f.trx.open { // the server crashed within the one before
+		if err := f.takeBack(0); err != nil {
+			return err
+		}
+		f.trx.open = false
+	}
+	// What the capture was told before this transaction was logged must come before it.
+	if f.at.Offset < 1<<32 || f.position.GTIDs != nil {
+		if err := f.capture.Boundary(f.reached); err != nil {
+			return err
+		}
+	}
+	if len(f.decoder.maps) > maxTableMaps {
+		f.decoder.maps = nil
+	}
+	t := &f.trx
+	*t = transaction{open: true, held: t.held[:0], bodies: t.bodies[:0], tables: t.tables[:0]}
+
+	body := event[replication.EventHeaderSize:]
+	switch replication.EventType(event[typeOffset]) {
+	case replication.MARIADB_GTID_EVENT:
+		const flagsAt, preparedXA = 12, 64
+		if len(body) <= flagsAt {
+			return errBadEvent
+		}
+		t.explicit, t.xa = body[flagsAt]&replication.BINLOG_MARIADB_FL_STANDALONE == 0, body[flagsAt]&preparedXA != 0
+	case replication.GTID_TAGGED_LOG_EVENT:
+		var e replication.GtidTaggedLogEvent
+		if err := e.Decode(body); err != nil || len(e.SID) != len(t.id.server) {
+			return errBadEvent
+		}
+		t.id, t.micros = gtid{[16]byte(e.SID), e.Tag, e.GNO}, int64(e.ImmediateCommitTimestamp)
+	default:
+		const serverAt, numberAt, timeAt, timeSize = 1, 17, 42, 7
+		if len(body) < timeAt+timeSize {
+			return errBadEvent
+		}
+		t.id = gtid{server: [16]byte(body[serverAt:]), number: int64(binary.LittleEndian.Uint64(body[numberAt:]))}
+		t.micros = int64(littleEndian(body[timeAt:timeAt+timeSize]) &^ (1 << (8*timeSize - 1)))
+	}
+	if t.id.number == 0 {
+		f.anonymous.Add(1)
+	}
+	if t.micros == 0 {
+		t.micros = f.eventTime(event)
+	}
+	return nil
+}
+
+// rows takes an event that holds row images.
+func (f *follower) rows(kind replication.EventType, body []byte, offset uint64) error {
+	t := &f.trx
+	if len(body) < tableIDSize || !t.open {
+		return errBadEvent
+	}
+	m := f.decoder.maps[littleEndian(body[:tableIDSize])]
+	if m == nil {
+		return fmt.Errorf("%w: rows without their table map", errBadEvent)
+	}
+	if wanted, err := f.wanted(m.name); !wanted {
+		return err
+	}
+	if t.xa {
+		t.note(m.name)
+		return nil
+	}
+	if len(t.bodies)+len(body) > maxHeld {
+		if err := f.release(); err != nil {
+			return err
+		}
+		if len(body) > maxHeld {
+			t.written++
+			t.note(m.name)
+			return f.decode(m, kind, body, offset)
+		}
+	}
+	t.bodies = append(t.bodies, body...)
+	t.held = append(t.held, heldRows{m, kind, offset, len(t.bodies)})
+	return nil
+}
+
+func (t *transaction) note(name change.Name) {
+	if !slices.Contains(t.tables, name) {
+		t.tables = append(t.tables, name)
+	}
+}
+
+// release writes the rows that are held.
+func (f *follower) release() error {
+	t, start := &f.trx, 0
+	for _, h := range t.held {
+		t.note(h.table.name)
+		if err := f.decode(h.table, h.kind, t.bodies[start:h.end], h.offset); err != nil {
+			return err
+		}
+		start = h.end
+	}
+	t.written += len(t.held)
+	t.held, t.bodies = t.held[:0], t.bodies[:0]
+	return nil
+}
+
+func (f *follower) savepoint(name string) {
+	if f.trx.savepoints == nil {
+		f.trx.savepoints = map[string]int{}
+	}
+	f.trx.savepoints[strings.ToLower(name)] = f.trx.written + len(f.trx.held)
+}
+
+// takeBack undoes all but the transaction's first events.
+func (f *follower) takeBack(keep int) error {
+	t := &f.trx
+	if keep < t.written {
+		return &reader.Retraction{Tables: slices.Clone(t.tables)}
+	}
+	end := 0
+	if t.held = t.held[:min(keep-t.written, len(t.held))]; len(t.held) > 0 {
+		end = t.held[len(t.held)-1].end
+	}
+	t.bodies = t.bodies[:end]
+	return nil
+}
+
+func (f *follower) rollbackTo(name string) error {
+	keep, ok := f.trx.savepoints[strings.ToLower(name)]
+	if !ok { // the server's collation takes it for a name that we do not
+		for _, h := range f.trx.held {
+			f.lose(h.table.name, "a transaction was rolled back to an unknown savepoint")
+		}
+	}
+	return f.takeBack(keep)
+}
+
+func (f *follower) commit() error {
+	if err := f.release(); err != nil {
+		return err
+	}
+	t, p := &f.trx, &f.position
+	if t.id.number == 0 {
+		p.GTIDs, f.candidate = nil, nil
+	} else if p.GTIDs == nil {
+		p.GTIDs = f.candidate
+	}
+	if p.GTIDs != nil {
+		p.GTIDs.add(t.id)
+	}
+	t.open, p.asOf = false, time.UnixMicro(t.micros)
+	return nil
+}
+
+// prepare ends the first phase of an XA transaction. Its rows are not kept: if it
+// commits, its tables are resynced.
+func (f *follower) prepare(body []byte) error {
+	if len(body) == 0 {
+		return errBadEvent
+	}
+	if f.position.Prepared == nil {
+		f.position.Prepared = map[string][]change.Name{}
+	}
+	f.position.Prepared[f.trx.xid] = slices.Clone(f.trx.tables)
+	if onePhase := body[0] != 0; onePhase {
+		return f.endXA(f.trx.xid, true)
+	}
+	return f.commit()
+}
+
+func (f *follower) endXA(xid string, committed bool) error {
+	tables, known := f.position.Prepared[xid]
+	if !known { // it was prepared before the stream began
+		tables = f.capture.Names()
+	}
+	delete(f.position.Prepared, xid)
+	if committed {
+		for _, name := range tables {
+			f.lose(name, "an XA transaction committed")
+		}
+	}
+	return f.commit()
+}

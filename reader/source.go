@@ -1,0 +1,100 @@
+// Package reader turns a source's log and tables into ordered changes.
+//
+// It holds the rules that every source shares. Rows are decoded only with a
+// schema known to be theirs; whatever cannot be applied exactly leads to a new
+// backfill of that table; and a backfill ranks at a point of the log that the
+// source's readers can already see. The cases in testdata/ and the tests of
+// cmd/millrace hold it to that on real servers.
+package reader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"millrace/avro"
+	"millrace/change"
+)
+
+// Point is a place in the log of the server that is connected now.
+type Point struct{ Segment, Offset uint64 }
+
+// Before reports whether p comes earlier than q.
+func (p Point) Before(q Point) bool {
+	return p.Segment < q.Segment || p.Segment == q.Segment && p.Offset < q.Offset
+}
+
+// Head is the end of the log, and the server's time when it was.
+type Head struct {
+	Point
+	Time time.Time
+}
+
+// Description is what a source says of a table now.
+type Description struct {
+	// Table is nil if there is no such table.
+	Table *change.Table
+	// Rows is an estimate.
+	Rows int64
+}
+
+// ErrChanged is returned by a read of a table that no longer has the given schema.
+var ErrChanged = errors.New("its definition changed during the backfill")
+
+// Catalog answers questions about a source. It may be used concurrently.
+type Catalog interface {
+	Tables(ctx context.Context) ([]change.Name, error)
+	Describe(ctx context.Context, name change.Name) (Description, error)
+	Head(ctx context.Context) (Head, error)
+	// Settle returns once queries see all that the log had delivered at the call.
+	Settle(ctx context.Context) error
+}
+
+// Scanner reads a source's tables. It may be used concurrently.
+type Scanner interface {
+	// Split returns a bound up to about that many rows after another, or
+	// nothing if the table ends first.
+	Split(ctx context.Context, t *change.Table, after change.Bound, rows int64) (change.Bound, error)
+	// Scan reads one range of a table with a key, without a lock.
+	Scan(ctx context.Context, t *change.Table, r change.Range, emit func(*avro.Row) error) error
+	// Snapshot reads a whole table exactly as it is at one point of the log.
+	// It calls pinned with that point before the table can change again.
+	Snapshot(ctx context.Context, t *change.Table, pinned func(Head), emit func(*avro.Row) error) error
+}
+
+// Log is a source's change log, from some position on.
+type Log interface {
+	// Follow feeds the log to c until there is an error. It calls c.Boundary
+	// before and after each transaction, and when c.Wake fires between them.
+	Follow(ctx context.Context, c *Capture) error
+	// Position is the latest boundary. It is called on Follow's goroutine.
+	Position() change.Position
+}
+
+// Source is one connection's worth of a database server.
+type Source interface {
+	Catalog
+	Scanner
+	Log
+}
+
+// Sink takes what capture produces. The writer is one.
+type Sink interface {
+	Output(t *change.Table, partition int) change.Output
+	Chunk(t *change.Table) change.Chunk
+	Event(e change.Event) error
+	Dirty() bool
+	Cut(ctx context.Context, checkpoint change.Checkpoint, schemas []*change.Table) error
+	Wait() error
+}
+
+// Retraction ends a capture whose log has taken back rows that were already
+// written. They reach no cut, and the next capture backfills their tables.
+type Retraction struct {
+	Tables []change.Name
+}
+
+func (r *Retraction) Error() string {
+	return fmt.Sprintf("the source logged a large transaction on %v and then rolled it back", r.Tables)
+}

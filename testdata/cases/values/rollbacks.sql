@@ -1,0 +1,11 @@
+-- After a change to a MyISAM or temporary table, the log may hold rows and then take them back.
+-- needs: no GTIDs
+CREATE TABLE note (id INT PRIMARY KEY) ENGINE=MyISAM;
+CREATE TABLE draft (id INT PRIMARY KEY);
+-- sync
+BEGIN; INSERT INTO draft VALUES (1); SAVEPOINT `a b`; INSERT INTO draft VALUES (2); INSERT INTO note VALUES (1); ROLLBACK TO `A B`; COMMIT;
+BEGIN; SAVEPOINT s; INSERT INTO draft VALUES (3); INSERT INTO note VALUES (2); ROLLBACK TO s; INSERT INTO draft VALUES (4); COMMIT;
+BEGIN; INSERT INTO draft VALUES (5); SAVEPOINT s; INSERT INTO draft VALUES (6); CREATE TEMPORARY TABLE scrap (n INT); ROLLBACK TO s; COMMIT;
+BEGIN; INSERT INTO draft VALUES (7); DROP TEMPORARY TABLE scrap; ROLLBACK;
+-- same: SELECT id FROM app.note
+-- same: SELECT id FROM app.draft

@@ -1,0 +1,142 @@
+package writer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/internal/bucket"
+	"millrace/internal/notify"
+)
+
+// uploads is how many files are stored at once.
+const uploads = 8
+
+// Cut closes all files and begins to commit them with a checkpoint. It first
+// waits for the cut before, so a slow bucket holds the reader back. The schemas
+// are nil if they have not changed since that cut.
+func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas []*change.Table) error {
+	if err := w.Wait(); err != nil {
+		return err
+	}
+	for name := range w.open {
+		if err := w.closeTable(name); err != nil {
+			return err
+		}
+	}
+	w.number++
+	if schemas != nil {
+		w.schemas = w.Layout.Schemas(w.number, w.id)
+	}
+	cut := &change.Cut{
+		Format: change.Format, Stream: w.stream, Number: w.number, Time: w.Now().UTC(),
+		Events: w.events, Checkpoint: checkpoint, Schemas: w.schemas,
+	}
+	files := w.files
+	w.files, w.events, w.buffered = nil, nil, 0
+
+	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(a.First, b.First) })
+	for i, f := range files {
+		f.Name = fmt.Sprintf("%s%s_%s_%d_%d_%d.avro",
+			w.Layout.Folder(f.Table, cut.Time), f.schemaKey, avro.Method(f.Backfill), w.id, cut.Number, i)
+		cut.Files = append(cut.Files, f.File)
+	}
+	done := make(chan error, 1)
+	w.committing = done
+	go func() {
+		defer abort(files)
+		done <- w.commit(ctx, cut, files, schemas)
+	}()
+	return nil
+}
+
+// Wait returns once the latest cut is durable.
+func (w *Writer) Wait() error {
+	if w.committing == nil {
+		return nil
+	}
+	err := <-w.committing
+	w.committing = nil
+	return err
+}
+
+func (w *Writer) commit(ctx context.Context, cut *change.Cut, files []*file, schemas []*change.Table) error {
+	if err := w.store(ctx, cut, files, schemas); err != nil {
+		return fmt.Errorf("store the files of cut %d: %w", cut.Number, err)
+	}
+	err := createJSON(ctx, w.Bucket, w.Layout.Cut(cut.Number), cut)
+	if errors.Is(err, fs.ErrExist) {
+		return errors.Join(&change.Problem{
+			Cause: fmt.Sprintf("another Millrace has committed cut %d under %s", cut.Number, w.Layout),
+			Fix:   "run one capture for each bucket and prefix",
+		}, w.sweep(ctx, cut.Number))
+	}
+	if err != nil {
+		return fmt.Errorf("commit cut %d: %w", cut.Number, err)
+	}
+	if w.Committed != nil {
+		w.Committed(cut)
+	}
+	w.announce(ctx, cut)
+
+	if !w.swept {
+		w.swept = true
+		return w.sweep(ctx, cut.Number)
+	}
+	return w.Bucket.Delete(ctx, w.Layout.Intent(cut.Number, w.id))
+}
+
+// store puts into the bucket all that the cut will name.
+func (w *Writer) store(ctx context.Context, cut *change.Cut, files []*file, schemas []*change.Table) error {
+	plan := intent{Cut: cut.Number}
+	for _, f := range files {
+		plan.Objects = append(plan.Objects, f.Name)
+	}
+	if schemas != nil {
+		plan.Objects = append(plan.Objects, cut.Schemas)
+	}
+	if len(plan.Objects) == 0 {
+		return nil
+	}
+	if err := createJSON(ctx, w.Bucket, w.Layout.Intent(cut.Number, w.id), plan); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(uploads)
+	if schemas != nil {
+		group.Go(func() error { return createJSON(ctx, w.Bucket, cut.Schemas, schemas) })
+	}
+	for _, f := range files {
+		group.Go(func() error { return f.upload.Commit(ctx, f.Name) })
+	}
+	return group.Wait()
+}
+
+func (w *Writer) announce(ctx context.Context, cut *change.Cut) {
+	if len(cut.Files)+len(cut.Events) == 0 {
+		return
+	}
+	objects := make([]notify.Object, len(cut.Files))
+	for i, f := range cut.Files {
+		objects[i] = notify.Object{Name: f.Name, Size: f.Size, CRC32C: f.CRC32C}
+	}
+	if err := w.Publisher.Publish(ctx, objects); err != nil {
+		w.Log.Warn("the cut was not announced; the merger will find it when it next looks", "cut", cut.Number, "error", err)
+	}
+}
+
+func createJSON[T *change.Cut | []*change.Table | intent](ctx context.Context, b bucket.Bucket, name string, v T) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return bucket.Create(ctx, b, name, append(data, '\n'))
+}

@@ -1,0 +1,99 @@
+package writer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"millrace/change"
+	"millrace/internal/bucket"
+)
+
+// Latest returns a stream's newest cut and the schemas at it. The cut is nil
+// if the stream has not begun.
+func Latest(ctx context.Context, b bucket.Bucket, layout change.Layout) (*change.Cut, []*change.Table, error) {
+	names, err := b.List(ctx, layout.Cuts())
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range slices.Backward(names) {
+		if _, ok := layout.CutNumber(name); !ok {
+			continue
+		}
+		cut, err := readCut(ctx, b, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		var schemas []*change.Table
+		data, err := bucket.Read(ctx, b, cut.Schemas)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, nil, err
+		}
+		if json.Unmarshal(data, &schemas) != nil {
+			return nil, nil, &change.Problem{Cause: cut.Schemas + " is missing or damaged", Fix: "restore it from a backup"}
+		}
+		return cut, schemas, nil
+	}
+	return nil, nil, nil
+}
+
+func readCut(ctx context.Context, b bucket.Bucket, name string) (*change.Cut, error) {
+	data, err := bucket.Read(ctx, b, name)
+	if err != nil {
+		return nil, err
+	}
+	return change.DecodeCut(name, data)
+}
+
+// intent lists what a writer stores ahead of a cut. If the cut never comes,
+// this is how the objects are found again, without listing the whole bucket.
+type intent struct {
+	Cut     int64    `json:"cut"`
+	Objects []string `json:"objects"`
+}
+
+// sweep removes what was stored for cuts up to a committed one and is not named
+// by them. No writer can name it any more, since those numbers are taken.
+func (w *Writer) sweep(ctx context.Context, committed int64) error {
+	names, err := w.Bucket.List(ctx, w.Layout.Intents())
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		// A missing intent was finished by its writer. A missing cut has expired.
+		if err := w.sweepIntent(ctx, name, committed); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("remove the uncommitted files that %s lists: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (w *Writer) sweepIntent(ctx context.Context, name string, committed int64) error {
+	data, err := bucket.Read(ctx, w.Bucket, name)
+	if err != nil {
+		return err
+	}
+	var plan intent
+	if err := json.Unmarshal(data, &plan); err != nil || plan.Cut > committed {
+		return err
+	}
+	cut, err := readCut(ctx, w.Bucket, w.Layout.Cut(plan.Cut))
+	if err != nil {
+		return err
+	}
+	named := map[string]bool{cut.Schemas: true}
+	for _, f := range cut.Files {
+		named[f.Name] = true
+	}
+	for _, object := range append(plan.Objects, name) {
+		if !named[object] {
+			if err := w.Bucket.Delete(ctx, object); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

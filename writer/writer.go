@@ -1,0 +1,144 @@
+// Package writer rolls records into Avro files and commits them with cuts.
+//
+// Nothing counts until a cut names it, and of two writers only one can create a
+// cut. TestCrashAtEveryStep and TestSecondWriterIsFenced hold it to that, and
+// TestMemoryIsBoundedAcrossTables to a fixed buffer for any number of tables.
+package writer
+
+import (
+	"crypto/rand"
+	"log/slog"
+	mathrand "math/rand/v2"
+	"time"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/internal/bucket"
+	"millrace/internal/notify"
+)
+
+// maxBuffered bounds the memory of all open files' blocks together.
+const maxBuffered = 32 << 20
+
+// Options are a writer's settings and surroundings.
+type Options struct {
+	Bucket    bucket.Bucket
+	Publisher notify.Publisher
+	Layout    change.Layout
+	FileSize  int64
+	Codec     avro.Codec
+	Now       func() time.Time
+	Log       *slog.Logger
+	// Committed, if set, is called with each cut once it is durable.
+	Committed func(*change.Cut)
+}
+
+// Writer builds the next cut. It is used by one goroutine, though each Chunk
+// may be filled on another. After an error it must be closed, and a new one
+// made from the latest cut.
+type Writer struct {
+	Options
+	id      int32 // keeps this writer's object names apart from any other's
+	stream  string
+	number  int64 // of the latest cut begun
+	schemas string
+
+	open     map[change.Name]map[int]*series // by table, then partition
+	buffered int
+	scratch  []byte
+	files    []*file
+	events   []change.Event
+
+	committing chan error // nil unless a commit is under way
+	swept      bool
+}
+
+// New returns a writer that continues after a cut, or begins a stream if that is nil.
+func New(o Options, last *change.Cut) *Writer {
+	w := &Writer{Options: o, id: mathrand.Int32(), stream: rand.Text(), open: map[change.Name]map[int]*series{}}
+	if last != nil {
+		w.stream, w.number, w.schemas = last.Stream, last.Number, last.Schemas
+	}
+	return w
+}
+
+// Output returns where a table's logged rows go. It is good until the next
+// event or cut.
+func (w *Writer) Output(t *change.Table, partition int) change.Output {
+	s := w.open[t.Name][partition]
+	if s == nil {
+		s = w.newSeries(t, change.File{Partition: partition}, &w.scratch)
+		s.grew = w.grew
+		if w.open[t.Name] == nil {
+			w.open[t.Name] = map[int]*series{}
+		}
+		w.open[t.Name][partition] = s
+	}
+	return s
+}
+
+// grew accounts for a block's new memory, and frees all blocks when there is too much.
+func (w *Writer) grew(bytes int) error {
+	if w.buffered += bytes; w.buffered <= maxBuffered {
+		return nil
+	}
+	w.buffered = 0
+	for _, partitions := range w.open {
+		for _, s := range partitions {
+			if err := s.release(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Event adds a table event to the next cut, and closes that table's files.
+func (w *Writer) Event(e change.Event) error {
+	w.events = append(w.events, e)
+	return w.closeTable(e.Table)
+}
+
+func (w *Writer) closeTable(name change.Name) error {
+	for _, s := range w.open[name] {
+		if err := s.release(); err != nil {
+			return err
+		}
+		w.files, s.files = append(w.files, s.files...), nil
+	}
+	delete(w.open, name)
+	return nil
+}
+
+// Dirty reports whether the next cut would hold rows or events.
+func (w *Writer) Dirty() bool { return len(w.open)+len(w.files)+len(w.events) > 0 }
+
+// Close waits for a commit that is under way, and drops all that came after it.
+func (w *Writer) Close() error {
+	err := w.Wait()
+	for _, partitions := range w.open {
+		for _, s := range partitions {
+			abort(s.files)
+		}
+	}
+	abort(w.files)
+	return err
+}
+
+// Chunk returns an output for part of a table's backfill.
+func (w *Writer) Chunk(t *change.Table) change.Chunk {
+	return &chunk{w.newSeries(t, change.File{Partition: change.NoPartition, Backfill: true}, new([]byte)), w}
+}
+
+type chunk struct {
+	*series
+	writer *Writer
+}
+
+func (c *chunk) Close() error {
+	defer func() { *c.scratch = nil }()
+	return c.release()
+}
+
+func (c *chunk) Keep()    { c.writer.files, c.files = append(c.writer.files, c.files...), nil }
+func (c *chunk) Discard() { abort(c.files) }
