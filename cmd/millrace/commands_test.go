@@ -19,7 +19,7 @@ func TestSettingsFile(t *testing.T) {
 	s := sharedSource(t, true)
 	s.exec("CREATE TABLE t (id INT PRIMARY KEY) SELECT 1 id")
 	r := &replica{t: t, dir: t.TempDir()}
-	r.do("init", "--source", s.URL(), "--include", "*.t", "--data-dir", "odd ?%20'#dir", "--replica-dataset", "final", "--log-format=json")
+	r.do("init", "--source", s.URL(), "--include", "*.t", "--data-dir", "odd *%20'#dir", "--replica-dataset", "final", "--log-format=json")
 	contains(t, r.try("init").stderr, "already there")
 
 	// As Notepad saves it.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,6 +116,8 @@ type replica struct {
 	// args are what each run gets.
 	args []string
 	env  []string
+	// binary, if set, is run in place of this one.
+	binary string
 	// log is all that its runs have logged.
 	log syncBuffer
 }
@@ -137,7 +140,7 @@ func (r *replica) path(parts ...string) string {
 func (r *replica) command(args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	must(r.t, err)
-	cmd := mysqltest.Child(exec.Command(self, args...))
+	cmd := mysqltest.Child(exec.Command(cmp.Or(r.binary, self), args...))
 	cmd.Dir = r.dir
 	// A zone with an odd offset shows any use of local time.
 	cmd.Env = append([]string{asCommand + "=1", "TZ=Asia/Kathmandu", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}, r.env...)

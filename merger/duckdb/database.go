@@ -48,6 +48,9 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.Contains(path, "?") { // DuckDB would keep its write-ahead log somewhere else
+		return nil, &change.Problem{Cause: "DuckDB cannot use a path with a question mark, as " + filepath.Dir(path) + " has", Fix: "choose another --data-dir"}
+	}
 	w, mode := &Warehouse{scratch: path + ".tmp"}, "READ_WRITE"
 	if o.ReadOnly {
 		mode = "READ_ONLY"

@@ -83,7 +83,7 @@ func (d *dump) event() ([]byte, error) {
 	const sum = replication.BinlogChecksumLength
 	event := packet[1:]
 	if len(event) < replication.EventHeaderSize || int(binary.LittleEndian.Uint32(event[sizeOffset:])) != len(event) {
-		return nil, errors.New("the source sent an event that is cut short")
+		return nil, fmt.Errorf("%w: it is cut short", errBadEvent)
 	}
 	format := replication.EventType(event[typeOffset]) == replication.FORMAT_DESCRIPTION_EVENT
 	if format {
@@ -94,7 +94,7 @@ func (d *dump) event() ([]byte, error) {
 	}
 	covered := event[:len(event)-sum]
 	if len(covered) < replication.EventHeaderSize || crc32.ChecksumIEEE(covered) != binary.LittleEndian.Uint32(event[len(covered):]) {
-		return nil, fmt.Errorf("the event that ends at offset %d fails its checksum", binary.LittleEndian.Uint32(event[endOffset:]))
+		return nil, fmt.Errorf("%w: the one that ends at offset %d fails its checksum", errBadEvent, binary.LittleEndian.Uint32(event[endOffset:]))
 	}
 	if format {
 		return event, nil
@@ -125,21 +125,27 @@ func (d *dump) pump(ctx context.Context, free <-chan []byte, full chan<- []byte)
 	}
 }
 
-// created returns when a log file was begun.
-func (s *Source) created(ctx context.Context, file string) (uint32, error) {
-	d, err := s.openDump(ctx, &position{File: file, Offset: firstOffset})
+// witnessAt reads the event at an offset of a file. If no event begins there, the
+// result is zero.
+func (s *Source) witnessAt(ctx context.Context, file string, offset uint64) (witness, error) {
+	d, err := s.openDump(ctx, &position{File: file, Offset: offset})
 	if err != nil {
-		return 0, err
+		return witness{}, err
 	}
 	defer d.conn.close()
 	defer context.AfterFunc(ctx, d.conn.close)()
-	for {
+	// Wherever it begins, the server first sends the file's name and its format event.
+	for described := false; ; {
 		event, err := d.event()
-		if err != nil {
-			return 0, s.denied(err, "REPLICATION SLAVE")
+		if code(err) == proto.ER_MASTER_FATAL_ERROR_READING_BINLOG || described && errors.Is(err, errBadEvent) {
+			return witness{}, nil
+		} else if err != nil {
+			return witness{}, s.denied(err, "REPLICATION SLAVE")
 		}
-		if replication.EventType(event[typeOffset]) == replication.FORMAT_DESCRIPTION_EVENT {
-			return binary.LittleEndian.Uint32(event), nil
+		format := replication.EventType(event[typeOffset]) == replication.FORMAT_DESCRIPTION_EVENT
+		if described || format && offset == firstOffset {
+			return witnessOf(event, offset), nil
 		}
+		described = format
 	}
 }

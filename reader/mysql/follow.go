@@ -115,7 +115,7 @@ func (f *follower) boundary() error {
 	}
 	if f.reached.Before(f.at) {
 		if f.reached.Segment != f.at.Segment {
-			f.position.Created = 0
+			f.position.Witness = witness{}
 		}
 		f.reached, f.position.File, f.position.Offset = f.at, f.file, f.at.Offset
 	}
@@ -132,7 +132,7 @@ func (f *follower) event(event []byte, start uint64) error {
 	case replication.TABLE_MAP_EVENT:
 		return f.tableMap(event)
 	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
-		return f.begin(event)
+		return f.begin(event, start)
 	case replication.XID_EVENT:
 		return f.commit()
 	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT:
@@ -148,8 +148,8 @@ func (f *follower) event(event []byte, start uint64) error {
 		f.file = string(body[8:])
 		f.at = pointOf(f.file, binary.LittleEndian.Uint64(body))
 	case replication.FORMAT_DESCRIPTION_EVENT:
-		if f.format = slices.Clone(event); f.file == f.position.File {
-			f.position.Created = binary.LittleEndian.Uint32(event)
+		if f.format = slices.Clone(event); f.file == f.position.File && f.position.Witness.Offset == 0 {
+			f.position.Witness = witnessOf(event, firstOffset)
 		}
 		f.decoder.maps = nil
 	case replication.PREVIOUS_GTIDS_EVENT:

@@ -1,8 +1,10 @@
 package mysql
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"time"
 
@@ -19,14 +21,28 @@ const firstOffset = 4
 type position struct {
 	File   string `json:"file"`
 	Offset uint64 `json:"offset"`
-	// Created is the file's creation time, which tells it from a namesake.
-	Created uint32 `json:"created,omitempty"`
+	// Witness tells the file from another of the same name.
+	Witness witness `json:"witness,omitzero"`
 	// GTIDs is nil unless every transaction so far has had one.
 	GTIDs *gtidSet `json:"gtids,omitempty"`
 	// Prepared holds the tables of each XA transaction that awaits its end.
 	Prepared map[string][]change.Name `json:"prepared,omitempty"`
 
 	asOf time.Time
+}
+
+// witness is an event of a log file: the first of its latest transaction that
+// was read, which bears the time of the commit, or else the file's own first.
+type witness struct {
+	Offset uint64 `json:"offset"`
+	Sum    uint32 `json:"sum"`
+}
+
+func witnessOf(event []byte, offset uint64) witness {
+	if offset == firstOffset { // of which the server rewrites all but the time as it sends it
+		return witness{offset, binary.LittleEndian.Uint32(event)}
+	}
+	return witness{offset, crc32.ChecksumIEEE(event)}
 }
 
 // Position implements reader.Log.

@@ -93,7 +93,7 @@ func (s *Source) checkReplication(ctx context.Context) error {
 	}
 	status, err := s.status(ctx)
 	if err == nil {
-		_, err = s.created(ctx, status.file)
+		_, err = s.witnessAt(ctx, status.file, firstOffset)
 	}
 	return err
 }

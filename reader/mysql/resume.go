@@ -23,7 +23,7 @@ func (s *Source) Start(ctx context.Context) error {
 			return err
 		}
 	}
-	s.position.Created, err = s.created(ctx, st.file)
+	s.position.Witness, err = s.witnessAt(ctx, st.file, firstOffset)
 	return err
 }
 
@@ -86,12 +86,13 @@ func (s *Source) findGap(ctx context.Context, p *position) (string, error) {
 		return "", err
 	}
 	if i := slices.IndexFunc(files, func(f []string) bool { return f[0] == p.File }); i >= 0 {
-		created, err := s.created(ctx, p.File)
-		if err != nil {
-			return "", err
-		}
-		if uint64(number(files[i][1])) < p.Offset || p.Created != 0 && created != p.Created {
+		if uint64(number(files[i][1])) < p.Offset {
 			return gapReplaced, nil
+		}
+		if p.Witness.Offset != 0 {
+			if found, err := s.witnessAt(ctx, p.File, p.Witness.Offset); err != nil || found != p.Witness {
+				return gapReplaced, err
+			}
 		}
 	} else if pointOf(files[0][0], 0).Before(pointOf(p.File, p.Offset)) {
 		return gapReplaced, nil

@@ -1,8 +1,10 @@
 package mysql
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +31,7 @@ type transaction struct {
 	xid      string
 	id       gtid
 	micros   int64
+	witness  witness
 
 	held       []heldRows
 	bodies     []byte
@@ -44,7 +47,7 @@ type heldRows struct {
 	end    int // in bodies
 }
 
-func (f *follower) begin(event []byte) error {
+func (f *follower) begin(event []byte, offset uint64) error {
 	if f.trx.open { // the server crashed within the one before
 		if err := f.takeBack(0); err != nil {
 			return err
@@ -52,7 +55,7 @@ func (f *follower) begin(event []byte) error {
 		f.trx.open = false
 	}
 	// What the capture was told before this transaction was logged must come before it.
-	if f.at.Offset < 1<<32 || f.position.GTIDs != nil {
+	if f.at.Offset <= math.MaxUint32 || f.position.GTIDs != nil {
 		if err := f.capture.Boundary(f.reached); err != nil {
 			return err
 		}
@@ -63,6 +66,9 @@ func (f *follower) begin(event []byte) error {
 	t := &f.trx
 	*t = transaction{open: true, held: t.held[:0], bodies: t.bodies[:0], tables: t.tables[:0]}
 
+	if firstOffset < offset && offset <= math.MaxUint32 {
+		t.witness = witnessOf(event, offset)
+	}
 	body := event[replication.EventHeaderSize:]
 	switch replication.EventType(event[typeOffset]) {
 	case replication.MARIADB_GTID_EVENT:
@@ -191,6 +197,7 @@ func (f *follower) commit() error {
 	if p.GTIDs != nil {
 		p.GTIDs.add(t.id)
 	}
+	p.Witness = cmp.Or(t.witness, p.Witness)
 	t.open, p.asOf = false, time.UnixMicro(t.micros)
 	return nil
 }

@@ -1,0 +1,16 @@
+version: "2"
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, wastedassign]
+  settings:
+    gocritic:
+      disabled-checks: [ifElseChain]
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: indent-error-flow
+          disabled: true
+  exclusions:
+    presets: [std-error-handling]
+run:
+  build-tags: [release]

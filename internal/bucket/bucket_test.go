@@ -1,0 +1,101 @@
+package bucket
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newDirectory(t *testing.T, root string) *Directory {
+	d := NewDirectory(root)
+	t.Cleanup(func() { must(t, d.Close()) })
+	return d
+}
+
+func TestContract(t *testing.T) {
+	t.Run("directory", func(t *testing.T) { contract(t, newDirectory(t, filepath.Join(t.TempDir(), "new", "bucket"))) })
+}
+
+func contract(t *testing.T, b Bucket) {
+	ctx := t.Context()
+	upload := b.NewUpload()
+	for _, part := range []string{"one ", "two"} {
+		_, err := upload.Write([]byte(part))
+		must(t, err)
+	}
+	if _, err := Read(ctx, b, "a/b/é 1"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("before its commit: %v", err)
+	}
+	must(t, upload.Commit(ctx, "a/b/é 1"))
+	upload.Abort()
+	if err := Create(ctx, b, "a/b/é 1", []byte("other")); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("a second create: %v", err)
+	}
+	if data, err := Read(ctx, b, "a/b/é 1"); string(data) != "one two" {
+		t.Errorf("it holds %q, %v", data, err)
+	}
+
+	var winners atomic.Int32
+	var racers sync.WaitGroup
+	for i := range 8 {
+		racers.Go(func() {
+			if err := Create(ctx, b, "a/b/race", []byte(strconv.Itoa(i))); err == nil {
+				winners.Add(1)
+			} else if !errors.Is(err, fs.ErrExist) {
+				t.Error(err)
+			}
+		})
+	}
+	if racers.Wait(); winners.Load() != 1 {
+		t.Errorf("%d creates of one name succeeded", winners.Load())
+	}
+
+	must(t, Create(ctx, b, "a/b/deeper/empty", nil))
+	if names, err := b.List(ctx, "a/b/"); !slices.Equal(names, []string{"a/b/race", "a/b/é 1"}) {
+		t.Errorf("it lists %v, %v", names, err)
+	}
+	for range 2 {
+		must(t, b.Delete(ctx, "a/b/deeper/empty"))
+	}
+	if names, err := b.List(ctx, "a/b/deeper/"); len(names) > 0 || err != nil {
+		t.Errorf("it lists %v, %v", names, err)
+	}
+	must(t, Create(ctx, b, "a/b/deeper/again", nil))
+}
+
+func TestNameCannotLeaveTheDirectory(t *testing.T) {
+	parent := t.TempDir()
+	b := newDirectory(t, filepath.Join(parent, "bucket"))
+	for _, name := range []string{"../out", "a/../../out", parent + "/out"} {
+		if Create(t.Context(), b, name, nil) == nil || b.Delete(t.Context(), name) == nil {
+			t.Errorf("%s was accepted", name)
+		}
+	}
+}
+
+func TestOnlyAbandonedUploadsAreSwept(t *testing.T) {
+	root := t.TempDir()
+	abandoned := filepath.Join(root, ".uploads", "dead", "1")
+	must(t, os.MkdirAll(abandoned, 0o700))
+	live := newDirectory(t, root).NewUpload()
+	_, err := live.Write([]byte("x"))
+	must(t, err)
+	must(t, Create(t.Context(), newDirectory(t, root), "other", nil))
+	must(t, live.Commit(t.Context(), "live"))
+	if _, err := os.Stat(abandoned); !os.IsNotExist(err) {
+		t.Errorf("the abandoned upload: %v", err)
+	}
+}

@@ -1,0 +1,65 @@
+package duckdb
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"millrace/change"
+)
+
+type collected struct{ strings.Builder }
+
+func (c *collected) Begin([]ResultColumn) error { return nil }
+func (c *collected) End() error                 { return nil }
+func (c *collected) Row(values [][]byte) error {
+	for _, v := range values {
+		c.Write(v)
+		c.WriteByte(' ')
+	}
+	return nil
+}
+
+func TestQueryIsConfined(t *testing.T) {
+	r := newRig(t)
+	a := pair("a", change.Int32, 0)
+	r.event(a, change.SchemaChanged, change.Started)
+	r.log(a, change.Insert, 1, 7)
+	r.cut()
+	must(t, r.merger(r.Warehouse, 0).Drain(t.Context()))
+	must(t, os.WriteFile(filepath.Join(r.dir, "secret.csv"), []byte("classified\n"), 0o600))
+	paths := strings.NewReplacer("@", r.dir, "SCRATCH", r.scratch, "FILE", FileName)
+
+	for _, sql := range []string{
+		"DELETE FROM s.a", "SELECT 1; DELETE FROM s.a", "COMMIT; DELETE FROM s.a", "CREATE TEMP TABLE t AS SELECT 1", "CHECKPOINT",
+		"SELECT 1) TO 'SCRATCH/out.csv' --", "SELECT 1'); DELETE FROM s.a; --", "SELECT 1\x00; DELETE FROM s.a", "",
+		"COPY s.a TO 'SCRATCH/out.csv'", "EXPORT DATABASE 'SCRATCH'", "ATTACH '@/other.duckdb'", "INSTALL httpfs", "LOAD httpfs",
+		"SET enable_external_access = true", "PRAGMA enable_profiling", "CALL checkpoint()", "EXPLAIN ANALYZE DELETE FROM s.a",
+		"FROM '@/secret.csv'", "FROM \"@/*.csv\"", "FROM read_csv('@/secret.csv')", "FROM glob('@/*')", "FROM READ_BLOB('@/FILE')",
+		"FROM '@/FILE'", "FROM '@/FILE.wal'", "DESCRIBE '@/secret.csv'", "SELECT (FROM system.main.read_text('@/FILE.wal') SELECT size)",
+		"WITH c AS (FROM force_checkpoint()) FROM c", "FROM query('FROM enable_logging()')", "FROM range(1), duckdb_settings()",
+		"SELECT getenv('HOME')",
+	} {
+		var result collected
+		if err := r.Query(t.Context(), paths.Replace(sql), &result); err == nil || strings.Contains(err.Error(), "classified") {
+			t.Errorf("%s gave %q, %v", sql, result.String(), err)
+		}
+	}
+	if left, _ := os.ReadDir(r.scratch); len(left) > 0 {
+		t.Errorf("they wrote %v", left)
+	}
+	for sql, want := range map[string]string{
+		"SELECT v, v, 'it''s' FROM s.a; -- end": "7 7 it's ", "SHOW ALL TABLES": "a_log", "DESCRIBE s.a": "k INTEGER",
+		"SELECT [n], {'a': 1} FROM range(1) t(n)": `[0] {"a":1}`, "SELECT table_name FROM information_schema.tables": "a_log",
+		"SELECT TIMESTAMPTZ '2020-01-01 05:00:00+05'": "2020-01-01 00:00:00+00",
+	} {
+		var result collected
+		if err := r.Query(t.Context(), sql, &result); err != nil || !strings.Contains(result.String(), want) {
+			t.Errorf("%s gave %q, %v", sql, result.String(), err)
+		}
+	}
+	if err := r.Query(t.Context(), "SELECT if(n < 900000, n, error('late')) FROM range(1000000) t(n)", new(collected)); err == nil {
+		t.Error("an error after the first rows was lost")
+	}
+}
