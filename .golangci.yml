@@ -4,7 +4,7 @@ linters:
   enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, wastedassign]
   settings:
     gocritic:
-      disabled-checks: [ifElseChain]
+      disabled-checks: [appendAssign, ifElseChain]
     revive:
       enable-default-rules: true
       rules:
