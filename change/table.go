@@ -61,6 +61,9 @@ type Column struct {
 	Name string `json:"name"`
 	Type
 	SourceType string `json:"source_type,omitempty"`
+	// Virtual is true if the source computes the value on each read. That can
+	// depend on the reader's session, so it does not tell one row from another.
+	Virtual bool `json:"virtual,omitempty"`
 }
 
 // Table is a table's schema at one point of the log. It is never modified, so

@@ -38,6 +38,8 @@ type Options struct {
 	// Resume and Schemas come from the latest cut. Resume is nil for a new stream.
 	Resume  *change.Checkpoint
 	Schemas []*change.Table
+	// Survey is for a new stream without a backfill.
+	Survey Survey
 	// Gap, if set, is why the log does not continue from Resume.
 	Gap string
 	// Retracted are the tables of the Retraction that ended the capture before.
@@ -90,6 +92,7 @@ type Capture struct {
 	version int // counts changes to the schemas
 
 	relist, listing, describing, settling bool
+	altered                               map[change.Name]bool // since the descriptions on their way were asked for
 	listAfter                             time.Time
 	workers                               int
 	limiter                               *rate.Limiter
@@ -114,7 +117,7 @@ func Run(ctx context.Context, o Options) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, stopCommit) })()
 	c := &Capture{
 		opts: o, ctx: tasks, commit: commit, wake: make(chan struct{}, 1),
-		tables: map[change.Name]*Table{}, relist: true, limiter: o.Backfill.limiter(),
+		tables: map[change.Name]*Table{}, altered: map[change.Name]bool{}, relist: true, limiter: o.Backfill.limiter(),
 	}
 	defer func() {
 		stopTasks()

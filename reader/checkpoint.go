@@ -21,6 +21,9 @@ func (c *Capture) restore() error {
 	o := &c.opts
 	if o.Resume == nil {
 		c.version++
+		if err := c.adoptSurvey(o.Survey); err != nil {
+			return err
+		}
 		return c.cut(true)
 	}
 	c.clock, c.saved = o.Resume.Clock, saved{checkpoint: *o.Resume, at: o.Now()}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"millrace/change"
@@ -83,6 +84,7 @@ func (c *Capture) describe() {
 		return
 	}
 	c.describing = true
+	clear(c.altered)
 	c.tasks.Go(func() {
 		var head Head
 		err := c.opts.Source.Settle(c.ctx)
@@ -103,7 +105,7 @@ func (c *Capture) describe() {
 func (c *Capture) adoptAll(answers []answer, head Head, failure error) error {
 	c.describing = false
 	for _, a := range answers {
-		if a.epoch != a.table.epoch {
+		if a.epoch != a.table.epoch || slices.ContainsFunc(a.Related, func(n change.Name) bool { return c.altered[n] }) {
 			continue
 		}
 		if err := errors.Join(failure, a.err); err != nil {

@@ -37,6 +37,8 @@ type Description struct {
 	Table *change.Table
 	// Rows is an estimate.
 	Rows int64
+	// Related are the other tables whose definitions went into it.
+	Related []change.Name
 }
 
 // ErrChanged is returned by a read of a table that no longer has the given schema.

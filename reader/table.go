@@ -120,6 +120,9 @@ func (c *Capture) Names() []change.Name {
 // Changed says that a table's rows no longer continue the ones before: it may
 // have another schema or other contents, be new, or be gone.
 func (c *Capture) Changed(name change.Name, reason string) {
+	if c.describing {
+		c.altered[name] = true
+	}
 	if !c.opts.Selected(name) {
 		return
 	}

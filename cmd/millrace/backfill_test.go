@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -234,4 +236,92 @@ func TestProgressBarOnATerminal(t *testing.T) {
 
 	r.do("backfill", "app.t")
 	lacks(t, r.sync(), "tables left", "\r")
+}
+
+// With sync_binlog=0 the server also sends the transaction a second before any query can see it.
+func TestBackfillWaitsForADeliveredTransaction(t *testing.T) {
+	bothWays(t, func(t *testing.T, gtids bool) {
+		s := sharedSource(t, gtids)
+		if s.MariaDB {
+			t.Skip("MariaDB has no such delay")
+		}
+		s.exec("CREATE TABLE t (id INT PRIMARY KEY)")
+		r := newReplica(t, s)
+		d := r.start()
+		r.awaitLog("backfill done", 1)
+		s.exec("SET GLOBAL sync_binlog = 0, GLOBAL binlog_group_commit_sync_delay = 1000000")
+		defer s.exec("SET GLOBAL binlog_group_commit_sync_delay = 0")
+		for attempt, inWindow := 1, false; !inWindow; attempt++ {
+			if attempt > 8 {
+				t.Fatal("no backfill began within the window")
+			}
+			committed, cut := make(chan error, 1), r.status().Position
+			go func() { committed <- s.Exec(fmt.Sprintf("INSERT INTO app.t VALUES (%d)", attempt)) }()
+			r.await("the transaction is delivered", func() bool { return r.status().Position != cut })
+			r.do("backfill", "app.t")
+			time.Sleep(300 * time.Millisecond) // for a backfill that does not wait to read the table
+			inWindow = len(s.rows("SELECT 1 FROM app.t")) < attempt
+			must(t, <-committed)
+			r.awaitLog("backfill done", attempt+1)
+		}
+		d.stop()
+		r.sync()
+		r.equal(s, "SELECT id FROM app.t")
+	})
+}
+
+// lock holds a table, and so the descriptions of all tables, until the result is called.
+func (s source) lock(table string) (unlock func()) {
+	conn, err := s.DB.Conn(s.t.Context())
+	must(s.t, err)
+	_, err = conn.ExecContext(s.t.Context(), "LOCK TABLES "+table+" WRITE")
+	must(s.t, err)
+	return func() {
+		_, err := conn.ExecContext(s.t.Context(), "UNLOCK TABLES")
+		must(s.t, errors.Join(err, conn.Close()))
+	}
+}
+
+func (s source) waitsForLock() bool {
+	return len(s.rows("SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting for table metadata lock'")) > 0
+}
+
+func TestParentRenamedWhileItsChildIsDescribed(t *testing.T) {
+	s := sharedSource(t, true)
+	s.exec(`CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE z (id INT PRIMARY KEY); INSERT INTO p VALUES (1), (2);
+		CREATE TABLE c (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE); INSERT INTO c VALUES (1), (2)`)
+	r, unlock := newReplica(t, s), s.lock("app.z")
+	d := r.start()
+	r.await("the child is described", s.waitsForLock)
+	s.exec("RENAME TABLE p TO p2")
+	unlock()
+	r.awaitLog("backfill done", 3)
+	d.stop()
+	s.exec("DELETE FROM p2 WHERE id = 1")
+	r.sync()
+	r.equal(s, "SELECT id FROM app.c")
+}
+
+func TestNoBackfillMissesNothingFromItsStart(t *testing.T) {
+	s := sharedSource(t, true)
+	s.exec("CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE z (id INT PRIMARY KEY)")
+	r := newReplica(t, s, "--backfill=none")
+	time.AfterFunc(time.Second, s.lock("app.z"))
+	d := r.start()
+	s.exec("INSERT INTO t VALUES (1)")
+	r.awaitLog("following the table", 2)
+	d.stop()
+	lacks(t, r.sync()+r.log.String(), "backfill begins")
+	r.equal(s, "SELECT id FROM app.t")
+}
+
+func TestTableOfLargeRows(t *testing.T) {
+	s := sharedSource(t, true)
+	s.exec("CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMBLOB); INSERT INTO t SELECT n, REPEAT(UNHEX(MD5(n)), 32000) FROM %s", numbers(240))
+	r := newReplica(t, s, "--warehouse-memory=128MB")
+	lacks(t, r.sync(), "WARN")
+	s.exec("UPDATE t SET body = REVERSE(body) WHERE id % 40 = 0; DELETE FROM t WHERE id = 7")
+	lacks(t, r.sync(), "WARN")
+	r.env = []string{"MILLRACE_WAREHOUSE_MEMORY=128MB"}
+	r.equal(s, "SELECT id, OCTET_LENGTH(body), LEFT(HEX(body), 32) FROM app.t")
 }

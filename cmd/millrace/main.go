@@ -62,11 +62,11 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	if !errors.As(err, new(failure)) {
-		fmt.Fprintf(stderr, "millrace: %s\nSee '%s --help'.\n", config.Redact(err.Error()), command.CommandPath())
+		fmt.Fprintf(stderr, "millrace: %s\nSee '%s --help'.\n", config.Redact(err.Error(), args), command.CommandPath())
 		return exitUsage
 	}
 	prefix := "millrace: "
-	for line := range strings.Lines(err.Error()) {
+	for line := range strings.Lines(config.Redact(err.Error(), args)) {
 		fmt.Fprintln(stderr, prefix+render.Printable(strings.TrimSuffix(line, "\n")))
 		prefix = "  "
 	}

@@ -226,3 +226,15 @@ func TestWrongUsage(t *testing.T) {
 		t.Errorf("they left %v behind", left)
 	}
 }
+
+func TestMisplacedPasswordIsNotEchoed(t *testing.T) {
+	r := newReplica(t, sharedSource(t, true))
+	r.sync()
+	for _, args := range [][]string{
+		{"backfill", "mysql://u:hunter2@h"}, {"run", "mysql://me@corp:hunter2@h"}, {"run", `me:a"hunter2@tcp(h)/db`}, {"run", "-phunter2"},
+	} {
+		o := r.try(args...)
+		contains(t, o.stderr, "***")
+		lacks(t, o.stdout+o.stderr, "hunter2")
+	}
+}

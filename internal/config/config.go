@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -34,6 +35,9 @@ const (
 	// defaultRetention applies to what Millrace chose the place of.
 	defaultRetention = 7 * 24 * time.Hour
 )
+
+// serviceVariable matches what Kubernetes sets for a service whose name begins with millrace.
+var serviceVariable = regexp.MustCompile(`_SERVICE_(HOST|PORT)|_PORT($|_\d)`)
 
 // Config is every setting, checked.
 type Config struct {
@@ -126,12 +130,13 @@ func gather(in Inputs) (map[string]value, error) {
 			}
 			continue
 		}
-		// Others are left alone: Kubernetes sets many for a service named millrace.
 		key := strings.ToLower(strings.TrimPrefix(name, variablePrefix))
 		if s, distance := nearest(key); distance == 0 {
 			variables[key] = value{items: []string{text}, where: name}
 		} else if distance <= 2 && distance*3 <= len(key) {
 			return nil, fmt.Errorf("%s is not a setting; did you mean %s?", name, s.Variable())
+		} else if !serviceVariable.MatchString(name) {
+			return nil, fmt.Errorf("%s is not a setting; millrace init writes a file that lists them all", name)
 		}
 	}
 

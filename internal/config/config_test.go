@@ -85,6 +85,12 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
+	if _, err := load(t, "", "MILLRACE_EXCLUDE_TABLES=x"); err == nil || !strings.Contains(err.Error(), "is not a setting") {
+		t.Errorf("an unknown variable: %v", err)
+	}
+	if _, err := load(t, "password: #abc\nprefix: p\n"); err == nil || !strings.Contains(err.Error(), "single quotes") {
+		t.Errorf("a password that is a comment: %v", err)
+	}
 	if _, err := load(t, "", "MILLRACE_SORCE=x"); err == nil || !strings.Contains(err.Error(), "did you mean MILLRACE_SOURCE?") {
 		t.Errorf("a misspelt variable gave %v", err)
 	}

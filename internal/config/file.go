@@ -63,6 +63,9 @@ func readDocument(file string, root *yaml.Node, values map[string]value) error {
 		if first, ok := values[key]; ok {
 			return fmt.Errorf("%s: %s is already set at %s", v.where, key, first.where)
 		}
+		if key == "password" && node.Value == "" && name.LineComment+node.LineComment != "" {
+			return fmt.Errorf("%s: YAML takes all from a # on for a comment; put single quotes around the password", v.where)
+		}
 		items := []*yaml.Node{node}
 		if node.Kind == yaml.SequenceNode {
 			items = node.Content

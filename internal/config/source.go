@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -60,7 +59,23 @@ func decoded(text string) string {
 	return plain
 }
 
-var credentials = regexp.MustCompile(`(?s)(://[^:@/\s]*):.*@`)
-
-// Redact hides the password of any URL in a message about the command line.
-func Redact(message string) string { return credentials.ReplaceAllString(message, "$1:***@") }
+// Redact hides, in a message about a command line, whatever in the arguments may be a password.
+func Redact(message string, args []string) string {
+	for _, arg := range args {
+		secret, attached := strings.CutPrefix(arg, "-p") // as the mysql client takes it
+		before, after := "-p", ""
+		if !attached {
+			_, rest, isURL := strings.Cut(arg, "://")
+			if !isURL {
+				rest = arg
+			}
+			_, secret, _ = strings.Cut(rest[:max(0, strings.LastIndexByte(rest, '@'))], ":")
+			before, after = ":", "@"
+		}
+		if quoted := strconv.Quote(secret); secret != "" {
+			hidden := before + "***" + after
+			message = strings.NewReplacer(before+secret+after, hidden, before+quoted[1:len(quoted)-1]+after, hidden).Replace(message)
+		}
+	}
+	return message
+}

@@ -78,9 +78,9 @@ func (e *Export) send(s *duckdb.Snapshot, out io.Writer) error {
 
 func (e *Export) fileName(replica change.Name) string {
 	extension, _, _ := strings.Cut(string(e.Format), "-")
-	// With its dots doubled, a schema cannot be taken for part of a table's name.
-	schema := strings.ReplaceAll(replica.Schema, ".", "..")
-	return change.PathSegment(schema+"."+replica.Table) + "." + extension
+	// The first dot ends the schema.
+	name := change.PathSegment(replica.Schema + "." + replica.Table)
+	return strings.Replace(name, ".", "%2E", strings.Count(replica.Schema, ".")) + "." + extension
 }
 
 // Save writes an export into a folder, and calls saved with each file's path.

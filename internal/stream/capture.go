@@ -43,7 +43,9 @@ func (c *capture) session(ctx context.Context, working func()) error {
 		Source: source, Stream: cfg.StreamName, Selected: selected(cfg), Interval: cfg.RotationInterval, Backfill: cfg.Backfill,
 		UntilCaughtUp: c.UntilCaughtUp, Schemas: schemas, Retracted: c.retracted, Requests: c.dir.requests, Now: c.Now, Log: c.Log,
 	}
-	if last == nil {
+	if last == nil && !cfg.Backfill.Automatic {
+		o.Survey, err = reader.TakeSurvey(ctx, source, o.Selected, source.Start)
+	} else if last == nil {
 		err = source.Start(ctx)
 	} else {
 		o.Resume = &last.Checkpoint

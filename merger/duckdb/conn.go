@@ -62,6 +62,9 @@ func (c *conn) failure(message string) error {
 	if strings.HasPrefix(message, "FATAL Error") {
 		return &change.Problem{Cause: "DuckDB has stopped", Err: errors.New(message), Fix: "mend the cause and start Millrace again"}
 	}
+	if cause, _, ok := strings.Cut(message, "\n\nPossible solutions"); ok { // which are statements that a user cannot run
+		return errors.New(cause + ". Fix: raise warehouse_memory")
+	}
 	return errors.New(message)
 }
 

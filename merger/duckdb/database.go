@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	duck "github.com/duckdb/duckdb-go-bindings"
@@ -32,7 +33,7 @@ type Options struct {
 	// Dir holds the file.
 	Dir      string
 	ReadOnly bool
-	// Memory is the most bytes that DuckDB uses before it spills to disk.
+	// Memory is the most bytes that DuckDB uses before it spills to disk, unless large rows need more.
 	Memory int64
 }
 
@@ -40,6 +41,8 @@ type Options struct {
 type Warehouse struct {
 	db      duck.Database
 	scratch string // the one folder that statements may write to
+	// memory is the limit that the user set, and ceiling the most that large rows may raise it to.
+	memory, ceiling int64
 }
 
 // Open opens the warehouse, and creates it unless it is only to be read.
@@ -51,7 +54,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	if strings.Contains(path, "?") { // DuckDB would keep its write-ahead log somewhere else
 		return nil, &change.Problem{Cause: "DuckDB cannot use a path with a question mark, as " + filepath.Dir(path) + " has", Fix: "choose another --data-dir"}
 	}
-	w, mode := &Warehouse{scratch: path + ".tmp"}, "READ_WRITE"
+	w, mode := &Warehouse{scratch: path + ".tmp", memory: o.Memory}, "READ_WRITE"
 	if o.ReadOnly {
 		mode = "READ_ONLY"
 		if _, err := os.Stat(path); err != nil {
@@ -62,7 +65,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 		}
 	}
 	if err := w.open(path, map[string]string{
-		"access_mode": mode, "memory_limit": fmt.Sprintf("%dB", o.Memory), "temp_directory": w.scratch,
+		"access_mode": mode, "temp_directory": w.scratch,
 		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
 	}); err != nil {
 		if o.ReadOnly {
@@ -75,17 +78,36 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 		"SET GLOBAL Calendar = 'gregorian'",
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
+		"SET allowed_configs = ['memory_limit']",
 		"SET lock_configuration = true",
 	}
 	if !o.ReadOnly {
 		// Holding the file's lock, we know that whatever is here was left by a crash.
 		err = errors.Join(os.RemoveAll(w.scratch), os.Mkdir(w.scratch, 0o700))
-		setup = append(setup, createLedger)
+		setup = append(setup, createLedger, createSizes)
 	}
-	if err = errors.Join(err, w.with(ctx, func(c *conn) error { return c.exec(setup...) })); err != nil {
+	if err = errors.Join(err, w.with(ctx, func(c *conn) error { return w.setUp(c, setup) })); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
+}
+
+func (w *Warehouse) setUp(c *conn, statements []string) error {
+	if err := c.exec(statements...); err != nil {
+		return err
+	}
+	limit, err := c.strings("SELECT parse_formatted_bytes(current_setting('memory_limit'))::VARCHAR")
+	if err != nil {
+		return err
+	}
+	if w.ceiling, err = strconv.ParseInt(limit[0], 10, 64); err != nil {
+		return err
+	}
+	s, err := c.sizes()
+	if err != nil {
+		return err
+	}
+	return w.limitMemory(c, s)
 }
 
 func (w *Warehouse) open(path string, settings map[string]string) error {

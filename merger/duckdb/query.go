@@ -41,6 +41,9 @@ var tableFunctions = []string{
 	"duckdb_tables", "duckdb_columns", "duckdb_schemas", "duckdb_functions", "duckdb_types", "duckdb_keywords", "pg_timezone_names",
 }
 
+// unsafeFunctions are the other functions that bind SQL of their own, or write.
+const unsafeFunctions = "'json_serialize_plan', 'write_log'"
+
 // Query runs one SELECT of a user's.
 func (w *Warehouse) Query(ctx context.Context, sql string, result Result) error {
 	return w.with(ctx, func(c *conn) error {
@@ -72,7 +75,8 @@ func (c *conn) vet(sql string) error {
 	if err != nil {
 		return err
 	}
-	called, err := c.strings("SELECT value->>'$' FROM json_tree(" + tree + ") WHERE suffix(fullkey, '.function.function_name')")
+	called, err := c.strings("SELECT value->>'$' FROM json_tree(" + tree + ") WHERE suffix(fullkey, '.function.function_name')" +
+		" OR key = 'function_name' AND lower(value->>'$') IN (" + unsafeFunctions + ")")
 	for _, name := range called {
 		if !slices.Contains(tableFunctions, strings.ToLower(name)) {
 			return fmt.Errorf("a query may not call %s: it can only read the warehouse's tables", name)

@@ -39,7 +39,8 @@ func TestQueryIsConfined(t *testing.T) {
 		"FROM '@/secret.csv'", "FROM \"@/*.csv\"", "FROM read_csv('@/secret.csv')", "FROM glob('@/*')", "FROM READ_BLOB('@/FILE')",
 		"FROM '@/FILE'", "FROM '@/FILE.wal'", "DESCRIBE '@/secret.csv'", "SELECT (FROM system.main.read_text('@/FILE.wal') SELECT size)",
 		"WITH c AS (FROM force_checkpoint()) FROM c", "FROM query('FROM enable_logging()')", "FROM range(1), duckdb_settings()",
-		"SELECT getenv('HOME')",
+		"SELECT getenv('HOME')", "SET memory_limit = '1MB'", "SELECT json_serialize_plan('EXPORT DATABASE ''SCRATCH/made''')",
+		"SELECT ('FROM read_csv(''@/FILE'')').JSON_serialize_plan()",
 	} {
 		var result collected
 		if err := r.Query(t.Context(), paths.Replace(sql), &result); err == nil || strings.Contains(err.Error(), "classified") {

@@ -51,6 +51,9 @@ func (tx *tx) Stage(t *merger.Target, next func(*avro.Batch) error) error {
 		} else if err != nil {
 			return err
 		}
+		if err := tx.makeRoom(&tx.batch); err != nil {
+			return err
+		}
 		var pins runtime.Pinner
 		duck.DataChunkReset(chunk)
 		for i, c := range columns {

@@ -72,7 +72,9 @@ func (t term) of(alias string) string { return t.before + alias + "." + t.after 
 func identity(t *merger.Target) (terms []term) {
 	if len(t.Key) == 0 {
 		for _, c := range t.Columns {
-			terms = append(terms, term{after: quoteName(c.Name), nullable: true})
+			if !c.Source.Virtual {
+				terms = append(terms, term{after: quoteName(c.Name), nullable: true})
+			}
 		}
 		return append(terms, term{after: merger.OriginalColumn, nullable: true})
 	}

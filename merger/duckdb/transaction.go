@@ -54,7 +54,8 @@ func (c *conn) ledger() (*merger.Ledger, error) {
 
 type tx struct {
 	*conn
-	batch avro.Batch
+	warehouse *Warehouse
+	batch     avro.Batch
 }
 
 // Begin implements merger.Warehouse.
@@ -67,7 +68,7 @@ func (w *Warehouse) Begin(ctx context.Context) (merger.Tx, error) {
 		c.close()
 		return nil, err
 	}
-	return &tx{conn: c}, nil
+	return &tx{conn: c, warehouse: w}, nil
 }
 
 func (tx *tx) Alter(t *merger.Target, a merger.Alteration) error {

@@ -53,7 +53,7 @@ type declaration struct {
 	charset, collation         string
 	octets, precision, scale   int
 	fraction                   int
-	nullable                   bool
+	nullable, virtual          bool
 }
 
 // plainTypes are the types whose name says all.
@@ -109,7 +109,7 @@ func (d declaration) resolve() (change.Column, column, error) {
 			Fix:   "exclude the table",
 		}
 	}
-	public := change.Column{Name: d.name, Type: change.Type{Kind: plain.kind}, SourceType: d.columnType}
+	public := change.Column{Name: d.name, Type: change.Type{Kind: plain.kind}, SourceType: d.columnType, Virtual: d.virtual}
 	c := column{Type: plain.code, Meta: plain.meta}
 	switch plain.kind {
 	case change.Text:

@@ -53,6 +53,7 @@ func (f *follower) tableMap(event []byte) error {
 	return err
 }
 
+// refreshDependents is called as each transaction begins: schemas are adopted only between them.
 func (f *follower) refreshDependents() (err error) {
 	if d := &f.decoder; d.version != f.capture.Version() {
 		d.version = f.capture.Version()
@@ -78,11 +79,8 @@ func (d *decoder) definition(t *change.Table) (*definition, error) {
 }
 
 // wanted reports whether a table's rows bear on any captured table.
-func (f *follower) wanted(name change.Name) (bool, error) {
-	if err := f.refreshDependents(); err != nil {
-		return false, err
-	}
-	return f.capture.Table(name) != nil || len(f.decoder.dependents[name]) > 0, nil
+func (f *follower) wanted(name change.Name) bool {
+	return f.capture.Table(name) != nil || len(f.decoder.dependents[name]) > 0
 }
 
 // lose resyncs a table whose changes are not known, and all that they may have cascaded to.

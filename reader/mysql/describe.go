@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -109,19 +110,23 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 		return none, err
 	}
 	t.Source, err = json.Marshal(def)
-	return reader.Description{Table: t, Rows: estimate}, err
+	d := reader.Description{Table: t, Rows: estimate}
+	for _, key := range def.Cascades {
+		d.Related = append(d.Related, key.Parent)
+	}
+	return d, err
 }
 
 func declarations(c *conn, name change.Name) ([]declaration, error) {
 	rows, err := c.query(`SELECT column_name, data_type, column_type, character_set_name, collation_name,
-		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable
+		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable, extra
 		FROM information_schema.columns` + where(name) + " ORDER BY ordinal_position")
 	declared := make([]declaration, len(rows))
 	for i, r := range rows {
 		declared[i] = declaration{
 			name: r[0], dataType: r[1], columnType: string(validText(nil, []byte(r[2]))), charset: r[3], collation: r[4],
 			octets: int(number(r[5])), precision: int(number(r[6])), scale: int(number(r[7])),
-			fraction: int(number(r[8])), nullable: r[9] == "YES",
+			fraction: int(number(r[8])), nullable: r[9] == "YES", virtual: strings.Contains(r[10], "VIRTUAL"),
 		}
 	}
 	return declared, err

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -145,10 +146,11 @@ func (f *follower) statement(q *queryEvent) error {
 	if f.trx.explicit {
 		text = text[:min(len(text), maxDML)]
 	}
-	text, _ = convert(new([]byte), text)
-	e := effectOf(lex(string(text), q.mode), q.schema)
-	if err := f.refreshDependents(); err != nil {
-		return err
+	converted, _ := convert(new([]byte), text)
+	e := effectOf(lex(string(converted), q.mode), q.schema)
+	// The server writes some statements itself, in UTF-8, under the client's character set.
+	if !bytes.Equal(converted, text) && utf8.Valid(text) {
+		e.tables = append(e.tables, effectOf(lex(string(text), q.mode), q.schema).tables...)
 	}
 
 	switch {

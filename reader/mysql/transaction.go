@@ -37,6 +37,7 @@ type transaction struct {
 	bodies     []byte
 	written    int           // events that are no longer held
 	tables     []change.Name // of those events
+	emitted    int           // how many of them reach up to the last that was not passed over
 	savepoints map[string]int
 }
 
@@ -59,6 +60,9 @@ func (f *follower) begin(event []byte, offset uint64) error {
 		if err := f.capture.Boundary(f.reached); err != nil {
 			return err
 		}
+	}
+	if err := f.refreshDependents(); err != nil {
+		return err
 	}
 	if len(f.decoder.maps) > maxTableMaps {
 		f.decoder.maps = nil
@@ -110,8 +114,8 @@ func (f *follower) rows(kind replication.EventType, body []byte, offset uint64) 
 	if m == nil {
 		return fmt.Errorf("%w: rows without their table map", errBadEvent)
 	}
-	if wanted, err := f.wanted(m.name); !wanted {
-		return err
+	if !f.wanted(m.name) {
+		return nil
 	}
 	if t.xa {
 		t.note(m.name)
@@ -122,9 +126,7 @@ func (f *follower) rows(kind replication.EventType, body []byte, offset uint64) 
 			return err
 		}
 		if len(body) > maxHeld {
-			t.written++
-			t.note(m.name)
-			return f.decode(m, kind, body, offset)
+			return f.pass(m, kind, body, offset)
 		}
 	}
 	t.bodies = append(t.bodies, body...)
@@ -138,17 +140,26 @@ func (t *transaction) note(name change.Name) {
 	}
 }
 
+// pass writes an event that is not held any longer.
+func (f *follower) pass(m *tableMap, kind replication.EventType, body []byte, offset uint64) error {
+	t := &f.trx
+	t.written++
+	t.note(m.name)
+	if table := f.capture.Table(m.name); table != nil && table.Schema() != nil {
+		t.emitted = t.written
+	}
+	return f.decode(m, kind, body, offset)
+}
+
 // release writes the rows that are held.
 func (f *follower) release() error {
 	t, start := &f.trx, 0
 	for _, h := range t.held {
-		t.note(h.table.name)
-		if err := f.decode(h.table, h.kind, t.bodies[start:h.end], h.offset); err != nil {
+		if err := f.pass(h.table, h.kind, t.bodies[start:h.end], h.offset); err != nil {
 			return err
 		}
 		start = h.end
 	}
-	t.written += len(t.held)
 	t.held, t.bodies = t.held[:0], t.bodies[:0]
 	return nil
 }
@@ -163,9 +174,10 @@ func (f *follower) savepoint(name string) {
 // takeBack undoes all but the transaction's first events.
 func (f *follower) takeBack(keep int) error {
 	t := &f.trx
-	if keep < t.written {
+	if keep < t.emitted {
 		return &reader.Retraction{Tables: slices.Clone(t.tables)}
 	}
+	t.written = min(t.written, keep)
 	end := 0
 	if t.held = t.held[:min(keep-t.written, len(t.held))]; len(t.held) > 0 {
 		end = t.held[len(t.held)-1].end

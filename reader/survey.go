@@ -1,0 +1,69 @@
+package reader
+
+import (
+	"context"
+	"reflect"
+
+	"millrace/change"
+)
+
+// Survey is what a source's tables were at the position where a stream begins.
+// It lets a stream without a backfill decode the log from its very first change.
+type Survey struct {
+	// Schemas were the same before and after the position was taken.
+	Schemas []*change.Table
+	// Unsure are the tables that changed meanwhile.
+	Unsure []change.Name
+}
+
+// TakeSurvey describes the selected tables on both sides of start, which takes the position.
+func TakeSurvey(ctx context.Context, source Catalog, selected func(change.Name) bool, start func(context.Context) error) (s Survey, err error) {
+	_, before, err := describeAll(ctx, source, selected)
+	if err != nil {
+		return s, err
+	}
+	if err := start(ctx); err != nil {
+		return s, err
+	}
+	names, after, err := describeAll(ctx, source, selected)
+	for _, name := range names {
+		if !reflect.DeepEqual(before[name], after[name]) {
+			s.Unsure = append(s.Unsure, name)
+		} else if after[name] != nil {
+			s.Schemas = append(s.Schemas, after[name])
+		}
+	}
+	return s, err
+}
+
+// describeAll gives no schema to a table that needs the operator. Capture reports it later.
+func describeAll(ctx context.Context, source Catalog, selected func(change.Name) bool) ([]change.Name, map[change.Name]*change.Table, error) {
+	if err := source.Settle(ctx); err != nil {
+		return nil, nil, err
+	}
+	names, err := source.Tables(ctx)
+	schemas := map[change.Name]*change.Table{}
+	for _, name := range names {
+		if !selected(name) {
+			continue
+		}
+		d, err := source.Describe(ctx, name)
+		if err != nil && !change.IsProblem(err) {
+			return nil, nil, err
+		}
+		schemas[name] = d.Table
+	}
+	return names, schemas, err
+}
+
+func (c *Capture) adoptSurvey(s Survey) error {
+	for _, schema := range s.Schemas {
+		if err := c.adopt(c.track(schema.Name), Description{Table: schema}, Head{}); err != nil {
+			return err
+		}
+	}
+	for _, name := range s.Unsure {
+		c.Changed(name, "its definition changed as the stream began")
+	}
+	return nil
+}
