@@ -2,9 +2,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 RELEASE = millrace_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
 LINTER = 2.12.2
 COMPOSE = 5.5.1
-TEST = go test -count=1 -timeout 40m
+TEST = go test -count=1 -timeout 120m
 
-.PHONY: build demo test test-all lint check-compose check-release bench dist clean
+.PHONY: build demo demo-cloud test test-all test-gcp lint check-sql check-compose check-release bench dist clean
 
 build:
 	go build -o bin/millrace ./cmd/millrace
@@ -12,20 +12,33 @@ build:
 demo: build
 	go run ./demo bin/millrace
 
+demo-cloud: build
+	go run ./demo -cloud bin/millrace
+
 test:
 	@scripts/mysqld
-	$(TEST) ./...
+	@scripts/bigquery-emulator
+	$(TEST) -short ./...
 
-# Every server that Millrace supports, more seeds, the race detector, and the release.
-test-all: check-compose check-release
-	server=$$(scripts/mysqld 8.4.2) && MYSQLD=$$server $(TEST) -race ./...
+# The slow tests, the race detector, every server that Millrace supports, more seeds, and the release.
+test-all: check-compose check-release check-sql
+	server=$$(scripts/mysqld 8.4.2) && MYSQLD=$$server $(TEST) ./... && MYSQLD=$$server $(TEST) -short -race ./...
 	for version in 8.0.33 9.6.0 mariadb; do \
-	  server=$$(scripts/mysqld $$version) && MYSQLD=$$server $(TEST) ./cmd/millrace -seed 100 -seeds 12 || exit; \
+	  server=$$(scripts/mysqld $$version) && MYSQLD=$$server $(TEST) -short ./cmd/millrace -seed 100 -seeds 12 || exit; \
 	done
+
+# The same tests on real services, with the default credentials. They are billed to GCP_PROJECT.
+test-gcp:
+	@test -n "$$GCP_PROJECT" -a -n "$$GCP_BUCKET" || { echo "Set GCP_PROJECT and GCP_BUCKET: see docs/development.md."; exit 2; }
+	$(TEST) -timeout 12h -tags gcp ./...
+
+check-sql:
+	cd merger/bigquery/sqlcheck && go vet . && $(TEST) .
 
 lint: .tools/golangci-lint-$(LINTER)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
+	go vet -tags gcp ./internal/cloudtest
 	$< run
 
 .tools/golangci-lint-$(LINTER):
@@ -33,7 +46,7 @@ lint: .tools/golangci-lint-$(LINTER)
 	mv .tools/golangci-lint $@
 
 check-compose:
-	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose config --quiet
+	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud config --quiet
 
 check-release: dist
 	$(TEST) -tags release -run TestRelease ./cmd/millrace -archive $(CURDIR)/dist/$(RELEASE).tar.gz

@@ -1,6 +1,30 @@
 # A sample shop under load, and its replica. No port is published.
 #   docker compose up --build --detach
 #   docker compose exec millrace millrace query 'SELECT count(*) FROM shop.orders'
+# The same through stand-ins for Cloud Storage, Pub/Sub and BigQuery, as in docs/tutorial.md:
+#   docker compose --profile cloud up --build --detach
+#   docker compose exec merge millrace status
+x-tutorial: &tutorial
+  profiles: [cloud]
+  build: .
+  environment:
+    MILLRACE_CONFIG: /etc/millrace.yaml
+    MILLRACE_SOURCE: mysql://millrace@mysql:3306
+    MILLRACE_PASSWORD: sample-password
+    MILLRACE_STORAGE_EMULATOR: storage:4443
+    MILLRACE_PUBSUB_EMULATOR: pubsub:8085
+    MILLRACE_BIGQUERY_EMULATOR: bigquery:9050
+    MILLRACE_ROTATION_INTERVAL: 5s
+    MILLRACE_MERGE_INTERVAL: 10s
+  volumes:
+    - ./demo/tutorial.yaml:/etc/millrace.yaml:ro
+  depends_on:
+    mysql:
+      condition: service_healthy
+    setup:
+      condition: service_completed_successfully
+  restart: on-failure
+
 services:
   mysql:
     image: mysql:8.4
@@ -30,6 +54,46 @@ services:
         condition: service_healthy
     restart: unless-stopped
     stop_grace_period: 30s
+
+  storage:
+    profiles: [cloud]
+    image: fsouza/fake-gcs-server:1.56.1
+    command: ["-scheme=http", "-backend=memory", "-data=/data", "-external-url=http://storage:4443"]
+    tmpfs: [/data/local-bucket] # each folder there becomes a bucket
+
+  pubsub:
+    profiles: [cloud]
+    image: gcr.io/google.com/cloudsdktool/google-cloud-cli:emulators
+    command: ["gcloud", "beta", "emulators", "pubsub", "start", "--project=local-project", "--host-port=0.0.0.0:8085"]
+    healthcheck:
+      test: ["CMD", "curl", "--silent", "http://127.0.0.1:8085"]
+      interval: 2s
+      retries: 60
+
+  bigquery:
+    profiles: [cloud]
+    build:
+      context: .
+      dockerfile: demo/bigquery.Dockerfile
+
+  setup:
+    <<: *tutorial
+    command: ["setup"]
+    depends_on:
+      storage:
+        condition: service_started
+      pubsub:
+        condition: service_healthy
+      bigquery:
+        condition: service_healthy
+
+  capture:
+    <<: *tutorial
+    command: ["run", "--only=capture"]
+
+  merge:
+    <<: *tutorial
+    command: ["run", "--only=merge"]
 
 volumes:
   mysql:

@@ -17,42 +17,6 @@ const (
 	batchBytes = 8 << 20
 )
 
-// Vector holds one column of a batch, in one of two ways. Integers, booleans,
-// microseconds and the bits of floats are in Ints. Text, bytes and decimals
-// (in Avro's form) are read with Bytes. A NULL has a zero or empty value.
-type Vector struct {
-	Null []bool
-	Ints []int64
-	// Data holds the values that Bytes returns, end to end.
-	Data []byte
-	ends []int
-}
-
-// Bytes returns the value in a row.
-func (v *Vector) Bytes(row int) []byte {
-	if row == 0 {
-		return v.Data[:v.ends[0]]
-	}
-	return v.Data[v.ends[row-1]:v.ends[row]]
-}
-
-// Reset empties the vector.
-func (v *Vector) Reset() {
-	v.Null, v.Ints, v.Data, v.ends = v.Null[:0], v.Ints[:0], v.Data[:0], v.ends[:0]
-}
-
-// AddBytes appends a value that is not NULL.
-func (v *Vector) AddBytes(b []byte) {
-	v.Data = append(v.Data, b...)
-	v.Null, v.ends = append(v.Null, false), append(v.ends, len(v.Data))
-}
-
-func (v *Vector) addInt(n int64) { v.Null, v.Ints = append(v.Null, false), append(v.Ints, n) }
-
-func (v *Vector) addNull() {
-	v.Null, v.Ints, v.ends = append(v.Null, true), append(v.Ints, 0), append(v.ends, len(v.Data))
-}
-
 // Batch is a run of records, by column. Its times are in microseconds.
 type Batch struct {
 	Rows    int
@@ -65,20 +29,49 @@ type Batch struct {
 	StagedAt Vector
 }
 
-func (b *Batch) reset(columns int) {
+// Reset empties the batch, for rows of that many columns.
+func (b *Batch) Reset(columns int) {
 	b.Rows = 0
 	if len(b.Payload) != columns {
 		b.Payload = make([]Vector, columns)
 	}
+	b.each((*Vector).Reset)
+}
+
+func (b *Batch) each(do func(*Vector)) {
 	for i := range b.Payload {
-		b.Payload[i].Reset()
+		do(&b.Payload[i])
 	}
 	for _, v := range []*Vector{
 		&b.UUID, &b.ReadTime, &b.SourceTime, &b.ReadMethod, &b.LogFile,
 		&b.LogPosition, &b.ChangeType, &b.Deleted, &b.Sequence, &b.Original, &b.SourceType, &b.StagedAt,
 	} {
-		v.Reset()
+		do(v)
 	}
+}
+
+// Size is the length of all text, bytes and decimals in the source's columns.
+func (b *Batch) Size() int {
+	size := len(b.Original.Data)
+	for i := range b.Payload {
+		size += len(b.Payload[i].Data)
+	}
+	return size
+}
+
+// RowSize is one row's part of Size.
+func (b *Batch) RowSize(row int) int {
+	size := b.Original.size(row)
+	for i := range b.Payload {
+		size += b.Payload[i].size(row)
+	}
+	return size
+}
+
+// Remove takes a row out.
+func (b *Batch) Remove(row int) {
+	b.each(func(v *Vector) { v.remove(row) })
+	b.Rows--
 }
 
 // decode adds one record, in the order of schemaTemplate.

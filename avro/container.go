@@ -34,10 +34,16 @@ type Container struct {
 
 // NewContainer returns the framing for a table's files.
 func NewContainer(t *change.Table, codec Codec) *Container {
+	return ContainerOf(Schema(t), codec, rand.Text())
+}
+
+// ContainerOf returns the framing for any schema. The marker between its blocks
+// is the first 16 bytes of sync, which no author of a row may be able to guess.
+func ContainerOf(schema []byte, codec Codec, sync string) *Container {
 	h := binary.AppendVarint([]byte(magic), 2)
-	h = appendString(appendString(h, "avro.schema"), Schema(t))
+	h = appendString(appendString(h, "avro.schema"), schema)
 	h = appendString(appendString(h, "avro.codec"), string(codec))
-	h = append(append(h, 0), rand.Text()[:syncSize]...)
+	h = append(append(h, 0), sync[:syncSize]...)
 	return &Container{Header: h, codec: codec}
 }
 

@@ -83,7 +83,7 @@ func (r *Reader) metadata() (map[string][]byte, error) {
 // Read replaces the batch's rows with the next ones, and returns io.EOF when
 // there are none.
 func (r *Reader) Read(b *Batch) error {
-	b.reset(len(r.Columns))
+	b.Reset(len(r.Columns))
 	for size := 0; b.Rows < BatchRows && size < batchBytes; {
 		if r.left == 0 {
 			if _, err := r.in.Peek(1); errors.Is(err, io.EOF) {

@@ -11,12 +11,14 @@ const Format = 1
 
 // Cut is the manifest that commits everything captured since the one before.
 type Cut struct {
-	Format     int        `json:"format"`
-	Stream     string     `json:"stream"`
-	Number     int64      `json:"number"`
-	Time       time.Time  `json:"time"`
-	Files      []File     `json:"files,omitempty"`
-	Events     []Event    `json:"events,omitempty"`
+	Format int       `json:"format"`
+	Stream string    `json:"stream"`
+	Number int64     `json:"number"`
+	Time   time.Time `json:"time"`
+	Files  []File    `json:"files,omitempty"`
+	Events []Event   `json:"events,omitempty"`
+	// Links join, directly or through others, the tables that shared a transaction.
+	Links      [][2]Name  `json:"links,omitempty"`
 	Checkpoint Checkpoint `json:"checkpoint"`
 	// Schemas names the object that holds every table's schema at this cut.
 	Schemas string `json:"schemas"`
@@ -28,15 +30,16 @@ const NoPartition = -1
 // File is one Avro file of a cut. No event of its table lies between its first
 // and last sequence.
 type File struct {
-	Name      string `json:"name"`
-	Table     Name   `json:"table"`
-	Backfill  bool   `json:"backfill,omitempty"`
-	Partition int    `json:"partition"`
-	Rows      int64  `json:"rows"`
-	Size      int64  `json:"size"`
-	CRC32C    uint32 `json:"crc32c"`
-	First     int64  `json:"first_sequence"`
-	Last      int64  `json:"last_sequence"`
+	Name       string `json:"name"`
+	Table      Name   `json:"table"`
+	Backfill   bool   `json:"backfill,omitempty"`
+	Partition  int    `json:"partition"`
+	Rows       int64  `json:"rows"`
+	Size       int64  `json:"size"`
+	CRC32C     uint32 `json:"crc32c"`
+	Generation int64  `json:"generation,omitempty"`
+	First      int64  `json:"first_sequence"`
+	Last       int64  `json:"last_sequence"`
 }
 
 // EventKind says what happened to a table as a whole.

@@ -40,6 +40,9 @@ func (l Layout) Intent(cut int64, writer int32) string {
 	return fmt.Sprintf("%s%020d_%d.json", l.Intents(), cut, writer)
 }
 
+// DeadLetters is the default folder of the dead-letter queue.
+func (l Layout) DeadLetters() string { return string(l) + ".millrace/dlq/" }
+
 // Folder is the minute folder for a table's files that are written at a time.
 func (l Layout) Folder(table Name, at time.Time) string {
 	return string(l) + "/" + PathSegment(table.Schema+"_"+table.Table) + at.UTC().Format("/2006/01/02/15/04/")

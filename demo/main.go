@@ -1,5 +1,6 @@
 // Command demo replicates a live sample shop from a throwaway server, compares
-// the replica with it, and cleans up. Its argument is the millrace binary.
+// the replica with it, and cleans up. Its argument is the millrace binary. With
+// -cloud the path leads through stand-ins for Google's services.
 package main
 
 import (
@@ -7,7 +8,9 @@ import (
 	_ "embed"
 	"encoding/csv"
 	"errors"
+	"flag"
 	"fmt"
+	"math/big"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -24,9 +27,10 @@ var shop string
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := errors.New("usage: demo MILLRACE")
-	if len(os.Args) == 2 {
-		err = run(ctx, os.Args[1])
+	cloud := flag.Bool("cloud", false, "follow docs/tutorial.md")
+	err := errors.New("usage: demo [-cloud] MILLRACE")
+	if flag.Parse(); flag.NArg() == 1 {
+		err = run(ctx, flag.Arg(0), *cloud)
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -38,11 +42,13 @@ type demo struct {
 	ctx         context.Context
 	binary, dir string
 	server      *mysqltest.Server
+	config      string
+	env         []string
 }
 
-func run(ctx context.Context, binary string) (err error) {
+func run(ctx context.Context, binary string, cloud bool) (err error) {
 	fmt.Println("== Starting a database server with a sample shop")
-	d := &demo{ctx: ctx, binary: binary}
+	d := &demo{ctx: ctx, binary: binary, config: os.DevNull}
 	if d.server, err = mysqltest.New(true, "--event-scheduler=ON"); err != nil {
 		return err
 	}
@@ -54,15 +60,18 @@ func run(ctx context.Context, binary string) (err error) {
 	if err := d.server.Exec(shop); err != nil {
 		return err
 	}
+	if cloud {
+		return d.tutorial()
+	}
 	if err := d.watch(); err != nil {
 		return err
 	}
-	return d.compare()
+	return d.compare(d.query, "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')")
 }
 
 func (d *demo) millrace(args ...string) *exec.Cmd {
-	cmd := mysqltest.Child(exec.CommandContext(d.ctx, d.binary, append(args, "--config", os.DevNull, "--data-dir", d.dir)...))
-	cmd.Env = []string{"MILLRACE_SOURCE=" + d.server.URL()}
+	cmd := mysqltest.Child(exec.CommandContext(d.ctx, d.binary, append(args, "--config", d.config, "--data-dir", d.dir)...))
+	cmd.Env = append([]string{"MILLRACE_SOURCE=" + d.server.URL()}, d.env...)
 	return cmd
 }
 
@@ -71,6 +80,13 @@ func (d *demo) show(title string, args ...string) error {
 	cmd := d.millrace(args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
+}
+
+// same compares numbers by their exact value, and all else as text.
+func same(a, b string) bool {
+	x, first := new(big.Rat).SetString(a)
+	y, second := new(big.Rat).SetString(b)
+	return a == b || first && second && x.Cmp(y) == 0
 }
 
 // watch runs the daemon, and shows the replica moving.
@@ -101,8 +117,18 @@ func (d *demo) watch() (err error) {
 		d.show("millrace status", "status"))
 }
 
-// compare closes the shop, catches up, and reads every row on both sides.
-func (d *demo) compare() error {
+func (d *demo) query(table, columns string) ([][]string, error) {
+	text, err := d.millrace("query", "--format=csv-raw", "SELECT "+columns+" FROM shop."+table+" ORDER BY id").Output()
+	if err != nil {
+		return nil, err
+	}
+	_, rows, _ := strings.Cut(string(text), "\n")
+	return csv.NewReader(strings.NewReader(rows)).ReadAll()
+}
+
+// compare closes the shop, catches up, and reads every row on both sides. The
+// warehouse has its own way to print an order's time as MySQL does.
+func (d *demo) compare(read func(table, columns string) ([][]string, error), placedAt string) error {
 	if err := d.server.Exec("DROP EVENT shop.opening_hours"); err != nil {
 		return err
 	}
@@ -117,26 +143,19 @@ func (d *demo) compare() error {
 	}
 	fmt.Println("\n== Comparing every row")
 	for _, table := range []struct{ name, columns string }{
-		{"shop.products", "id, name, price, sold"},
-		{"shop.orders", "id, product_id, quantity, total, status, CAST(placed_at AS CHAR)"},
+		{"products", "id, name, price, sold"},
+		{"orders", "id, product_id, quantity, total, status, placed_at"},
 	} {
-		query := "SELECT " + table.columns + " FROM " + table.name + " ORDER BY id"
-		source, err := d.server.Rows(query)
+		source, err := d.server.Rows("SELECT " + table.columns + " FROM shop." + table.name + " ORDER BY id")
 		if err != nil {
 			return err
 		}
-		// DuckDB leaves a time's last zeros off unless it is told not to.
-		query = strings.Replace(query, "CAST(placed_at AS CHAR)", "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')", 1)
-		text, err := d.millrace("query", "--format=csv-raw", query).Output()
+		replica, err := read(table.name, strings.Replace(table.columns, "placed_at", placedAt, 1))
 		if err != nil {
 			return err
 		}
-		replica, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
-		if err != nil {
-			return err
-		}
-		if !slices.EqualFunc(source, replica[1:], slices.Equal) {
-			return fmt.Errorf("%s differs: the source has %d rows and the replica %d", table.name, len(source), len(replica)-1)
+		if len(source) == 0 || !slices.EqualFunc(source, replica, func(a, b []string) bool { return slices.EqualFunc(a, b, same) }) {
+			return fmt.Errorf("%s differs: the source has %d rows and the replica %d", table.name, len(source), len(replica))
 		}
 		fmt.Printf("%s: %d rows, equal\n", table.name, len(source))
 	}

@@ -1,181 +1,186 @@
 package merger
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
-	"io/fs"
 	"maps"
 	"slices"
-	"strconv"
+	"sync"
 
-	"millrace/avro"
+	"golang.org/x/sync/errgroup"
+
 	"millrace/change"
 )
 
-// batch is one transaction's work.
+// batch is a plan that is being carried out.
 type batch struct {
 	*Merger
-	ctx    context.Context
-	tx     Tx
-	next   *Ledger
-	tables map[change.Name]*tableWork
+	*Plan
+	// next is the ledger that the batch leaves.
+	next  *Ledger
+	steps map[change.Name][]step
+	// placed are the tables that are new to the ledger, whichever shard has them.
+	placed []*Target
+	// finish brings the shard's progress up to date.
+	finish func(*Progress)
+
+	mu sync.Mutex // guards next.Tables while groups run
 }
 
-// tableWork is a table that the batch has touched. Its replica is brought up to
-// date once, after all that can be staged first.
-type tableWork struct {
-	*Target
-	mergeFrom int64 // the first logged change that awaits the merge, or 0
-	rebuild   bool
-	backfill  int64 // to rebuild from
+func (m *Merger) newBatch(p *Plan) *batch {
+	return &batch{Merger: m, Plan: p, next: m.Ledger().clone(), finish: func(*Progress) {}}
 }
 
-func (b *batch) table(name change.Name) *tableWork {
-	if t := b.tables[name]; t != nil || b.next.Tables[name] == nil {
-		return t
+// batchOf merges cuts. If the ledger has a plan, they are that plan's.
+func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
+	last := cuts[len(cuts)-1]
+	b := m.newBatch(&Plan{Through: last.Number})
+	b.finish = func(p *Progress) {
+		p.Cut, p.Sequence, p.AsOf = last.Number, last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
 	}
-	target := *b.next.Tables[name]
-	b.next.Tables[name], b.tables[name] = &target, &tableWork{Target: &target}
-	return b.tables[name]
-}
-
-func (b *batch) changed() []*Target {
-	var targets []*Target
-	for _, name := range slices.SortedFunc(maps.Keys(b.tables), change.Name.Compare) {
-		targets = append(targets, b.tables[name].Target)
-	}
-	return targets
-}
-
-func (b *batch) apply(cuts []*change.Cut) error {
-	p := &b.next.Progress
+	var links [][2]change.Name
+	names := newPlacer(m.Names, m.traits.Naming, b.next.Tables)
 	for _, cut := range cuts {
-		if p.Stream = cmp.Or(p.Stream, cut.Stream); p.Stream != cut.Stream {
-			return errOtherStream(b.Layout)
+		if b.next.Stream != "" && b.next.Stream != cut.Stream {
+			return nil, errOtherStream(m.Layout)
 		}
-		p.Cut, p.Sequence, p.AsOf = cut.Number, cut.Checkpoint.Clock.Sequence, cut.Checkpoint.Position.AsOf
-		// Both lists are in order. An event comes before the backfill that has its sequence.
-		for files, events := cut.Files, cut.Events; len(files)+len(events) > 0; {
-			var err error
-			var table change.Name
-			if len(files) == 0 || len(events) > 0 && events[0].Sequence <= files[0].First {
-				table, err, events = events[0].Table, b.event(events[0]), events[1:]
-			} else {
-				table, err, files = files[0].Table, b.file(files[0]), files[1:]
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", table, err)
+		b.next.Stream, links = cut.Stream, append(links, cut.Links...)
+		// Every shard names every table, in the same order, so no two take one name.
+		for _, e := range cut.Events {
+			if e.Kind == change.SchemaChanged && b.next.Tables[e.Table] == nil {
+				t := names.place(e.Table)
+				b.next.Tables[e.Table], b.placed = t, append(b.placed, t)
 			}
 		}
 	}
-	for _, target := range b.changed() {
-		if err := b.settle(b.tables[target.Source]); err != nil {
-			return fmt.Errorf("%s: %w", target.Source, err)
-		}
+	b.steps = stepsOf(b.next, cuts)
+	if b.next.Plan != nil {
+		b.Plan = b.next.Plan
+		return b, nil
 	}
-	return nil
+	shares := map[change.Name]float64{}
+	for name, steps := range b.steps {
+		shares[name] = m.share(b.next.Tables[name], steps)
+	}
+	b.Groups = groups(shares, links)
+	return b, nil
 }
 
-// settle brings a replica up to date with its staging.
-func (b *batch) settle(t *tableWork) (err error) {
-	switch {
-	case t.rebuild:
-		err = b.tx.Rebuild(t.Target, t.backfill)
-		t.Exists = true
-	case t.mergeFrom != 0:
-		err = b.tx.Merge(t.Target, t.mergeFrom)
-	default:
-		return nil
+// run carries the batch out: in one transaction where that can be, and otherwise
+// in one for the plan, one for each group of tables, and one for the progress.
+func (b *batch) run(ctx context.Context) error {
+	if b.traits.Remote == nil || len(b.Groups) == 0 {
+		b.finish(&b.next.Progress)
+		return b.commitProgress(ctx, slices.Concat(b.Groups...))
 	}
-	t.rebuild, t.mergeFrom, t.Merged = false, 0, b.Now().UTC()
-	return err
-}
-
-func (b *batch) event(e change.Event) error {
-	if e.Kind == change.SchemaChanged && b.next.Tables[e.Table] == nil {
-		b.next.Tables[e.Table] = place(e.Table, b.Names, b.next.Tables, b.Warehouse.Reserved)
-	}
-	t := b.table(e.Table)
-	if t == nil { // it was gone before its schema was known
-		return nil
-	}
-	switch e.Kind {
-	case change.SchemaChanged:
-		if err := b.settle(t); err != nil {
+	if b.next.Plan == nil {
+		b.next.Plan = b.Plan
+		if err := b.commitProgress(ctx, nil); err != nil {
 			return err
 		}
-		t.Following, t.Backfill = false, nil
-		return b.tx.Alter(t.Target, t.evolve(e.Schema))
-	case change.Started:
-		t.Following, t.rebuild, t.backfill = true, true, e.Sequence
-	case change.BackfillBegun:
-		t.Backfill = &Mark{Cut: b.next.Cut, Sequence: e.Sequence}
-	case change.BackfillDone:
-		if t.Backfill == nil {
-			return fmt.Errorf("cut %d ends a backfill that never began", b.next.Cut)
-		}
-		t.Following, t.rebuild, t.backfill, t.Backfill = true, true, t.Backfill.Sequence, nil
-	case change.Excluded:
-		t.Following, t.Backfill = false, nil
-	case change.Dropped:
-		t.Following, t.Exists, t.Backfill, t.rebuild, t.mergeFrom = false, false, nil, false, 0
-		return b.tx.Drop(t.Target)
-	default:
-		return &change.Problem{Cause: fmt.Sprintf("cut %d holds an event of the unknown kind %q", b.next.Cut, e.Kind), Fix: "upgrade Millrace"}
 	}
+	// One group's failure leaves the others to finish.
+	var all errgroup.Group
+	all.SetLimit(b.traits.Remote.Transactions)
+	for i, tables := range b.Groups {
+		turn := Turn{b.Shard, b.next.Revision, i + 1}
+		if b.target(tables[0]).Turn != turn.String() {
+			all.Go(func() error { return b.transact(ctx, turn, tables, nil) })
+		}
+	}
+	if err := all.Wait(); err != nil {
+		return err
+	}
+	b.next.Plan = nil
+	b.finish(&b.next.Progress)
+	return b.commitProgress(ctx, nil)
+}
+
+func (t Turn) String() string { return fmt.Sprintf("%s %d.%d", t.Shard, t.Revision, t.Group) }
+
+func (b *batch) target(name change.Name) *Target {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.next.Tables[name]
+}
+
+// commitProgress stores the shard's progress, together with the work of some tables.
+func (b *batch) commitProgress(ctx context.Context, tables []change.Name) error {
+	b.account(&b.next.Progress)
+	entries, err := b.next.advance()
+	if err != nil {
+		return err
+	}
+	for _, t := range b.placed {
+		entries = append(entries, t.entry())
+	}
+	if err := b.transact(ctx, Turn{Shard: b.Shard, Revision: b.next.Revision}, tables, entries); err != nil {
+		return err
+	}
+	b.placed, b.unrecorded = nil, 0
+	b.ledger.Store(b.next.clone())
 	return nil
 }
 
-func (b *batch) file(f change.File) error {
-	t := b.table(f.Table)
-	if t == nil {
-		return fmt.Errorf("%s comes before its table's schema", f.Name)
-	}
-	err := b.stage(t.Target, f)
-	if errors.Is(err, avro.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
-		return &change.Problem{
-			Cause: f.Name + " is not as its cut describes it", Err: err,
-			Fix: "restore it from a backup, or begin again with a new data directory and bucket",
+// transact commits the work of some tables. Rows cannot be taken out of a
+// transaction, so it begins again without the pieces that prove unloadable.
+func (b *batch) transact(ctx context.Context, turn Turn, tables []change.Name, entries []Entry) error {
+	refused := Refusal{}
+	for {
+		err := b.attempt(ctx, turn, tables, entries, refused)
+		more, ok := errors.AsType[Refusal](err)
+		if !ok {
+			return err
 		}
+		maps.Copy(refused, more)
 	}
-	if !f.Backfill {
-		t.Changes += f.Rows
-		if t.Following && t.mergeFrom == 0 {
-			t.mergeFrom = f.First
-		}
-	}
-	return err
 }
 
-func (b *batch) stage(t *Target, f change.File) error {
-	object, err := b.Bucket.Open(b.ctx, f.Name)
+func (b *batch) attempt(ctx context.Context, turn Turn, tables []change.Name, entries []Entry, refused Refusal) error {
+	tx, err := b.Warehouse.Begin(ctx, turn)
 	if err != nil {
 		return err
 	}
-	defer object.Close()
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	r, err := avro.NewReader(io.TeeReader(object, sum), f.Size)
-	if err != nil {
-		return err
-	}
-	if !slices.EqualFunc(r.Columns, t.Columns, func(a change.Column, b Column) bool { return a == b.Source }) {
-		return fmt.Errorf("%w: its columns are not the table's", avro.ErrDamaged)
-	}
-	rows, now := int64(0), strconv.AppendInt(nil, b.Now().Unix(), 10)
-	err = b.tx.Stage(t, func(batch *avro.Batch) error {
-		err := cmp.Or(b.ctx.Err(), r.Read(batch))
-		for range batch.Rows {
-			batch.StagedAt.AddBytes(now)
+	defer tx.Rollback()
+	works := make([]*work, len(tables))
+	working, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var group sync.WaitGroup
+	for i, name := range tables {
+		if b.stagers.Acquire(working, 1) != nil {
+			break
 		}
-		rows += int64(batch.Rows)
-		return err
-	})
-	if err == nil && (sum.Sum32() != f.CRC32C || rows != f.Rows) {
-		return fmt.Errorf("%w: it fails its checksum", avro.ErrDamaged)
+		works[i] = b.newWork(working, tx, b.target(name), refused)
+		group.Go(func() {
+			defer b.stagers.Release(1)
+			if err := works[i].do(); err != nil {
+				fail(fmt.Errorf("%s: %w", name, err))
+			}
+		})
 	}
-	return err
+	if group.Wait(); working.Err() != nil {
+		return context.Cause(working)
+	}
+	damaged := Refusal{}
+	for _, w := range works {
+		maps.Copy(damaged, w.damaged)
+		w.Revision, w.Turn = w.Revision+1, turn.String()
+		entries = append(entries, w.entry())
+	}
+	if len(damaged) > 0 {
+		return damaged
+	}
+	if err := tx.Commit(entries); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, w := range works {
+		b.next.Tables[w.Source] = w.Target
+		for _, l := range w.posted {
+			b.Log.Warn("dead letter", "table", w.Source, "id", l.ID, "cause", l.Cause)
+		}
+	}
+	return nil
 }

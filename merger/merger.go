@@ -1,8 +1,9 @@
 // Package merger stages the files that cuts name and merges them into the replica.
 //
-// It moves from cut to cut in one warehouse transaction that also holds its own
-// progress, so each change takes effect once and a reader sees no half of a
-// source transaction. TestFailureAtEveryStep in merger/duckdb holds it to that.
+// A table moves from cut to cut in one warehouse transaction that also holds its
+// entry in the ledger, so each change takes effect once. The tables of a source
+// transaction move together. TestFailureAtEveryStep holds it to that in every
+// warehouse, and TestMergerKilledAtEveryStep in cmd/millrace does for a real process.
 package merger
 
 import (
@@ -12,20 +13,26 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"maps"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/notify"
 )
 
-// One transaction takes whole cuts until it has this many, or this many bytes of files.
 const (
+	// A batch takes whole cuts until it has this many, or this many files.
 	batchCuts  = 1000
-	batchBytes = 256 << 20
+	batchFiles = 200_000
+	// A bucket's own notification of a file comes before the file's cut, so a
+	// look that finds nothing is repeated this often, this far apart.
+	secondLooks = 3
+	secondLook  = 2 * time.Second
 )
 
 // Options are a merger's settings and surroundings.
@@ -38,31 +45,54 @@ type Options struct {
 	Interval   time.Duration
 	// KeepFiles and KeepStaging are how long what is merged stays. 0 is for ever.
 	KeepFiles, KeepStaging time.Duration
-	Now                    func() time.Time
-	Log                    *slog.Logger
+	Shard                  Shard
+	// Queue takes what cannot be loaded. A letter is tried again at RetryInterval, up to RetryLimit times.
+	Queue         Queue
+	RetryInterval time.Duration
+	RetryLimit    int
+	Now           func() time.Time
+	Log           *slog.Logger
 }
 
 // Merger is used by one goroutine, apart from Ledger.
 type Merger struct {
 	Options
-	ledger atomic.Pointer[Ledger]
+	traits  Traits
+	stagers *semaphore.Weighted
+	ledger  atomic.Pointer[Ledger]
+	// fresh is false while the warehouse may hold a ledger other than that one.
+	fresh bool
+	// cleared are the closed letters whose records are gone.
+	cleared map[string]bool
+
+	notBefore  time.Time
+	unrecorded int64 // bytes billed that the ledger does not have yet
 }
 
-// New reads the warehouse's progress, and makes sure that it is this bucket's.
-func New(ctx context.Context, o Options) (*Merger, error) {
-	m := &Merger{Options: o}
-	return m, m.load(ctx)
+// New returns a merger that has not read its ledger yet.
+func New(o Options) *Merger {
+	m := &Merger{Options: o, traits: o.Warehouse.Traits(), stagers: semaphore.NewWeighted(1)}
+	if remote := m.traits.Remote; remote != nil {
+		m.stagers = semaphore.NewWeighted(int64(remote.Stagers))
+	}
+	return m
 }
 
-// Ledger is the state of the warehouse. The result never changes.
+// Ledger is the state of the warehouse, or nil before it is first read. The result never changes.
 func (m *Merger) Ledger() *Ledger { return m.ledger.Load() }
 
-func (m *Merger) load(ctx context.Context) error {
-	ledger, err := m.Warehouse.Ledger(ctx)
+// Load reads the warehouse's progress, and makes sure that it is this bucket's.
+func (m *Merger) Load(ctx context.Context) (err error) {
+	defer func() { m.fresh = err == nil }()
+	ledger, err := ReadLedger(ctx, m.Warehouse, m.Shard)
 	if err != nil {
 		return err
 	}
 	m.ledger.Store(ledger)
+	names, err := m.Bucket.List(ctx, m.Layout.Cuts(), m.Layout.Cut(ledger.Cut))
+	if err != nil {
+		return err
+	}
 	if ledger.Cut > 0 {
 		cut, err := m.readCut(ctx, ledger.Cut)
 		if err == nil && (cut == nil || cut.Stream != ledger.Stream) {
@@ -73,7 +103,6 @@ func (m *Merger) load(ctx context.Context) error {
 		}
 	}
 	// A cut that is missing would otherwise look like the end of the stream.
-	names, err := m.Bucket.List(ctx, m.Layout.Cuts())
 	next := ledger.Cut + 1
 	for _, name := range names {
 		if number, ok := m.Layout.CutNumber(name); ok && number == next {
@@ -82,19 +111,16 @@ func (m *Merger) load(ctx context.Context) error {
 			if cut, err := m.readCut(ctx, next); cut != nil || err != nil { // it came during the listing
 				return err
 			}
-			return &change.Problem{
-				Cause: fmt.Sprintf("the warehouse needs %s, which the bucket no longer has", m.Layout.Cut(next)),
-				Fix:   "restore it or the warehouse from a backup, or begin again with a new data directory and bucket",
-			}
+			return m.errMissingCut(next)
 		}
 	}
-	return err
+	return nil
 }
 
 func errOtherStream(layout change.Layout) error {
 	return &change.Problem{
 		Cause: fmt.Sprintf("the warehouse was built from a stream that is not under %s in this bucket", layout),
-		Fix:   "give the --bucket and --prefix that it was built from, or use a new --data-dir",
+		Fix:   "give the --bucket and --prefix that it was built from, or use a new warehouse",
 	}
 }
 
@@ -124,85 +150,137 @@ func (m *Merger) Run(ctx context.Context, last <-chan struct{}, working func()) 
 		case <-waiting.Done():
 		}
 	})
-	for {
+	for looks := 0; ; {
 		final := waiting.Err() != nil
-		if err := m.round(ctx, waiting, working); err != nil || final {
+		var err error
+		if looks, err = m.round(ctx, waiting, looks, working); err != nil || final {
 			return err
 		}
 	}
 }
 
 // round merges, and then waits out the interval or, if there was nothing to
-// merge, for a notification.
-func (m *Merger) round(ctx, waiting context.Context, working func()) error {
+// merge, for a notification. It counts down the looks that the last one has earned.
+func (m *Merger) round(ctx, waiting context.Context, looks int, working func()) (int, error) {
 	rest, cancel := context.WithTimeout(waiting, m.Interval)
 	defer cancel()
-	before := m.Ledger().Sequence
+	before := m.Ledger()
 	if err := cmp.Or(ctx.Err(), m.Drain(ctx)); err != nil {
-		return err
+		return 0, err
 	}
 	working()
-	if m.Ledger().Sequence != before {
+	if before == nil || m.Ledger().Sequence != before.Sequence {
 		<-rest.Done()
-	} else if err := m.Subscriber.Wait(rest); rest.Err() == nil {
-		return err
+		return 0, nil
 	}
-	return nil
+	if looks > 0 {
+		select {
+		case <-rest.Done():
+		case <-time.After(secondLook):
+		}
+		return looks - 1, nil
+	}
+	if err := m.Subscriber.Wait(rest); rest.Err() == nil {
+		return secondLooks, err
+	}
+	return 0, nil
 }
 
-// Drain merges all the cuts that the bucket has, and removes what has expired.
+// Drain merges all the cuts that the bucket has, tries the dead letters that
+// are due, and removes what has expired.
 func (m *Merger) Drain(ctx context.Context) error {
-	for more := true; more; {
-		var cuts []*change.Cut
-		var err error
-		if cuts, more, err = m.nextCuts(ctx); err != nil {
-			return err
-		}
-		if len(cuts) > 0 {
-			if err := m.transact(ctx, func(b *batch) error { return b.apply(cuts) }); err != nil {
-				return fmt.Errorf("merge cuts %d to %d: %w", cuts[0].Number, cuts[len(cuts)-1].Number, err)
+	for {
+		if !m.fresh {
+			if err := m.Load(ctx); err != nil {
+				return err
 			}
 		}
+		before := m.Ledger()
+		err := m.drain(ctx)
+		// A commit that failed may have worked all the same, and only the warehouse knows.
+		if m.fresh = err == nil; !errors.Is(err, ErrMoved) {
+			return err
+		}
+		if err := m.Load(ctx); err != nil {
+			return err
+		}
+		if reflect.DeepEqual(before, m.Ledger()) {
+			return err
+		}
+	}
+}
+
+func (m *Merger) drain(ctx context.Context) error {
+	if plan := m.Ledger().Plan; plan != nil && plan.Through == 0 {
+		if err := m.rest(ctx); err != nil {
+			return err
+		}
+		if err := m.newBatch(plan).run(ctx); err != nil {
+			return err
+		}
+	}
+	for more := true; more; {
+		if m.Ledger().Plan == nil && m.Ledger().Letters() >= maxLetters {
+			return cmp.Or(m.retry(ctx), fmt.Errorf("the queue has reached %d dead letters; replay or discard them with millrace dlq", maxLetters))
+		}
+		var err error
+		if more, err = m.mergeCuts(ctx); err != nil {
+			return err
+		}
+	}
+	if err := m.retry(ctx); err != nil {
+		return err
 	}
 	return m.expire(ctx)
 }
 
-func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, err error) {
-	for size := int64(0); len(cuts) < batchCuts && size < batchBytes; {
-		cut, err := m.readCut(ctx, m.Ledger().Cut+int64(len(cuts))+1)
-		if cut == nil {
-			return cuts, false, err
-		}
-		cuts = append(cuts, cut)
-		for _, f := range cut.Files {
-			size += f.Size
-		}
+// mergeCuts merges one batch, and reports whether there may be another.
+func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
+	if err := m.rest(ctx); err != nil {
+		return false, err
 	}
-	return cuts, true, nil
+	cuts, more, err := m.nextCuts(ctx)
+	if len(cuts) == 0 || err != nil {
+		return false, err
+	}
+	b, err := m.batchOf(cuts)
+	if err == nil {
+		err = b.run(ctx)
+	}
+	if err != nil {
+		return false, fmt.Errorf("merge cuts %d to %d: %w", cuts[0].Number, cuts[len(cuts)-1].Number, err)
+	}
+	m.Log.Debug("merged", "cut", b.Through, "tables", len(b.steps))
+	return more, nil
 }
 
-// transact commits some work together with the ledger that it leaves.
-func (m *Merger) transact(ctx context.Context, work func(*batch) error) error {
-	tx, err := m.Warehouse.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	ledger := *m.Ledger()
-	ledger.Format, ledger.Revision, ledger.Tables = change.Format, ledger.Revision+1, maps.Clone(ledger.Tables)
-	b := &batch{Merger: m, ctx: ctx, tx: tx, next: &ledger, tables: map[change.Name]*tableWork{}}
-	if err := work(b); err != nil {
-		return err
-	}
-	if err := tx.Commit(&ledger.Progress, b.changed()); err != nil {
-		// It may have worked all the same, and only the warehouse knows.
-		tx.Rollback()
-		if stored, readErr := m.Warehouse.Ledger(context.WithoutCancel(ctx)); readErr == nil {
-			m.ledger.Store(stored)
+// nextCuts returns the cuts of the stored plan, or else as many as make a batch.
+func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, err error) {
+	l := m.Ledger()
+	var files, size int64
+	for number := l.Cut + 1; ; number++ {
+		if l.Plan != nil && number > l.Plan.Through ||
+			l.Plan == nil && (len(cuts) == batchCuts || files >= batchFiles || size >= m.traits.BatchBytes) {
+			return cuts, true, nil
 		}
-		return err
+		cut, err := m.readCut(ctx, number)
+		if cut == nil && err == nil && l.Plan != nil {
+			return nil, false, m.errMissingCut(number)
+		} else if cut == nil {
+			return cuts, false, err
+		}
+		cuts, files = append(cuts, cut), files+int64(len(cut.Files))
+		for _, f := range cut.Files {
+			if m.Shard.Has(f.Table) {
+				size += f.Size
+			}
+		}
 	}
-	m.ledger.Store(&ledger)
-	m.Log.Debug("merged", "cut", ledger.Cut, "tables", len(b.tables))
-	return nil
+}
+
+func (m *Merger) errMissingCut(number int64) error {
+	return &change.Problem{
+		Cause: fmt.Sprintf("the warehouse needs %s, which the bucket no longer has", m.Layout.Cut(number)),
+		Fix:   "restore it or the warehouse from a backup, or begin again with a new warehouse and bucket",
+	}
 }

@@ -26,15 +26,13 @@ func DefaultTemplates() Templates {
 	return Templates{SchemaField, TableField, SchemaField + "_log", TableField + "_log"}
 }
 
-// fold makes two names equal if the warehouse would take one for the other.
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if 'A' <= r && r <= 'Z' {
-			return r - 'A' + 'a'
-		}
-		return r
-	}, name)
+// Naming makes names that a warehouse allows out of any text.
+type Naming struct {
+	Dataset, Table, Column func(string) string
 }
+
+// fold makes two names equal if a warehouse might take one for the other.
+func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 // free returns the name, or else the first of name_2, name_3... that is not taken.
 func free(name string, taken func(string) bool) string {
@@ -45,35 +43,52 @@ func free(name string, taken func(string) bool) string {
 	return candidate
 }
 
-// place names a new table's replica and staging. The names are kept in the
-// ledger, also after a drop, so they never move and are never reused.
-func place(source change.Name, names Templates, others map[change.Name]*Target, reserved func(string) bool) *Target {
-	t := &Target{Source: source}
+// placer names new tables. The names are kept in the ledger, also after a drop,
+// so they never move and are never reused.
+type placer struct {
+	templates Templates
+	naming    Naming
+	others    map[change.Name]*Target
+	taken     map[change.Name]bool // folded, and made when first needed
+}
+
+func newPlacer(templates Templates, naming Naming, others map[change.Name]*Target) *placer {
+	return &placer{templates: templates, naming: naming, others: others}
+}
+
+func (p *placer) take(n change.Name) (wasTaken bool) {
+	n = change.Name{Schema: fold(n.Schema), Table: fold(n.Table)}
+	wasTaken, p.taken[n] = p.taken[n], true
+	return wasTaken
+}
+
+func (p *placer) place(source change.Name) *Target {
+	if p.taken == nil {
+		p.taken = map[change.Name]bool{}
+		for _, t := range p.others {
+			p.take(t.Replica)
+			p.take(t.Staging)
+		}
+	}
 	fields := strings.NewReplacer(SchemaField, source.Schema, TableField, source.Table)
 	pick := func(dataset, table string) change.Name {
-		dataset = free(fields.Replace(dataset), reserved)
-		return change.Name{Schema: dataset, Table: free(fields.Replace(table), func(table string) bool {
-			same := func(n change.Name) bool {
-				return len(n.Table) == len(table) && fold(n.Table) == fold(table) && fold(n.Schema) == fold(dataset)
-			}
-			for _, o := range others {
-				if same(o.Replica) || same(o.Staging) {
-					return true
-				}
-			}
-			return same(t.Replica)
+		dataset = p.naming.Dataset(fields.Replace(dataset))
+		return change.Name{Schema: dataset, Table: free(p.naming.Table(fields.Replace(table)), func(table string) bool {
+			return p.take(change.Name{Schema: dataset, Table: table})
 		})}
 	}
-	t.Replica = pick(names.ReplicaDataset, names.ReplicaTable)
-	t.Staging = pick(names.StagingDataset, names.StagingTable)
-	return t
+	return &Target{
+		Source:  source,
+		Replica: pick(p.templates.ReplicaDataset, p.templates.ReplicaTable),
+		Staging: pick(p.templates.StagingDataset, p.templates.StagingTable),
+	}
 }
 
 // Alteration is what staging needs to take rows of a new schema.
 type Alteration struct {
 	// Create is true if there is no staging table yet.
 	Create bool
-	// Rename moves aside the columns whose names are needed for another type.
+	// Rename moves aside the columns whose names are needed for another type or column.
 	Rename []Rename
 	Add    []Column
 }
@@ -83,7 +98,7 @@ type Rename struct{ From, To string }
 
 // evolve gives a target a new schema. No column of staging is ever dropped or
 // converted, so its history stays as it was written.
-func (t *Target) evolve(schema *change.Table) Alteration {
+func (t *Target) evolve(schema *change.Table, naming Naming) Alteration {
 	a := Alteration{Create: t.Staged == nil}
 	t.Columns, t.Key, t.Staged = make([]Column, len(schema.Columns)), schema.Key, slices.Clone(t.Staged)
 
@@ -92,13 +107,13 @@ func (t *Target) evolve(schema *change.Table) Alteration {
 		taken[m.Name] = true
 	}
 	for i, c := range schema.Columns {
-		if t.Columns[i].Source = c; !taken[fold(c.Name)] {
+		if t.Columns[i].Source = c; naming.Column(c.Name) == c.Name && !taken[fold(c.Name)] {
 			t.Columns[i].Name, taken[fold(c.Name)] = c.Name, true
 		}
 	}
 	for i := range t.Columns {
 		c := &t.Columns[i]
-		c.Name = cmp.Or(c.Name, free(c.Source.Name, func(name string) bool { return taken[fold(name)] }))
+		c.Name = cmp.Or(c.Name, free(naming.Column(c.Source.Name), func(name string) bool { return taken[fold(name)] }))
 		taken[fold(c.Name)] = true
 	}
 
@@ -108,7 +123,7 @@ func (t *Target) evolve(schema *change.Table) Alteration {
 	}
 	for _, c := range t.Columns {
 		i, ok := staged[fold(c.Name)]
-		if ok && t.Staged[i].Source.Type == c.Source.Type {
+		if ok && t.Staged[i].Source.Type == c.Source.Type && strings.EqualFold(t.Staged[i].Source.Name, c.Source.Name) {
 			continue
 		}
 		if ok {

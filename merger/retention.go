@@ -1,11 +1,17 @@
 package merger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
+
+// removals is how many files are deleted at once.
+const removals = 16
 
 // marksPerPeriod is how finely a retention period is divided. Things stay for
 // up to that fraction of it longer than asked.
@@ -48,75 +54,84 @@ func (m *Merger) expire(ctx context.Context) error {
 	if old.Cut == 0 || slices.Equal(fileMarks, old.FileMarks) && slices.Equal(stagingMarks, old.StagingMarks) {
 		return nil
 	}
-	err := m.transact(ctx, func(b *batch) error {
-		b.next.FileMarks, b.next.StagingMarks = fileMarks, stagingMarks
-		if staging != nil {
-			if err := b.expireStaging(staging.Sequence); err != nil {
-				return err
-			}
+	if files != nil && m.Shard.Count > 1 { // the other shards' progress decides too
+		if err := m.Load(ctx); err != nil {
+			return err
 		}
-		if files != nil {
-			return b.expireFiles(files.Cut)
-		}
-		return nil
-	})
+	}
+	b := m.newBatch(new(Plan))
+	b.next.FileMarks, b.next.StagingMarks = fileMarks, stagingMarks
+	if staging != nil {
+		b.Expire = staging.Sequence
+		b.Groups = m.groupsOf(slices.DeleteFunc(old.Own(), func(t *Target) bool { return t.expirable(b.Expire) <= t.Expired }))
+	}
+	var err error
+	if files != nil && m.Shard.Index == 1 {
+		err = b.expireFiles(ctx, files.Cut)
+	}
+	if err == nil {
+		err = b.run(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("remove what has expired: %w", err)
 	}
 	return nil
 }
 
-// expireStaging spares what an unfinished backfill will build its replica from.
-func (b *batch) expireStaging(through int64) error {
-	for _, t := range b.next.Tables {
-		limit := through
-		if t.Backfill != nil {
-			limit = min(limit, t.Backfill.Sequence-1)
-		}
-		if err := b.tx.Expire(t, limit); err != nil {
-			return err
+// expirable is the last sequence, up to a limit, that staging can do without. It
+// spares what an unfinished backfill will build from, and what a letter's replay needs.
+func (t *Target) expirable(through int64) int64 {
+	through = min(through, t.Last)
+	if t.Backfill != nil {
+		through = min(through, t.Backfill.Sequence-1)
+	}
+	for _, l := range t.Open() {
+		if !t.Superseded(l) {
+			through = min(through, t.held(l)-1)
 		}
 	}
-	return nil
+	return through
 }
 
 // expireFiles removes cuts and their files, oldest first. The latest merged cut
-// stays, for capture resumes from it, and so do those of an unfinished backfill.
-func (b *batch) expireFiles(through int64) error {
-	through = min(through, b.next.Cut-1)
+// stays, for capture resumes from it, and so do those of an unfinished backfill or a dead letter.
+func (b *batch) expireFiles(ctx context.Context, through int64) error {
+	through = min(through, b.next.floor().Cut-1)
 	for _, t := range b.next.Tables {
 		if t.Backfill != nil {
 			through = min(through, t.Backfill.Cut-1)
 		}
+		for _, l := range t.Open() {
+			through = min(through, l.Cut-1)
+		}
 	}
 	for ; b.next.Expired < through; b.next.Expired++ {
-		if err := b.removeCut(b.next.Expired + 1); err != nil {
+		if err := b.removeCut(ctx, b.next.Expired+1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *batch) removeCut(number int64) error {
-	cut, err := b.readCut(b.ctx, number)
+func (m *Merger) removeCut(ctx context.Context, number int64) error {
+	cut, err := m.readCut(ctx, number)
 	if cut == nil {
 		return err
 	}
-	following, err := b.readCut(b.ctx, number+1)
+	following, err := m.readCut(ctx, number+1)
 	if err != nil {
 		return err
 	}
-	var names []string
+	group, removing := errgroup.WithContext(ctx)
+	group.SetLimit(removals)
 	for _, f := range cut.Files {
-		names = append(names, f.Name)
+		group.Go(func() error { return m.Bucket.Delete(removing, f.Name) })
 	}
 	if following != nil && following.Schemas != cut.Schemas {
-		names = append(names, cut.Schemas)
+		group.Go(func() error { return m.Bucket.Delete(removing, cut.Schemas) })
 	}
-	for _, name := range append(names, b.Layout.Cut(number)) {
-		if err := b.Bucket.Delete(b.ctx, name); err != nil {
-			return err
-		}
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
+		return err
 	}
-	return b.ctx.Err()
+	return m.Bucket.Delete(ctx, m.Layout.Cut(number))
 }

@@ -86,6 +86,7 @@ type Capture struct {
 	at      Point
 	marks   []mark // by point
 	midway  bool   // rows of an unfinished transaction are in the sink
+	links   links
 	tables  map[change.Name]*Table
 	pending []*Table // those that are not simply being followed
 	schemas []*change.Table
@@ -225,7 +226,7 @@ func (c *Capture) markDue() bool { return len(c.marks) > 0 && !c.at.Before(c.mar
 
 // Boundary tells the capture that the log is between transactions at a point.
 func (c *Capture) Boundary(at Point) error {
-	c.at, c.midway = at, false
+	c.at, c.midway, c.links.first = at, false, nil
 	if !c.attention.Load() && !c.markDue() {
 		return nil
 	}

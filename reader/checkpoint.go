@@ -130,5 +130,6 @@ func (c *Capture) cut(last bool) error {
 		schemas = c.Schemas()
 	}
 	c.saved = saved{checkpoint: cp, version: c.version, at: now, segment: c.at.Segment}
+	c.links = links{}
 	return c.opts.Sink.Cut(c.commit, cp, schemas)
 }

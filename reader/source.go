@@ -86,6 +86,7 @@ type Sink interface {
 	Output(t *change.Table, partition int) change.Output
 	Chunk(t *change.Table) change.Chunk
 	Event(e change.Event) error
+	Link(a, b change.Name)
 	Dirty() bool
 	Cut(ctx context.Context, checkpoint change.Checkpoint, schemas []*change.Table) error
 	Wait() error

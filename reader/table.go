@@ -170,6 +170,7 @@ func (c *Capture) Rows(t *Table, partition int) Rows {
 	if t.envelope == nil {
 		t.envelope = avro.NewEnvelope(t.schema, c.opts.Stream, false)
 	}
+	c.link(t)
 	return Rows{c, t, c.opts.Sink.Output(t.schema, partition), c.opts.Now().UnixMilli()}
 }
 

@@ -38,10 +38,10 @@ func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas 
 	}
 	cut := &change.Cut{
 		Format: change.Format, Stream: w.stream, Number: w.number, Time: w.Now().UTC(),
-		Events: w.events, Checkpoint: checkpoint, Schemas: w.schemas,
+		Events: w.events, Links: w.links, Checkpoint: checkpoint, Schemas: w.schemas,
 	}
 	files := w.files
-	w.files, w.events, w.buffered = nil, nil, 0
+	w.files, w.events, w.links, w.buffered = nil, nil, nil, 0
 
 	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(a.First, b.First) })
 	for i, f := range files {
@@ -85,13 +85,20 @@ func (w *Writer) commit(ctx context.Context, cut *change.Cut, files []*file, sch
 	if w.Committed != nil {
 		w.Committed(cut)
 	}
-	w.announce(ctx, cut)
-
-	if !w.swept {
-		w.swept = true
-		return w.sweep(ctx, cut.Number)
+	// Other consumers know of a file only by its notification, so the intent stays until that is out.
+	if !w.announce(ctx, cut) {
+		w.swept = false
+		return nil
 	}
-	return w.Bucket.Delete(ctx, w.Layout.Intent(cut.Number, w.id))
+	if len(cut.Files) > 0 || schemas != nil {
+		if err := w.Bucket.Delete(ctx, w.Layout.Intent(cut.Number, w.id)); err != nil {
+			return err
+		}
+	}
+	if w.swept {
+		return nil
+	}
+	return w.sweep(ctx, cut.Number)
 }
 
 // store puts into the bucket all that the cut will name.
@@ -114,23 +121,28 @@ func (w *Writer) store(ctx context.Context, cut *change.Cut, files []*file, sche
 	if schemas != nil {
 		group.Go(func() error { return createJSON(ctx, w.Bucket, cut.Schemas, schemas) })
 	}
-	for _, f := range files {
-		group.Go(func() error { return f.upload.Commit(ctx, f.Name) })
+	for i, f := range files {
+		group.Go(func() (err error) {
+			cut.Files[i].Generation, err = f.upload.Commit(ctx, f.Name)
+			return err
+		})
 	}
 	return group.Wait()
 }
 
-func (w *Writer) announce(ctx context.Context, cut *change.Cut) {
+func (w *Writer) announce(ctx context.Context, cut *change.Cut) bool {
 	if len(cut.Files)+len(cut.Events) == 0 {
-		return
+		return true
 	}
 	objects := make([]notify.Object, len(cut.Files))
 	for i, f := range cut.Files {
-		objects[i] = notify.Object{Name: f.Name, Size: f.Size, CRC32C: f.CRC32C}
+		objects[i] = notify.Object{Name: f.Name, Size: f.Size, CRC32C: f.CRC32C, Generation: f.Generation, Time: cut.Time}
 	}
-	if err := w.Publisher.Publish(ctx, objects); err != nil {
-		w.Log.Warn("the cut was not announced; the merger will find it when it next looks", "cut", cut.Number, "error", err)
+	err := w.Publisher.Publish(ctx, objects)
+	if err != nil {
+		w.Log.Warn("the cut's files were not announced, and will be after a later cut", "cut", cut.Number, "error", err)
 	}
+	return err == nil
 }
 
 func createJSON[T *change.Cut | []*change.Table | intent](ctx context.Context, b bucket.Bucket, name string, v T) error {

@@ -13,9 +13,9 @@ import (
 )
 
 // Latest returns a stream's newest cut and the schemas at it. The cut is nil
-// if the stream has not begun.
-func Latest(ctx context.Context, b bucket.Bucket, layout change.Layout) (*change.Cut, []*change.Table, error) {
-	names, err := b.List(ctx, layout.Cuts())
+// if the stream has not begun. Knowing of one cut that the bucket has saves listing those before it.
+func Latest(ctx context.Context, b bucket.Bucket, layout change.Layout, known int64) (*change.Cut, []*change.Table, error) {
+	names, err := b.List(ctx, layout.Cuts(), layout.Cut(known))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -56,20 +56,26 @@ type intent struct {
 }
 
 // sweep removes what was stored for cuts up to a committed one and is not named
-// by them. No writer can name it any more, since those numbers are taken.
+// by them. No writer can name it any more, since those numbers are taken. What they do
+// name may not have been announced, so it is now.
 func (w *Writer) sweep(ctx context.Context, committed int64) error {
-	names, err := w.Bucket.List(ctx, w.Layout.Intents())
+	names, err := w.Bucket.List(ctx, w.Layout.Intents(), "")
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
 		// A missing intent was finished by its writer. A missing cut has expired.
-		if err := w.sweepIntent(ctx, name, committed); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := w.sweepIntent(ctx, name, committed); errors.Is(err, errUnannounced) {
+			return nil
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("remove the uncommitted files that %s lists: %w", name, err)
 		}
 	}
+	w.swept = true
 	return nil
 }
+
+var errUnannounced = errors.New("a cut is still not announced")
 
 func (w *Writer) sweepIntent(ctx context.Context, name string, committed int64) error {
 	data, err := bucket.Read(ctx, w.Bucket, name)
@@ -87,6 +93,9 @@ func (w *Writer) sweepIntent(ctx context.Context, name string, committed int64) 
 	named := map[string]bool{cut.Schemas: true}
 	for _, f := range cut.Files {
 		named[f.Name] = true
+	}
+	if slices.ContainsFunc(plan.Objects, func(object string) bool { return named[object] }) && !w.announce(ctx, cut) {
+		return errUnannounced
 	}
 	for _, object := range append(plan.Objects, name) {
 		if !named[object] {

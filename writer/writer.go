@@ -48,9 +48,10 @@ type Writer struct {
 	scratch  []byte
 	files    []*file
 	events   []change.Event
+	links    [][2]change.Name
 
 	committing chan error // nil unless a commit is under way
-	swept      bool
+	swept      bool       // no earlier cut has left an intent
 }
 
 // New returns a writer that continues after a cut, or begins a stream if that is nil.
@@ -98,6 +99,9 @@ func (w *Writer) Event(e change.Event) error {
 	w.events = append(w.events, e)
 	return w.closeTable(e.Table)
 }
+
+// Link notes in the next cut that two tables changed together.
+func (w *Writer) Link(a, b change.Name) { w.links = append(w.links, [2]change.Name{a, b}) }
 
 func (w *Writer) closeTable(name change.Name) error {
 	for _, s := range w.open[name] {

@@ -23,7 +23,7 @@ import (
 	"millrace/internal/notify"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 const layout = change.Layout("p")
 
@@ -46,7 +46,7 @@ func newBucket(t *testing.T) (bucket.Bucket, string) {
 }
 
 func resume(t *testing.T, b bucket.Bucket) *Writer {
-	last, _, err := Latest(t.Context(), b, layout)
+	last, _, err := Latest(t.Context(), b, layout, 0)
 	must(t, err)
 	return New(Options{
 		Bucket: b, Publisher: notify.NewLocal(), Layout: layout, FileSize: DefaultFileSize, Codec: avro.Uncompressed,
@@ -64,7 +64,7 @@ func cutOne(ctx context.Context, w *Writer) error {
 // assertExact asserts that the bucket holds its cuts, all that they name, and nothing else.
 func assertExact(t *testing.T, b bucket.Bucket, root string) (cuts int) {
 	t.Helper()
-	want, err := b.List(t.Context(), layout.Cuts())
+	want, err := b.List(t.Context(), layout.Cuts(), "")
 	must(t, err)
 	cuts = len(want)
 	for _, name := range want[:cuts] {
@@ -118,8 +118,12 @@ type dyingUpload struct {
 	of *dying
 }
 
-func (u dyingUpload) Commit(ctx context.Context, name string) error {
-	return u.of.step(func() error { return u.Upload.Commit(ctx, name) })
+func (u dyingUpload) Commit(ctx context.Context, name string) (generation int64, err error) {
+	err = u.of.step(func() error {
+		generation, err = u.Upload.Commit(ctx, name)
+		return err
+	})
+	return generation, err
 }
 
 func TestCrashAtEveryStep(t *testing.T) {
@@ -138,6 +142,42 @@ func TestCrashAtEveryStep(t *testing.T) {
 			}
 		}
 	}
+}
+
+// topic is a publisher that can be down.
+type topic struct {
+	down      bool
+	announced map[string]int64
+}
+
+func (p *topic) Publish(_ context.Context, objects []notify.Object) error {
+	if p.down {
+		return errDead
+	}
+	for _, o := range objects {
+		p.announced[o.Name] = o.Generation
+	}
+	return nil
+}
+
+func TestEveryFileIsAnnouncedAfterAnOutageOrACrash(t *testing.T) {
+	b, root := newBucket(t)
+	p, a := &topic{announced: map[string]int64{}}, table("a")
+	var files []change.File
+	var w *Writer
+	for i, step := range []string{"start", "down", "down", "up", "down", "start"} {
+		if p.down = step == "down"; step == "start" {
+			w = resume(t, b)
+			w.Publisher, w.Committed = p, func(cut *change.Cut) { files = append(files, cut.Files...) }
+		}
+		must(t, errors.Join(w.Output(a, 0).Append(int64(i), nil, []byte("a")), w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Wait()))
+		for _, f := range files {
+			if !p.down && (f.Generation == 0 || p.announced[f.Name] != f.Generation) {
+				t.Errorf("after step %d, %s is not announced", i, f.Name)
+			}
+		}
+	}
+	assertExact(t, b, root)
 }
 
 func TestSecondWriterIsFenced(t *testing.T) {
@@ -163,7 +203,7 @@ func TestRolloverAt250MB(t *testing.T) {
 		must(t, w.Output(a, 0).Append(i+1, nil, row))
 	}
 	must(t, errors.Join(w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Close()))
-	cut, _, err := Latest(t.Context(), b, layout)
+	cut, _, err := Latest(t.Context(), b, layout, 0)
 	must(t, err)
 	if len(cut.Files) != 2 {
 		t.Fatalf("260 MB made %d files", len(cut.Files))
@@ -204,7 +244,7 @@ func TestOnlyKeptChunksReachACut(t *testing.T) {
 	dropped.Discard()
 	must(t, errors.Join(w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{}), w.Close()))
 	assertExact(t, b, root)
-	if cut, _, err := Latest(t.Context(), b, layout); err != nil || len(cut.Files) != 1 || cut.Files[0].Table.Table != "kept" {
+	if cut, _, err := Latest(t.Context(), b, layout, 0); err != nil || len(cut.Files) != 1 || cut.Files[0].Table.Table != "kept" {
 		t.Errorf("%+v, %v", cut, err)
 	}
 }

@@ -317,7 +317,7 @@ func TestNoBackfillMissesNothingFromItsStart(t *testing.T) {
 
 func TestTableOfLargeRows(t *testing.T) {
 	s := sharedSource(t, true)
-	s.exec("CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMBLOB); INSERT INTO t SELECT n, REPEAT(UNHEX(MD5(n)), 32000) FROM %s", numbers(240))
+	s.exec("CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMBLOB); INSERT INTO t SELECT n, REPEAT(UNHEX(LEFT(SHA2(n, 256), 32)), 32000) FROM %s", numbers(240))
 	r := newReplica(t, s, "--warehouse-memory=128MB")
 	lacks(t, r.sync(), "WARN")
 	s.exec("UPDATE t SET body = REVERSE(body) WHERE id % 40 = 0; DELETE FROM t WHERE id = 7")

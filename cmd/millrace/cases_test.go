@@ -43,7 +43,9 @@ func parseHistory(text string) (h history) {
 	return h
 }
 
-func TestCases(t *testing.T) {
+func TestCases(t *testing.T) { eachCase(t, history.run) }
+
+func eachCase(t *testing.T, run func(history, *testing.T)) {
 	paths, err := filepath.Glob("../../testdata/cases/*/*.sql")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no cases: %v", err)
@@ -55,7 +57,7 @@ func TestCases(t *testing.T) {
 			must(t, err)
 			h := parseHistory(string(text))
 			h.resyncs = h.resyncs || kind != "values"
-			h.run(t)
+			run(h, t)
 		})
 	}
 }

@@ -40,6 +40,12 @@ func TestMain(m *testing.M) {
 			code = 1
 		}
 	}
+	if startedCloud != nil {
+		if err := startedCloud.Close(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
+	}
 	os.Exit(code)
 }
 
@@ -320,11 +326,17 @@ func (r *replica) start(extra ...string) *daemon {
 	r.t.Helper()
 	const following = "following the log"
 	before := strings.Count(r.log.String(), following)
+	d := r.launch(extra...)
+	r.awaitLog(following, before+1)
+	return d
+}
+
+func (r *replica) launch(extra ...string) *daemon {
+	r.t.Helper()
 	d := &daemon{r, r.command(r.runArgs(append([]string{"--rotation-interval=100ms", "--merge-interval=100ms"}, extra...)...)...)}
 	d.cmd.Stderr = &r.log
 	must(r.t, d.cmd.Start())
 	r.t.Cleanup(d.kill)
-	r.awaitLog(following, before+1)
 	return d
 }
 

@@ -51,9 +51,7 @@ func (s *screen) follow(running *stream.Stream) (stop func()) {
 			case <-ctx.Done():
 				return
 			}
-			if status, err := running.Status(ctx); err == nil {
-				s.draw(status.Tables)
-			}
+			s.draw(running.View(ctx).Status().Tables)
 		}
 	})
 	return func() { cancel(); drawing.Wait() }

@@ -95,8 +95,9 @@ func (t randomTable) selection(expressions map[form]string) string {
 
 func (t randomTable) sourceRows(s source) [][]string {
 	return t.normal(s.rows("SET time_zone = '+00:00'; " + t.selection(map[form]string{
-		asInteger: "CAST(@ + 0 AS DECIMAL(30))", asFloat: "CAST(@ AS DOUBLE)", asDecimal: "CAST(@ AS CHAR)", asBytes: "HEX(@)",
-		asText: "HEX(CONVERT(@ USING utf8mb4))", asDate: "CAST(@ AS CHAR)", asDateTime: "CAST(@ AS CHAR)",
+		asInteger: "CAST(@ + 0 AS DECIMAL(30))", asDecimal: "CAST(@ AS CHAR)", asBytes: "HEX(@)",
+		asFloat: "IF(@ = 0 AND ATAN2(@, -1) < 0, '-0', CAST(@ AS DOUBLE))", // MariaDB prints no sign for a zero
+		asText:  "HEX(CONVERT(@ USING utf8mb4))", asDate: "CAST(@ AS CHAR)", asDateTime: "CAST(@ AS CHAR)",
 		asTime: "TIMESTAMPDIFF(MICROSECOND, '2000-01-01', TIMESTAMP('2000-01-01', @))",
 	})))
 }
@@ -195,7 +196,11 @@ func TestEveryCharacterSet(t *testing.T) {
 	for _, name := range s.charsets() {
 		columns = append(columns, fmt.Sprintf("%[1]s TEXT CHARACTER SET %[1]s", name))
 		characters = append(characters, fmt.Sprintf("CONVERT(GROUP_CONCAT(c SEPARATOR '') USING %s)", name))
-		raw = append(raw, fmt.Sprintf("GROUP_CONCAT(CONVERT(b USING %s) SEPARATOR '')", name))
+		bytes := "b"
+		if name == "ascii" && strings.HasPrefix(s.rows("SELECT VERSION()")[0][0], "9.") { // which refuses the other bytes
+			bytes = "IF(n < 128, b, '')"
+		}
+		raw = append(raw, fmt.Sprintf("GROUP_CONCAT(CONVERT(%s USING %s) SEPARATOR '')", bytes, name))
 		sourceSide = append(sourceSide, fmt.Sprintf("HEX(CONVERT(%s USING utf8mb4))", name))
 		replicaSide = append(replicaSide, fmt.Sprintf("hex(%s)", name))
 	}

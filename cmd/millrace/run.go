@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -70,7 +71,7 @@ func newLogger(cfg *config.Config, out io.Writer) *slog.Logger {
 func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate",
-		Short: "Check the source, the bucket and the warehouse, and say how to fix what fails",
+		Short: "Check the source, the bucket, Pub/Sub and the warehouse, and say how to fix what fails",
 		Args:  cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) (result error) {
 			if err := needSource(cfg); err != nil {
@@ -84,6 +85,28 @@ func validateCommand() *cobra.Command {
 				fmt.Fprintln(cmd.OutOrStdout(), render.Printable(line))
 			})
 			return result
+		}),
+	}
+	addAllSettings(cmd)
+	return cmd
+}
+
+func setupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "setup",
+		Short: "Create the Pub/Sub topic and subscription and the BigQuery datasets that the settings name",
+		Args:  cobra.NoArgs,
+		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) (result error) {
+			err := stream.SetUp(cmd.Context(), cfg, func(what string, created bool, err error) {
+				line := "exists   " + what
+				if err != nil {
+					line, result = "FAIL     "+what+": "+err.Error(), errReported
+				} else if created {
+					line = "created  " + what
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), render.Printable(line))
+			})
+			return cmp.Or(failed(err), result)
 		}),
 	}
 	addAllSettings(cmd)

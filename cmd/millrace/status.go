@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"millrace/change"
@@ -53,6 +54,9 @@ func printStatus(out io.Writer, s *stream.Status) error {
 	w := render.NewColumns(out)
 	fmt.Fprintf(w, "State\t%s\nPosition\t%s\n", s.State, render.Printable(s.Position))
 	fmt.Fprintf(w, "Lag\treplica %s, capture %s\nCuts\t%d committed, %d merged\n", lag(s.Lag), lag(s.CaptureLag), s.Cut, s.MergedCut)
+	if s.BytesBilled != nil {
+		fmt.Fprintf(w, "Billed\t%s\n", humanize.IBytes(uint64(*s.BytesBilled)))
+	}
 	for _, trouble := range s.Trouble {
 		fmt.Fprintf(w, "Trouble\t%s\n", render.Printable(trouble))
 	}
@@ -64,6 +68,8 @@ func printStatus(out io.Writer, s *stream.Status) error {
 		}
 		switch b := t.Backfill; {
 		case note != "":
+		case t.DeadLetters > 0:
+			note = fmt.Sprintf("dead letters: %d", t.DeadLetters)
 		case t.State == "backfilling":
 			note = fmt.Sprintf("%d of about %d rows; %s", b.Rows, max(b.Rows, b.Estimate), b.Reason)
 		case b != nil:

@@ -16,8 +16,8 @@ type Bucket interface {
 	NewUpload() Upload
 	Open(ctx context.Context, name string) (io.ReadCloser, error)
 	// List returns the sorted names of the objects directly in a folder, which
-	// ends with a slash.
-	List(ctx context.Context, folder string) ([]string, error)
+	// ends with a slash. It leaves out those that sort before from.
+	List(ctx context.Context, folder, from string) ([]string, error)
 	// Delete removes an object. One that is already gone is no error.
 	Delete(ctx context.Context, name string) error
 }
@@ -27,8 +27,9 @@ type Bucket interface {
 type Upload interface {
 	io.Writer
 	// Commit creates the object, or fails with fs.ErrExist if the name is taken.
-	// Either way the upload is over.
-	Commit(ctx context.Context, name string) error
+	// Either way the upload is over. The generation tells this object from any
+	// other that had its name.
+	Commit(ctx context.Context, name string) (generation int64, err error)
 	// Abort ends the upload. It does nothing after Commit.
 	Abort()
 }
@@ -40,7 +41,8 @@ func Create(ctx context.Context, b Bucket, name string, data []byte) error {
 	if _, err := upload.Write(data); err != nil {
 		return err
 	}
-	return upload.Commit(ctx, name)
+	_, err := upload.Commit(ctx, name)
+	return err
 }
 
 // Read returns a small object.

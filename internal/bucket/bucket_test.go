@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -27,6 +28,14 @@ func newDirectory(t *testing.T, root string) *Directory {
 
 func TestContract(t *testing.T) {
 	t.Run("directory", func(t *testing.T) { contract(t, newDirectory(t, filepath.Join(t.TempDir(), "new", "bucket"))) })
+	t.Run("cloud storage", func(t *testing.T) { contract(t, newGCS(t, nil)) })
+}
+
+func commit(t *testing.T, u Upload, name string) {
+	t.Helper()
+	if generation, err := u.Commit(t.Context(), name); err != nil || generation <= 0 {
+		t.Fatalf("generation %d, %v", generation, err)
+	}
 }
 
 func contract(t *testing.T, b Bucket) {
@@ -39,9 +48,9 @@ func contract(t *testing.T, b Bucket) {
 	if _, err := Read(ctx, b, "a/b/é 1"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("before its commit: %v", err)
 	}
-	must(t, upload.Commit(ctx, "a/b/é 1"))
+	commit(t, upload, "a/b/é 1")
 	upload.Abort()
-	if err := Create(ctx, b, "a/b/é 1", []byte("other")); !errors.Is(err, fs.ErrExist) {
+	if err := Create(ctx, b, "a/b/é 1", []byte("one two")); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("a second create: %v", err)
 	}
 	if data, err := Read(ctx, b, "a/b/é 1"); string(data) != "one two" {
@@ -64,16 +73,23 @@ func contract(t *testing.T, b Bucket) {
 	}
 
 	must(t, Create(ctx, b, "a/b/deeper/empty", nil))
-	if names, err := b.List(ctx, "a/b/"); !slices.Equal(names, []string{"a/b/race", "a/b/é 1"}) {
+	if names, err := b.List(ctx, "a/b/", ""); !slices.Equal(names, []string{"a/b/race", "a/b/é 1"}) {
 		t.Errorf("it lists %v, %v", names, err)
+	}
+	if names, err := b.List(ctx, "a/b/", "a/b/é 1"); !slices.Equal(names, []string{"a/b/é 1"}) {
+		t.Errorf("from the last it lists %v, %v", names, err)
 	}
 	for range 2 {
 		must(t, b.Delete(ctx, "a/b/deeper/empty"))
 	}
-	if names, err := b.List(ctx, "a/b/deeper/"); len(names) > 0 || err != nil {
+	if names, err := b.List(ctx, "a/b/deeper/", ""); len(names) > 0 || err != nil {
 		t.Errorf("it lists %v, %v", names, err)
 	}
-	must(t, Create(ctx, b, "a/b/deeper/again", nil))
+	large := bytes.Repeat([]byte("0123456"), 3<<20)
+	must(t, Create(ctx, b, "a/b/deeper/%2F again", large))
+	if data, err := Read(ctx, b, "a/b/deeper/%2F again"); !bytes.Equal(data, large) {
+		t.Errorf("a large object has %d bytes, %v", len(data), err)
+	}
 }
 
 func TestNameCannotLeaveTheDirectory(t *testing.T) {
@@ -94,7 +110,7 @@ func TestOnlyAbandonedUploadsAreSwept(t *testing.T) {
 	_, err := live.Write([]byte("x"))
 	must(t, err)
 	must(t, Create(t.Context(), newDirectory(t, root), "other", nil))
-	must(t, live.Commit(t.Context(), "live"))
+	commit(t, live, "live")
 	if _, err := os.Stat(abandoned); !os.IsNotExist(err) {
 		t.Errorf("the abandoned upload: %v", err)
 	}

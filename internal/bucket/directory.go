@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Objects hold the source's rows, so other users of the machine get no access.
@@ -61,7 +62,7 @@ func (d *Directory) Open(_ context.Context, name string) (io.ReadCloser, error) 
 }
 
 // List implements Bucket.
-func (d *Directory) List(_ context.Context, folder string) ([]string, error) {
+func (d *Directory) List(_ context.Context, folder, from string) ([]string, error) {
 	p, err := d.path(path.Clean(folder))
 	if err != nil {
 		return nil, err
@@ -72,7 +73,7 @@ func (d *Directory) List(_ context.Context, folder string) ([]string, error) {
 	}
 	var names []string
 	for _, e := range entries {
-		if !e.IsDir() {
+		if !e.IsDir() && folder+e.Name() >= from {
 			names = append(names, folder+e.Name())
 		}
 	}
@@ -97,31 +98,20 @@ func (d *Directory) Delete(_ context.Context, name string) error {
 }
 
 // NewUpload implements Bucket.
-func (d *Directory) NewUpload() Upload { return &upload{bucket: d} }
+func (d *Directory) NewUpload() Upload { return &upload{spooled{spool: &d.spool}, d} }
 
 type upload struct {
+	spooled
 	bucket *Directory
-	temp   string
 }
 
-func (u *upload) Write(p []byte) (n int, err error) {
-	flags := os.O_WRONLY | os.O_APPEND
-	if u.temp == "" {
-		if u.temp, err = u.bucket.spool.newName(); err != nil {
-			return 0, err
-		}
-		flags |= os.O_CREATE | os.O_EXCL
-	}
-	f, err := os.OpenFile(u.temp, flags, fileMode)
-	if err != nil {
-		return 0, err
-	}
-	n, err = f.Write(p)
-	return n, errors.Join(err, f.Close())
-}
-
-func (u *upload) Commit(_ context.Context, name string) error {
+// Commit gives the time in microseconds as the generation, as Cloud Storage does.
+func (u *upload) Commit(_ context.Context, name string) (int64, error) {
 	defer u.Abort()
+	return time.Now().UnixMicro(), u.link(name)
+}
+
+func (u *upload) link(name string) error {
 	target, err := u.bucket.path(name)
 	if err != nil {
 		return err
@@ -129,7 +119,7 @@ func (u *upload) Commit(_ context.Context, name string) error {
 	if _, err := u.Write(nil); err != nil { // an empty object has no file yet
 		return err
 	}
-	if err := syncPath(u.temp); err != nil {
+	if err := syncPath(u.path); err != nil {
 		return err
 	}
 	u.bucket.tree.RLock()
@@ -138,16 +128,10 @@ func (u *upload) Commit(_ context.Context, name string) error {
 		return err
 	}
 	// Unlike a rename, a link fails when the name is taken.
-	if err := os.Link(u.temp, target); err != nil {
+	if err := os.Link(u.path, target); err != nil {
 		return err
 	}
 	return syncPath(filepath.Dir(target))
-}
-
-func (u *upload) Abort() {
-	if u.temp != "" {
-		_ = os.Remove(u.temp) // what is left goes with the spool
-	}
 }
 
 // makeFolder creates a folder such that it survives a power cut, even if an

@@ -79,3 +79,31 @@ func (s *spool) close() error {
 }
 
 func folderLock(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
+
+// spooled is the bytes of an upload, in a file that is open only during a write.
+type spooled struct {
+	spool *spool
+	path  string
+}
+
+func (s *spooled) Write(p []byte) (n int, err error) {
+	flags := os.O_WRONLY | os.O_APPEND
+	if s.path == "" {
+		if s.path, err = s.spool.newName(); err != nil {
+			return 0, err
+		}
+		flags |= os.O_CREATE | os.O_EXCL
+	}
+	f, err := os.OpenFile(s.path, flags, fileMode)
+	if err != nil {
+		return 0, err
+	}
+	n, err = f.Write(p)
+	return n, errors.Join(err, f.Close())
+}
+
+func (s *spooled) Abort() {
+	if s.path != "" {
+		_ = os.Remove(s.path) // what is left goes with the spool
+	}
+}

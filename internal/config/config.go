@@ -58,6 +58,14 @@ type Config struct {
 	StagingRetention time.Duration
 	WarehouseMemory  int64
 	Names            merger.Templates
+	Shard            merger.Shard
+
+	// DLQ is a folder of the bucket, and ends with a slash.
+	DLQ           string
+	RetryInterval time.Duration
+	RetryLimit    int
+
+	Google Google
 
 	Capture, Merge bool
 	Listen         string
@@ -65,11 +73,14 @@ type Config struct {
 	LogJSON        bool
 
 	password, passwordFile string
-	given                  map[string]bool
+	values                 map[string]value // that were given
 }
 
 // Given reports whether the user gave a setting, in any of the three ways.
-func (c *Config) Given(key string) bool { return c.given[key] }
+func (c *Config) Given(key string) bool {
+	_, given := c.values[key]
+	return given
+}
 
 // Inputs are where settings come from, the later overriding the earlier.
 type Inputs struct {
@@ -94,10 +105,14 @@ func Load(in Inputs) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{given: map[string]bool{}}
+	return build(values)
+}
+
+func build(values map[string]value) (*Config, error) {
+	c := &Config{values: values}
 	for _, s := range Settings() {
 		v, ok := values[s.Key]
-		if c.given[s.Key] = ok; !ok && s.Default == "" {
+		if !ok && s.Default == "" {
 			continue
 		} else if !ok {
 			v = value{items: []string{s.Default}}
@@ -195,5 +210,5 @@ func (c *Config) complete() error {
 		}
 		c.Source.Password = strings.TrimRight(string(data), "\r\n")
 	}
-	return nil
+	return errors.Join(c.completeGoogle(), c.completeQueue())
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -30,7 +29,9 @@ type Setting struct {
 	Secret bool
 
 	path bool
-	set  func(*Config, string) error
+	// place is true if the setting says where the stream is stored.
+	place bool
+	set   func(*Config, string) error
 }
 
 // Flag is the name of the setting's flag.
@@ -42,7 +43,7 @@ func (s Setting) Variable() string { return variablePrefix + strings.ToUpper(s.K
 // Settings lists every setting.
 func Settings() []Setting {
 	names := merger.DefaultTemplates()
-	return []Setting{
+	return append([]Setting{
 		{Key: "source", Example: "mysql://user:password@host:3306", Help: "the server to replicate",
 			set: func(c *Config, v string) (err error) { c.Source, err = ParseSource(v); return err }},
 		{Key: "password", Example: "secret", Secret: true, Help: "the source's password, in place of the one in the URL",
@@ -68,17 +69,12 @@ func Settings() []Setting {
 
 		{Key: "data_dir", Default: "millrace-data", path: true, Help: "the folder for the warehouse and the default bucket",
 			set: func(c *Config, v string) error { c.DataDir = v; return nil }},
-		{Key: "bucket", Example: "/var/lib/cdc", path: true, Help: "the folder for files and cuts; bucket in the data directory if not given",
-			set: func(c *Config, v string) error {
-				if c.Bucket = v; strings.Contains(v, "://") {
-					return errors.New("must be a folder")
-				}
-				return nil
-			}},
-		{Key: "prefix", Default: change.DefaultPrefix, Help: "the path of the files within the bucket", set: setPrefix},
+		{Key: "bucket", Example: "gs://my-bucket", path: true, place: true, set: setBucket,
+			Help: "the folder or gs:// bucket for files and cuts; bucket in the data directory if not given"},
+		{Key: "prefix", place: true, Default: change.DefaultPrefix, Help: "the path of the files within the bucket", set: setPrefix},
 		{Key: "stream_name", Default: "projects/local/locations/local/streams/default", Help: "the stream_name of every record",
 			set: func(c *Config, v string) error { c.StreamName = v; return nil }},
-		{Key: "rotation_interval", Default: "5s", Help: "the time between cuts, from 100ms",
+		{Key: "rotation_interval", Default: "5s", Help: "the time between cuts, from 100ms; 1m for Cloud Storage",
 			set: func(c *Config, v string) error { return duration(&c.RotationInterval, v, minInterval) }},
 		{Key: "file_size", Default: fmt.Sprintf("%dMB", writer.DefaultFileSize/1_000_000), Help: "the size at which a file rolls over",
 			set: func(c *Config, v string) error { return size(&c.FileSize, v, "16kB") }},
@@ -92,9 +88,14 @@ func Settings() []Setting {
 		{Key: "file_retention", Example: "7d", Help: "how long merged files stay; if not given, 7d in the default bucket and forever in any other",
 			set: func(c *Config, v string) error { return retention(&c.FileRetention, v) }},
 
-		{Key: "merge_interval", Default: "5s", Help: "the time between merges, from 100ms",
+		{Key: "warehouse", Default: "duckdb", place: true, Help: "duckdb or bigquery",
+			set: func(c *Config, v string) error {
+				c.Google.BigQuery = strings.EqualFold(v, "bigquery")
+				return oneOf(strings.ToLower(v), "duckdb", "bigquery")
+			}},
+		{Key: "merge_interval", Default: "5s", Help: "the time between merges, from 100ms; 5m for BigQuery",
 			set: func(c *Config, v string) error { return duration(&c.MergeInterval, v, minInterval) }},
-		{Key: "staging_retention", Default: "7d", Help: "how long merged rows stay in staging, or forever",
+		{Key: "staging_retention", Default: "7d", Help: "how long merged rows stay in staging, or forever, as they do in BigQuery",
 			set: func(c *Config, v string) error { return retention(&c.StagingRetention, v) }},
 		{Key: "warehouse_memory", Default: "1GB", Help: "the memory that DuckDB uses before it spills to disk",
 			set: func(c *Config, v string) error { return size(&c.WarehouseMemory, v, "128MB") }},
@@ -106,6 +107,14 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return template(&c.Names.StagingDataset, v) }},
 		{Key: "staging_table", Default: names.StagingTable, Help: "the name of each new staging table",
 			set: func(c *Config, v string) error { return template(&c.Names.StagingTable, v) }},
+		{Key: "shard", Default: "1/1", place: true, Help: "this merger's share of the tables, such as 2/4 for the second of four", set: setShard},
+
+		{Key: "dlq", Example: "dlq", place: true, Help: "the folder of dead letters within the bucket; beside the cuts if not given",
+			set: func(c *Config, v string) error { c.DLQ = v; return nil }},
+		{Key: "dlq_retry_interval", Default: "10m", Help: "the time between tries of a dead letter",
+			set: func(c *Config, v string) error { return duration(&c.RetryInterval, v, minInterval) }},
+		{Key: "dlq_retries", Default: "6", Help: "how often a dead letter is tried again before it moves to severe",
+			set: func(c *Config, v string) error { return count(&c.RetryLimit, v, 1, 1e6) }},
 
 		{Key: "only", Default: "both", Help: "the half to run: capture, merge or both",
 			set: func(c *Config, v string) error {
@@ -113,13 +122,7 @@ func Settings() []Setting {
 				return oneOf(v, "capture", "merge", "both")
 			}},
 		{Key: "listen", Default: "127.0.0.1:0", Help: "where the daemon answers /healthz and the other commands; port 0 takes a free one",
-			set: func(c *Config, v string) error {
-				if _, _, err := net.SplitHostPort(v); err != nil {
-					return fmt.Errorf("must be host:port, not %q", v)
-				}
-				c.Listen = v
-				return nil
-			}},
+			set: func(c *Config, v string) error { return address(&c.Listen, v) }},
 		{Key: "log_level", Default: "info", Help: "debug, info, warn or error",
 			set: func(c *Config, v string) error {
 				if c.LogLevel.UnmarshalText([]byte(v)) != nil {
@@ -129,7 +132,24 @@ func Settings() []Setting {
 			}},
 		{Key: "log_format", Default: "text", Help: "text or json",
 			set: func(c *Config, v string) error { c.LogJSON = v == "json"; return oneOf(v, "text", "json") }},
+	}, googleSettings()...)
+}
+
+func address(into *string, v string) error {
+	if _, port, err := net.SplitHostPort(v); err != nil || strings.Contains(port, "/") {
+		return fmt.Errorf("must be host:port, not %q", v)
 	}
+	*into = v
+	return nil
+}
+
+func setShard(c *Config, v string) error {
+	const most = 64
+	index, total, _ := strings.Cut(strings.ReplaceAll(v, " ", ""), "/")
+	if count(&c.Shard.Count, total, 1, most) != nil || count(&c.Shard.Index, index, 1, c.Shard.Count) != nil {
+		return fmt.Errorf("must be such as 2/4, counting from 1 and with at most %d in all, not %q", most, v)
+	}
+	return nil
 }
 
 func oneOf(v string, choices ...string) error {
@@ -152,7 +172,7 @@ func count[T int | int64](into *T, v string, least, most T) error {
 
 func setPrefix(c *Config, v string) error {
 	prefix := strings.Trim(v, "/")
-	if !fs.ValidPath(prefix) || strings.HasPrefix(prefix, ".") || strings.Contains(prefix, `\`) {
+	if !fs.ValidPath(prefix) || strings.HasPrefix(prefix, ".") || strings.ContainsAny(prefix, "\\\r\n") {
 		return fmt.Errorf("must be a path such as %s, not %q", change.DefaultPrefix, v)
 	}
 	c.Prefix = change.Layout(prefix)

@@ -5,13 +5,18 @@
 // implementation to that.
 package notify
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Object is a file that was stored.
 type Object struct {
-	Name   string
-	Size   int64
-	CRC32C uint32
+	Name       string
+	Size       int64
+	CRC32C     uint32
+	Generation int64
+	Time       time.Time
 }
 
 // Publisher announces files.

@@ -12,6 +12,10 @@ func TestContract(t *testing.T) {
 		local := NewLocal()
 		contract(t, local, local)
 	})
+	t.Run("pubsub", func(t *testing.T) {
+		s := newService(t)
+		contract(t, s.topic, s.relay())
+	})
 }
 
 func contract(t *testing.T, p Publisher, s Subscriber) {

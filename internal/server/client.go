@@ -25,7 +25,11 @@ var errNoAnswer = errors.New("the daemon that holds the data directory does not 
 
 // Do has the daemon answer a command, or answers it here if none is running.
 func Do(ctx context.Context, cfg *config.Config, command Command, out io.Writer) error {
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+	cfg, err := stream.DataDir(cfg.DataDir).Recall(cfg)
+	if err != nil {
+		return err
+	}
+	_, err = backoff.Retry(ctx, func() (struct{}, error) {
 		err := try(ctx, cfg, command, out)
 		if err != nil && !errors.Is(err, errNoAnswer) && !errors.Is(err, duckdb.ErrLocked) {
 			err = backoff.Permanent(err)
@@ -45,6 +49,16 @@ func Status(ctx context.Context, cfg *config.Config) (*stream.Status, error) {
 	return status, json.Unmarshal(reply.Bytes(), status)
 }
 
+// Letters are the open dead letters of a data directory's stream.
+func Letters(ctx context.Context, cfg *config.Config) (letters []stream.Letters, err error) {
+	var reply bytes.Buffer
+	if err := Do(ctx, cfg, Command{Letters: true}, &reply); err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(reply.Bytes(), &letters)
+	return letters, err
+}
+
 func try(ctx context.Context, cfg *config.Config, command Command, out io.Writer) error {
 	dir := stream.DataDir(cfg.DataDir)
 	running, err := dir.Running()
@@ -59,15 +73,17 @@ func try(ctx context.Context, cfg *config.Config, command Command, out io.Writer
 		} else if err != nil || json.Unmarshal(data, &c) != nil {
 			return errNoAnswer
 		}
-		if command.Status || c.Warehouse {
+		if command.Status || command.Letters && c.Merges || c.Warehouse {
 			return c.ask(ctx, command, out)
 		}
 	}
 
-	if command.Status {
-		return command.run(ctx, out, nil, func(ctx context.Context) (*stream.Status, error) {
-			return stream.StoredStatus(ctx, cfg, time.Now())
-		})
+	if command.viewing() {
+		view, err := stream.StoredView(ctx, cfg, time.Now())
+		if err != nil {
+			return err
+		}
+		return command.run(ctx, out, nil, view)
 	}
 	w, err := stream.OpenWarehouse(ctx, cfg)
 	if err != nil {

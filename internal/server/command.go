@@ -14,9 +14,10 @@ import (
 
 // Command is a question for a stream. One of its fields is set.
 type Command struct {
-	Status bool    `json:"status,omitempty"`
-	Query  *Query  `json:"query,omitempty"`
-	Export *Export `json:"export,omitempty"`
+	Status  bool    `json:"status,omitempty"`
+	Letters bool    `json:"letters,omitempty"`
+	Query   *Query  `json:"query,omitempty"`
+	Export  *Export `json:"export,omitempty"`
 }
 
 // Query is a user's SELECT.
@@ -25,15 +26,16 @@ type Query struct {
 	Format render.Format `json:"format"`
 }
 
+// viewing reports whether a view of the stream answers the command.
+func (c Command) viewing() bool { return c.Status || c.Letters }
+
 // run answers a command, in the daemon or in the caller's own process.
-func (c Command) run(ctx context.Context, out io.Writer, w *duckdb.Warehouse, status func(context.Context) (*stream.Status, error)) error {
+func (c Command) run(ctx context.Context, out io.Writer, w *duckdb.Warehouse, view *stream.View) error {
 	switch {
 	case c.Status:
-		s, err := status(ctx)
-		if err != nil {
-			return err
-		}
-		return json.NewEncoder(out).Encode(s)
+		return json.NewEncoder(out).Encode(view.Status())
+	case c.Letters:
+		return json.NewEncoder(out).Encode(view.Letters())
 	case w == nil:
 		return errors.New("this daemon has no warehouse")
 	case c.Query != nil:

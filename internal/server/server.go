@@ -35,7 +35,8 @@ const (
 type contact struct {
 	Address string `json:"address"`
 	Token   string `json:"token"`
-	// Warehouse is true if the daemon holds it.
+	Merges  bool   `json:"merges"`
+	// Warehouse is true if the daemon holds DuckDB's file.
 	Warehouse bool `json:"warehouse"`
 }
 
@@ -46,7 +47,7 @@ func Serve(s *stream.Stream) (stop func() error, err error) {
 	if err != nil {
 		return nil, &change.Problem{Cause: "cannot listen on " + s.Config.Listen, Err: err, Fix: "choose another address with --listen"}
 	}
-	c := contact{Address: listener.Addr().String(), Token: rand.Text(), Warehouse: s.Warehouse() != nil}
+	c := contact{Address: listener.Addr().String(), Token: rand.Text(), Merges: s.Config.Merge, Warehouse: s.Warehouse() != nil}
 	path := stream.DataDir(s.Config.DataDir).Path(contactFile)
 	data, err := json.Marshal(c)
 	if err == nil {
@@ -61,7 +62,7 @@ func Serve(s *stream.Stream) (stop func() error, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if status, err := s.Status(r.Context()); err != nil || !status.Healthy {
+		if !s.View(r.Context()).Status().Healthy {
 			http.Error(w, "not healthy", http.StatusServiceUnavailable)
 			return
 		}
@@ -102,7 +103,11 @@ func answer(w http.ResponseWriter, r *http.Request, s *stream.Stream) {
 		err = json.Unmarshal(body, &command)
 	}
 	if err == nil {
-		err = command.run(r.Context(), w, s.Warehouse(), s.Status)
+		var view *stream.View
+		if command.viewing() {
+			view = s.View(r.Context())
+		}
+		err = command.run(r.Context(), w, s.Warehouse(), view)
 	}
 	if err != nil {
 		const most = 1000 // Go's client refuses a long trailer

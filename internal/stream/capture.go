@@ -22,7 +22,7 @@ type capture struct {
 // session captures from the latest cut until it ends or fails.
 func (c *capture) session(ctx context.Context, working func()) error {
 	cfg := c.Config
-	last, schemas, err := writer.Latest(ctx, c.bucket, cfg.Prefix)
+	last, schemas, err := writer.Latest(ctx, c.bucket, cfg.Prefix, 0)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (c *capture) session(ctx context.Context, working func()) error {
 		}
 	}
 	w := writer.New(writer.Options{
-		Bucket: c.bucket, Publisher: c.notices, Layout: cfg.Prefix, FileSize: cfg.FileSize, Codec: cfg.Codec, Now: c.Now, Log: c.Log,
+		Bucket: c.bucket, Publisher: c.Stream, Layout: cfg.Prefix, FileSize: cfg.FileSize, Codec: cfg.Codec, Now: c.Now, Log: c.Log,
 		Committed: func(cut *change.Cut) {
 			committed.Store(cut.Checkpoint.Clock.Sequence)
 			c.monitor.setCut(cut.Number)

@@ -8,14 +8,15 @@ package stream
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2"
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 
 	"millrace/change"
-	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/internal/notify"
 	"millrace/merger"
@@ -45,9 +46,11 @@ type Stream struct {
 	Options
 	dir       DataDir
 	unlock    func() error
-	bucket    *bucket.Directory
+	bucket    Bucket
 	notices   notify.Local
-	warehouse *duckdb.Warehouse
+	pubsub    *pubsub.Client
+	topic     *notify.Topic
+	warehouse warehouse
 	merger    *merger.Merger
 	monitor   monitor
 }
@@ -55,47 +58,79 @@ type Stream struct {
 // Open takes the data directory, and opens the bucket and the warehouse.
 func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 	cfg := o.Config
-	s := &Stream{Options: o, dir: DataDir(cfg.DataDir), bucket: bucket.NewDirectory(cfg.Bucket), notices: notify.NewLocal()}
+	s := &Stream{Options: o, dir: DataDir(cfg.DataDir), notices: notify.NewLocal()}
 	if s.unlock, err = s.dir.lock(ctx); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, s.Close())
+			err = errors.Join(Explain(cfg, err), s.Close())
 		}
 	}()
+	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
+		return nil, err
+	}
 	if cfg.Capture {
-		if err := checkBucket(s.bucket, cfg.Bucket); err != nil {
+		if err := checkUploads(s.bucket, cfg); err != nil {
 			return nil, err
 		}
 	}
+	if err := s.openNotices(ctx); err != nil {
+		return nil, err
+	}
 	if cfg.Merge {
-		if s.warehouse, err = createWarehouse(ctx, cfg); err != nil {
-			return nil, err
-		}
-		if s.merger, err = merger.New(ctx, s.mergerOptions()); err != nil {
+		if err := s.openMerger(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return s, s.dir.remember(cfg)
 }
 
-func (s *Stream) mergerOptions() merger.Options {
+// openMerger finds a warehouse of another stream before capture can begin a new one.
+// An outage does not keep capture from beginning: the merger tries again.
+func (s *Stream) openMerger(ctx context.Context) error {
 	cfg := s.Config
-	return merger.Options{
-		Bucket: s.bucket, Subscriber: s.notices, Warehouse: s.warehouse, Layout: cfg.Prefix, Names: cfg.Names,
-		Interval: cfg.MergeInterval, KeepFiles: cfg.FileRetention, KeepStaging: cfg.StagingRetention, Now: s.Now, Log: s.Log,
+	var w warehouse
+	var err error
+	if cfg.Google.BigQuery {
+		w, err = openBigQuery(ctx, cfg, s.Log)
+	} else {
+		w, err = createWarehouse(ctx, cfg)
 	}
+	if err != nil {
+		return err
+	}
+	s.warehouse, s.merger = w, merger.New(merger.Options{
+		Bucket: s.bucket, Subscriber: s.notices, Warehouse: w, Layout: cfg.Prefix, Names: cfg.Names, Shard: cfg.Shard,
+		Interval: cfg.MergeInterval, KeepFiles: cfg.FileRetention, KeepStaging: cfg.StagingRetention, Now: s.Now, Log: s.Log,
+		Queue: merger.Queue{Bucket: s.bucket, Folder: cfg.DLQ}, RetryInterval: cfg.RetryInterval, RetryLimit: cfg.RetryLimit,
+	})
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if err := Explain(cfg, s.merger.Load(ctx)); change.IsProblem(err) {
+		return err
+	}
+	return nil
 }
 
-// Warehouse is nil if the stream only captures.
-func (s *Stream) Warehouse() *duckdb.Warehouse { return s.warehouse }
+// Warehouse is nil unless the stream merges into DuckDB.
+func (s *Stream) Warehouse() *duckdb.Warehouse {
+	w, _ := s.warehouse.(*duckdb.Warehouse)
+	return w
+}
 
 // Close lets go of the data directory.
-func (s *Stream) Close() error {
-	err := s.bucket.Close()
-	if s.warehouse != nil {
-		err = errors.Join(err, s.warehouse.Close())
+func (s *Stream) Close() (err error) {
+	if s.topic != nil {
+		s.topic.Close()
+	}
+	if s.pubsub != nil {
+		err = s.pubsub.Close()
+	}
+	for _, c := range []io.Closer{s.bucket, s.warehouse} {
+		if c != nil {
+			err = errors.Join(err, c.Close())
+		}
 	}
 	return errors.Join(err, s.unlock())
 }
@@ -107,7 +142,14 @@ func (s *Stream) Run(ctx context.Context) error {
 	merging, stopMerging := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopMerging()
 	group, capturing := errgroup.WithContext(ctx)
-	defer context.AfterFunc(capturing, func() { time.AfterFunc(lastMerge, stopMerging) })()
+	grace := lastMerge
+	if s.Config.Google.BigQuery { // whose merges take longer, and whose jobs go on without us
+		grace = 0
+	}
+	defer context.AfterFunc(capturing, func() { time.AfterFunc(grace, stopMerging) })()
+	if subscribes(s.Config) && !s.UntilCaughtUp {
+		group.Go(func() error { return s.supervise(capturing, "subscription", s.listen) })
+	}
 	captured := make(chan struct{})
 
 	var incomplete error
@@ -130,10 +172,15 @@ func (s *Stream) Run(ctx context.Context) error {
 			})
 		})
 	}
-	if err := errors.Join(group.Wait(), incomplete); err != nil || !s.UntilCaughtUp || ctx.Err() == nil {
+	if err := errors.Join(group.Wait(), incomplete); err != nil || !s.UntilCaughtUp {
 		return err
+	} else if ctx.Err() != nil {
+		return errors.New("stopped before it had caught up")
 	}
-	return errors.New("stopped before it had caught up")
+	if s.merger != nil && s.merger.Ledger().Letters() > 0 {
+		return errors.New(lettersTrouble(s.merger.Ledger().Letters()))
+	}
+	return nil
 }
 
 // supervise runs one half until it succeeds, the context ends or it needs the
@@ -150,7 +197,7 @@ func (s *Stream) supervise(ctx context.Context, half string, work func(ctx conte
 			since = time.Time{}
 			delays.Reset()
 		})
-		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		if err = Explain(s.Config, err); ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			return nil
 		}
 		if since.IsZero() {

@@ -54,44 +54,29 @@ func (d DataDir) Running() (bool, error) {
 	return !free && err == nil, err
 }
 
-// place is where the folder's stream keeps its files.
-type place struct {
-	// Bucket is empty for the default one, so that the folder can be moved.
-	Bucket string        `json:"bucket,omitempty"`
-	Prefix change.Layout `json:"prefix"`
-}
-
-// remember notes the bucket, so that other commands need no flag for it.
-func (d DataDir) remember(cfg *config.Config) (err error) {
-	p := place{Prefix: cfg.Prefix}
-	if cfg.Given("bucket") {
-		if p.Bucket, err = filepath.Abs(cfg.Bucket); err != nil {
-			return err
-		}
+// remember notes where the stream is stored, so that other commands need no flags for it.
+func (d DataDir) remember(cfg *config.Config) error {
+	place, err := cfg.Place()
+	if err != nil {
+		return err
 	}
-	if err := writeJSON(d.Path("stream.json"), p); err != nil {
+	if err := writeJSON(d.Path("stream.json"), place); err != nil {
 		return unwritable("data-dir", string(d), err)
 	}
 	return nil
 }
 
-// recall returns where the stream last kept its files, unless the settings say.
-func (d DataDir) recall(cfg *config.Config) (place, error) {
-	var p place
+// Recall adds to the settings where the stream was last stored, unless they say.
+func (d DataDir) Recall(cfg *config.Config) (*config.Config, error) {
+	var place map[string]string
 	data, err := os.ReadFile(d.Path("stream.json"))
 	if err == nil {
-		err = json.Unmarshal(data, &p)
+		err = json.Unmarshal(data, &place)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return p, fmt.Errorf("read %s: %w", d.Path("stream.json"), err)
+		return nil, fmt.Errorf("read %s: %w", d.Path("stream.json"), err)
 	}
-	if p.Bucket == "" || cfg.Given("bucket") {
-		p.Bucket = cfg.Bucket
-	}
-	if p.Prefix == "" || cfg.Given("prefix") {
-		p.Prefix = cfg.Prefix
-	}
-	return p, nil
+	return cfg.At(place)
 }
 
 // RequestBackfill leaves a request that capture takes up at once if it runs, and
@@ -127,7 +112,7 @@ func (d DataDir) requests() ([]reader.Request, error) {
 	return requests, nil
 }
 
-func writeJSON[T place | []change.Name](path string, v T) error {
+func writeJSON[T map[string]string | []change.Name](path string, v T) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -11,6 +12,7 @@ import (
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/config"
+	"millrace/merger"
 	"millrace/merger/duckdb"
 	"millrace/reader/mysql"
 )
@@ -32,11 +34,16 @@ func connect(ctx context.Context, cfg *config.Config, now func() time.Time) (*my
 	return source, err
 }
 
-func checkBucket(b bucket.Bucket, where string) error {
+// checkUploads makes sure that files can wait for their cut.
+func checkUploads(b bucket.Bucket, cfg *config.Config) error {
+	flag, where := "bucket", cfg.Bucket
+	if cfg.Google.Bucket != "" {
+		flag, where = "data-dir", cfg.DataDir
+	}
 	upload := b.NewUpload()
 	defer upload.Abort()
 	if _, err := upload.Write([]byte("probe")); err != nil {
-		return unwritable("bucket", where, err)
+		return unwritable(flag, where, err)
 	}
 	return nil
 }
@@ -51,6 +58,9 @@ func unwritable(flag, where string, err error) error {
 // OpenWarehouse opens the warehouse of a stream that is not merging, to read it.
 // It fails with duckdb.ErrLocked at once if one is.
 func OpenWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, error) {
+	if cfg.Google.BigQuery {
+		return nil, &change.Problem{Cause: "the replica is in BigQuery, and this command reads the embedded warehouse", Fix: "use bq query, bq extract or BigQuery's console"}
+	}
 	w, err := duckdb.Open(ctx, duckdb.Options{Dir: cfg.DataDir, ReadOnly: true, Memory: cfg.WarehouseMemory})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, &change.Problem{
@@ -59,6 +69,20 @@ func OpenWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, 
 		}
 	}
 	return w, err
+}
+
+// warehouse is one that must be closed.
+type warehouse interface {
+	merger.Warehouse
+	Close() error
+}
+
+// inspectWarehouse opens either kind, to read its ledger.
+func inspectWarehouse(ctx context.Context, cfg *config.Config) (warehouse, error) {
+	if cfg.Google.BigQuery {
+		return openBigQuery(ctx, cfg, slog.New(slog.DiscardHandler))
+	}
+	return OpenWarehouse(ctx, cfg)
 }
 
 func createWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -30,23 +31,27 @@ type Status struct {
 	MergedCut int64 `json:"merged_cut"`
 	// CaptureLag and Lag are how far, in seconds, the reading of the log and the
 	// replica are behind the source. Each is null until it is known.
-	CaptureLag *float64      `json:"capture_lag_seconds"`
-	Lag        *float64      `json:"lag_seconds"`
-	Trouble    []string      `json:"trouble"`
-	Tables     []TableStatus `json:"tables"`
+	CaptureLag *float64 `json:"capture_lag_seconds"`
+	Lag        *float64 `json:"lag_seconds"`
+	// BytesBilled is all that BigQuery has charged this merger for.
+	BytesBilled *int64        `json:"bytes_billed,omitempty"`
+	DeadLetters int           `json:"dead_letters"`
+	Trouble     []string      `json:"trouble"`
+	Tables      []TableStatus `json:"tables"`
 }
 
 // TableStatus is the state of one table.
 type TableStatus struct {
 	change.Name
-	// State is waiting, backfilling, merging, streaming, failing or excluded.
+	// State is waiting, backfilling, merging, streaming, failing, excluded, or elsewhere if another shard merges it.
 	State string `json:"state"`
 	// Replica is its name in the warehouse, once it is there.
-	Replica  *change.Name    `json:"replica"`
-	Changes  int64           `json:"changes"`
-	Merged   time.Time       `json:"merged_at,omitzero"`
-	Backfill *BackfillStatus `json:"backfill,omitempty"`
-	Trouble  string          `json:"trouble,omitempty"`
+	Replica     *change.Name    `json:"replica"`
+	Changes     int64           `json:"changes"`
+	DeadLetters int             `json:"dead_letters,omitempty"`
+	Merged      time.Time       `json:"merged_at,omitzero"`
+	Backfill    *BackfillStatus `json:"backfill,omitempty"`
+	Trouble     string          `json:"trouble,omitempty"`
 }
 
 // BackfillStatus is a backfill that runs or is owed.
@@ -71,7 +76,10 @@ func (s *Stream) setProgress(p reader.Progress) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.progress = &p
-	if s.merger != nil && s.merger.Ledger().Sequence == p.Checkpoint.Clock.Sequence {
+	if s.merger == nil {
+		return
+	}
+	if l := s.merger.Ledger(); l != nil && l.Sequence == p.Checkpoint.Clock.Sequence {
 		m.asOf = p.Checkpoint.Position.AsOf
 	}
 }
@@ -94,11 +102,11 @@ func (m *monitor) setTrouble(half, trouble string) bool {
 	return news
 }
 
-// Status is the state of the running stream.
-func (s *Stream) Status(ctx context.Context) (*Status, error) {
+// View is the state of the running stream.
+func (s *Stream) View(ctx context.Context) *View {
 	m := &s.monitor
 	m.mu.Lock()
-	v := view{progress: m.progress, cut: m.cut, asOf: m.asOf, state: "running"}
+	v := &View{progress: m.progress, cut: m.cut, asOf: m.asOf, state: "running", now: s.Now(), billed: s.Config.Google.BigQuery}
 	for _, half := range slices.Sorted(maps.Keys(m.trouble)) {
 		if m.trouble[half] != "" {
 			v.state, v.trouble = "retrying", append(v.trouble, half+": "+m.trouble[half])
@@ -109,35 +117,42 @@ func (s *Stream) Status(ctx context.Context) (*Status, error) {
 		v.ledger = s.merger.Ledger()
 	}
 	if v.progress == nil {
+		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
 		if err := v.readBucket(ctx, s.bucket, s.Config.Prefix); err != nil {
-			return nil, err
+			v.state, v.trouble = "retrying", append(v.trouble, "bucket: "+Explain(s.Config, err).Error())
 		}
 	}
-	return v.status(s.Now()), nil
+	return v
 }
 
-// StoredStatus is the state of a stream that is not running.
-func StoredStatus(ctx context.Context, cfg *config.Config, now time.Time) (*Status, error) {
-	place, err := DataDir(cfg.DataDir).recall(cfg)
+// StoredView is the state of a stream that is not running.
+func StoredView(ctx context.Context, cfg *config.Config, now time.Time) (*View, error) {
+	v := &View{state: "stopped", now: now, billed: cfg.Google.BigQuery}
+	w, missing := inspectWarehouse(ctx, cfg)
+	if missing == nil {
+		var err error
+		v.ledger, err = merger.ReadLedger(ctx, w, cfg.Shard)
+		if err := errors.Join(err, w.Close()); err != nil {
+			return nil, err
+		}
+	} else if !errors.Is(missing, fs.ErrNotExist) {
+		return nil, missing
+	}
+	b, err := OpenBucket(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	v := view{state: "stopped"}
-	if err := v.readBucket(ctx, bucket.NewDirectory(place.Bucket), place.Prefix); err != nil {
-		return nil, err
+	if err := errors.Join(Explain(cfg, v.readBucket(ctx, b, cfg.Prefix)), b.Close()); err != nil || v.progress != nil { // it may only have captured
+		return v, err
 	}
-	w, err := OpenWarehouse(ctx, cfg)
-	if err == nil {
-		v.ledger, err = w.Ledger(ctx)
-		err = errors.Join(err, w.Close())
-	} else if errors.Is(err, fs.ErrNotExist) && v.progress != nil { // it has only captured
-		err = nil
-	}
-	return v.status(now), err
+	return v, missing
 }
 
-// view is all that a status is made from. Without a ledger there is no merging.
-type view struct {
+// View is all that a status is made from. Without a ledger there is no merging.
+type View struct {
+	now      time.Time
+	billed   bool
 	state    string
 	trouble  []string
 	progress *reader.Progress
@@ -146,24 +161,38 @@ type view struct {
 	asOf     time.Time
 }
 
-func (v *view) readBucket(ctx context.Context, b bucket.Bucket, layout change.Layout) error {
-	last, schemas, err := writer.Latest(ctx, b, layout)
+func (v *View) readBucket(ctx context.Context, b bucket.Bucket, layout change.Layout) error {
+	known := int64(0)
+	if v.ledger != nil {
+		known = v.ledger.Cut
+	}
+	last, schemas, err := writer.Latest(ctx, b, layout, known)
 	if last != nil {
 		v.cut, v.progress = last.Number, &reader.Progress{Checkpoint: last.Checkpoint, Schemas: schemas}
 	}
 	return err
 }
 
-func (v *view) status(now time.Time) *Status {
+func lettersTrouble(count int) string {
+	return fmt.Sprintf("rows or files that could not be loaded: %d; millrace dlq list shows them", count)
+}
+
+// Status is what the view comes to.
+func (v *View) Status() *Status {
 	s := &Status{State: v.state, Cut: v.cut, Trouble: append([]string{}, v.trouble...), Tables: []TableStatus{}}
 	behind := func(asOf time.Time) *float64 {
 		if asOf.IsZero() {
 			return nil
 		}
-		return new(max(0, now.Sub(asOf)).Round(time.Millisecond).Seconds())
+		return new(max(0, v.now.Sub(asOf)).Round(time.Millisecond).Seconds())
 	}
 	if v.ledger != nil {
-		s.MergedCut = v.ledger.Cut
+		if s.MergedCut, s.DeadLetters = v.ledger.Cut, v.ledger.Letters(); s.DeadLetters > 0 {
+			s.Trouble = append(s.Trouble, lettersTrouble(s.DeadLetters))
+		}
+		if v.billed {
+			s.BytesBilled = &v.ledger.Billed
+		}
 		if s.Lag = behind(v.ledger.AsOf); v.asOf.After(v.ledger.AsOf) {
 			s.Lag = behind(v.asOf)
 		}
@@ -182,14 +211,17 @@ func (v *view) status(now time.Time) *Status {
 			s.Tables = append(s.Tables, v.table(tables[name]))
 		}
 	}
-	s.Healthy = s.State == "running" && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble != "" })
+	s.Healthy = s.State == "running" && s.DeadLetters == 0 && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble != "" })
 	return s
 }
 
-func (v *view) table(p change.Pending) TableStatus {
+func (v *View) table(p change.Pending) TableStatus {
 	t := TableStatus{Name: p.Table, State: "streaming", Trouble: p.Trouble}
-	if v.ledger != nil {
+	if v.ledger != nil && !v.ledger.Shard.Has(p.Table) {
+		t.State = "elsewhere"
+	} else if v.ledger != nil {
 		target := cmp.Or(v.ledger.Tables[p.Table], new(merger.Target))
+		t.DeadLetters = len(target.Open())
 		if t.Changes, t.Merged = target.Changes, target.Merged; target.Exists {
 			t.Replica = &target.Replica
 		}

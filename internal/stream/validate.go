@@ -1,10 +1,13 @@
 package stream
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,21 +22,28 @@ import (
 	"millrace/writer"
 )
 
-// Validate checks all that a stream needs and changes nothing. It reports each
+// Validate checks all that a stream needs and leaves nothing behind. It reports each
 // check, with nil for one that holds.
 func Validate(ctx context.Context, cfg *config.Config, now func() time.Time, report func(check string, err error)) {
 	report("data directory "+cfg.DataDir, checkFolder("data-dir", cfg.DataDir))
-	b := bucket.NewDirectory(cfg.Bucket)
 	var last *change.Cut
-	var err error
-	if cfg.Capture {
-		err = checkFolder("bucket", cfg.Bucket)
-	}
+	b, err := OpenBucket(ctx, cfg)
 	if err == nil {
-		last, _, err = writer.Latest(ctx, b, cfg.Prefix)
+		defer b.Close()
+		last, err = checkBucket(ctx, cfg, b)
 	}
-	report("bucket "+cfg.Bucket, err)
-	if cfg.Merge && err == nil {
+	if report("bucket "+cfg.Bucket, Explain(cfg, err)); err != nil {
+		b = nil
+	}
+	if publishes(cfg) || subscribes(cfg) {
+		if client, err := openPubSub(ctx, &cfg.Google); err != nil {
+			report("Pub/Sub", err)
+		} else {
+			defer client.Close()
+			checkPubSub(ctx, cfg, client, report)
+		}
+	}
+	if cfg.Merge && (!cfg.Google.BigQuery || checkBigQuery(ctx, cfg, report)) && b != nil {
 		report("warehouse", checkWarehouse(ctx, cfg, b))
 	}
 	if !cfg.Capture {
@@ -80,14 +90,54 @@ func checkFolder(flag, dir string) error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
+// checkBucket returns the latest cut. A merger writes to the bucket too, if only dead letters.
+func checkBucket(ctx context.Context, cfg *config.Config, b bucket.Bucket) (*change.Cut, error) {
+	if cfg.Google.Bucket != "" {
+		probe := string(cfg.Prefix) + ".millrace/probe-" + rand.Text()
+		if err := bucket.Create(ctx, b, probe, nil); err != nil {
+			return nil, err
+		}
+		_, err := bucket.Read(ctx, b, probe)
+		if err := cmp.Or(err, b.Delete(ctx, probe)); err != nil {
+			return nil, err
+		}
+	} else if cfg.Capture {
+		if err := checkFolder("bucket", cfg.Bucket); err != nil {
+			return nil, err
+		}
+	}
+	last, _, err := writer.Latest(ctx, b, cfg.Prefix, 0)
+	return last, err
+}
+
+func checkBigQuery(ctx context.Context, cfg *config.Config, report func(string, error)) (sound bool) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	w, err := openBigQuery(ctx, cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		report("BigQuery", err)
+		return false
+	}
+	defer w.Close()
+	err = w.CheckJobs(ctx)
+	report("BigQuery jobs in "+cfg.Google.Project, err)
+	sound = err == nil
+	for _, name := range cfg.Datasets() {
+		err := w.CheckDataset(ctx, name)
+		report("dataset "+name, err)
+		sound = sound && err == nil
+	}
+	return sound
+}
+
 func checkWarehouse(ctx context.Context, cfg *config.Config, b bucket.Bucket) error {
-	w, err := OpenWarehouse(ctx, cfg)
+	w, err := inspectWarehouse(ctx, cfg)
 	if running, _ := DataDir(cfg.DataDir).Running(); errors.Is(err, fs.ErrNotExist) || running && errors.Is(err, duckdb.ErrLocked) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	_, err = merger.New(ctx, merger.Options{Bucket: b, Warehouse: w, Layout: cfg.Prefix})
+	err = merger.New(merger.Options{Bucket: b, Warehouse: w, Layout: cfg.Prefix, Shard: cfg.Shard}).Load(ctx)
 	return errors.Join(err, w.Close())
 }
 

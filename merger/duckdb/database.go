@@ -16,6 +16,7 @@ import (
 	duck "github.com/duckdb/duckdb-go-bindings"
 
 	"millrace/change"
+	"millrace/merger"
 )
 
 // catalog is the database's name. DuckDB takes it from the file's, and cannot
@@ -137,11 +138,19 @@ func (w *Warehouse) Close() error {
 	return os.RemoveAll(w.scratch)
 }
 
-// Reserved implements merger.Warehouse.
-func (w *Warehouse) Reserved(dataset string) bool {
-	switch strings.ToLower(dataset) {
+// batchBytes keeps one transaction to some seconds.
+const batchBytes = 256 << 20
+
+// Traits implements merger.Warehouse.
+func (w *Warehouse) Traits() merger.Traits {
+	same := func(name string) string { return name }
+	return merger.Traits{ID: "duckdb", BatchBytes: batchBytes, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
+}
+
+func datasetName(name string) string {
+	switch strings.ToLower(name) {
 	case catalog, ledgerSchema, "system", "temp", "information_schema", "pg_catalog":
-		return true
+		return name + "_2"
 	}
-	return false
+	return name
 }

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"millrace/change"
 	"millrace/merger"
 )
 
@@ -28,13 +25,13 @@ func (w *Warehouse) Snapshot(ctx context.Context, work func(*Snapshot) error) er
 		if err := c.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
 			return err
 		}
-		ledger, err := c.ledger()
+		ledger, err := merger.ReadLedger(ctx, c, merger.Whole)
 		if err != nil {
 			return err
 		}
 		s := &Snapshot{conn: c, scratch: w.scratch}
-		for _, name := range slices.SortedFunc(maps.Keys(ledger.Tables), change.Name.Compare) {
-			if t := ledger.Tables[name]; t.Exists {
+		for _, t := range ledger.Own() {
+			if t.Exists {
 				s.Tables = append(s.Tables, t)
 			}
 		}

@@ -42,10 +42,7 @@ func (w *Warehouse) limitMemory(c *conn, s sizes) error {
 
 // makeRoom is called with each batch before it is staged.
 func (tx *tx) makeRoom(b *avro.Batch) error {
-	var bytes int64
-	for i := range b.Payload {
-		bytes += int64(len(b.Payload[i].Data))
-	}
+	bytes := int64(b.Size())
 	if bytes < largeRow*int64(b.Rows) {
 		return nil
 	}

@@ -6,8 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"millrace/change"
+	"go.uber.org/goleak"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 type collected struct{ strings.Builder }
 
@@ -22,14 +31,15 @@ func (c *collected) Row(values [][]byte) error {
 }
 
 func TestQueryIsConfined(t *testing.T) {
-	r := newRig(t)
-	a := pair("a", change.Int32, 0)
-	r.event(a, change.SchemaChanged, change.Started)
-	r.log(a, change.Insert, 1, 7)
-	r.cut()
-	must(t, r.merger(r.Warehouse, 0).Drain(t.Context()))
-	must(t, os.WriteFile(filepath.Join(r.dir, "secret.csv"), []byte("classified\n"), 0o600))
-	paths := strings.NewReplacer("@", r.dir, "SCRATCH", r.scratch, "FILE", FileName)
+	dir := t.TempDir()
+	r, err := Open(t.Context(), Options{Dir: dir, Memory: 1e9})
+	must(t, err)
+	defer func() { must(t, r.Close()) }()
+	must(t, r.with(t.Context(), func(c *conn) error {
+		return c.exec("CREATE SCHEMA s", "CREATE TABLE s.a AS SELECT 1 k, 7 v", "CREATE TABLE s.a_log AS FROM s.a")
+	}))
+	must(t, os.WriteFile(filepath.Join(dir, "secret.csv"), []byte("classified\n"), 0o600))
+	paths := strings.NewReplacer("@", dir, "SCRATCH", r.scratch, "FILE", FileName)
 
 	for _, sql := range []string{
 		"DELETE FROM s.a", "SELECT 1; DELETE FROM s.a", "COMMIT; DELETE FROM s.a", "CREATE TEMP TABLE t AS SELECT 1", "CHECKPOINT",

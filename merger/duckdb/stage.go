@@ -13,7 +13,7 @@ import (
 )
 
 // Stage implements merger.Tx.
-func (tx *tx) Stage(t *merger.Target, next func(*avro.Batch) error) error {
+func (tx *tx) Stage(t *merger.Target, _ string, next func(*avro.Batch) error) error {
 	var appender duck.Appender
 	defer duck.AppenderDestroy(&appender)
 	check := func(state duck.State) error {
@@ -25,7 +25,7 @@ func (tx *tx) Stage(t *merger.Target, next func(*avro.Batch) error) error {
 	if err := check(duck.AppenderCreateExt(tx.handle, catalog, t.Staging.Schema, t.Staging.Table, &appender)); err != nil {
 		return err
 	}
-	columns := allColumns(t)
+	columns := t.AllColumns()
 	types := make([]duck.LogicalType, len(columns))
 	for i, c := range columns {
 		if err := check(duck.AppenderAddColumn(appender, c.Name)); err != nil {
@@ -44,7 +44,6 @@ func (tx *tx) Stage(t *merger.Target, next func(*avro.Batch) error) error {
 	chunk := duck.CreateDataChunk(types)
 	defer duck.DestroyDataChunk(&chunk)
 
-	metadata := merger.MetadataColumns()
 	for {
 		if err := next(&tx.batch); errors.Is(err, io.EOF) {
 			return check(duck.AppenderFlush(appender))
@@ -56,14 +55,8 @@ func (tx *tx) Stage(t *merger.Target, next func(*avro.Batch) error) error {
 		}
 		var pins runtime.Pinner
 		duck.DataChunkReset(chunk)
-		for i, c := range columns {
-			var values *avro.Vector
-			if i < len(t.Columns) {
-				values = &tx.batch.Payload[i]
-			} else {
-				values = metadata[i-len(t.Columns)].Values(&tx.batch)
-			}
-			fill(duck.DataChunkGetVector(chunk, duck.IdxT(i)), c.Source.Type, values, &pins)
+		for i, values := range merger.Vectors(&tx.batch) {
+			fill(duck.DataChunkGetVector(chunk, duck.IdxT(i)), columns[i].Source.Type, values, &pins)
 		}
 		duck.DataChunkSetSize(chunk, duck.IdxT(tx.batch.Rows))
 		err := check(duck.AppendDataChunk(appender, chunk))

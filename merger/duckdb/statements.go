@@ -14,15 +14,6 @@ func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", 
 
 func quoteTable(n change.Name) string { return quoteName(n.Schema) + "." + quoteName(n.Table) }
 
-// allColumns are the replica's columns: the source's, then the metadata.
-func allColumns(t *merger.Target) []merger.Column {
-	columns := append([]merger.Column(nil), t.Columns...)
-	for _, m := range merger.MetadataColumns() {
-		columns = append(columns, merger.Column{Name: m.Name, Source: change.Column{Type: change.Type{Kind: m.Kind}}})
-	}
-	return columns
-}
-
 func list[T merger.Column | term](items []T, separator string, format func(T) string) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
@@ -32,7 +23,7 @@ func list[T merger.Column | term](items []T, separator string, format func(T) st
 }
 
 func columnNames(t *merger.Target) string {
-	return list(allColumns(t), ", ", func(c merger.Column) string { return quoteName(c.Name) })
+	return list(t.AllColumns(), ", ", func(c merger.Column) string { return quoteName(c.Name) })
 }
 
 func declare(c merger.Column) string { return quoteName(c.Name) + " " + sqlType(c.Source.Type) }
@@ -40,7 +31,7 @@ func declare(c merger.Column) string { return quoteName(c.Name) + " " + sqlType(
 func createTable(name change.Name, t *merger.Target) []string {
 	return []string{
 		"CREATE SCHEMA IF NOT EXISTS " + quoteName(name.Schema),
-		fmt.Sprintf("CREATE TABLE %s (%s)", quoteTable(name), list(allColumns(t), ", ", declare)),
+		fmt.Sprintf("CREATE TABLE %s (%s)", quoteTable(name), list(t.AllColumns(), ", ", declare)),
 	}
 }
 
@@ -78,12 +69,10 @@ func identity(t *merger.Target) (terms []term) {
 		}
 		return append(terms, term{after: merger.OriginalColumn, nullable: true})
 	}
-	for _, i := range t.Key {
-		c := t.Columns[i]
-		kind := c.Source.Kind
-		dated := kind == change.Date || kind == change.DateTime || kind == change.Timestamp
-		terms = append(terms, term{after: quoteName(c.Name), nullable: dated})
-		if dated || kind == change.Text {
+	for _, part := range t.KeyParts() {
+		c := t.Columns[part.Index]
+		terms = append(terms, term{after: quoteName(c.Name), nullable: part.Nullable})
+		if part.Original {
 			pointer := "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(c.Source.Name)
 			terms = append(terms, term{"json_extract_string(", merger.OriginalColumn + ", " + quoteText(pointer) + ")", true})
 		}
@@ -124,10 +113,10 @@ func mergeStatements(t *merger.Target, from int64) []string {
 	changes, replica := logged(t, from), quoteTable(t.Replica)
 	if len(t.Key) > 0 {
 		return []string{fmt.Sprintf(`MERGE INTO %[1]s r USING %[2]s s ON %[3]s
-			WHEN MATCHED AND s.%[4]s THEN DELETE
-			WHEN MATCHED THEN UPDATE
+			WHEN MATCHED AND s.%[5]s > r.%[5]s AND s.%[4]s THEN DELETE
+			WHEN MATCHED AND s.%[5]s > r.%[5]s THEN UPDATE
 			WHEN NOT MATCHED AND NOT s.%[4]s THEN INSERT`,
-			replica, latest(t, changes), sameRow(t, "r", "s"), merger.DeletedColumn)}
+			replica, latest(t, changes), sameRow(t, "r", "s"), merger.DeletedColumn, merger.SequenceColumn)}
 	}
 	// Without a key, each delete cancels the oldest copy of its row. All the
 	// copies of such rows are taken out, and the survivors put back.
@@ -144,7 +133,8 @@ func mergeStatements(t *merger.Target, from int64) []string {
 	}
 }
 
-func rebuildStatements(t *merger.Target, backfill int64) []string {
+func rebuildStatements(t *merger.Target) []string {
+	backfill := t.Base
 	statements := append([]string{dropStatement(t)}, createTable(t.Replica, t)...)
 	insert := "INSERT INTO " + quoteTable(t.Replica) + " SELECT * FROM "
 	rows := staged(t, fmt.Sprintf("%s = %d", merger.SequenceColumn, backfill))
@@ -159,6 +149,6 @@ func rebuildStatements(t *merger.Target, backfill int64) []string {
 
 func dropStatement(t *merger.Target) string { return "DROP TABLE IF EXISTS " + quoteTable(t.Replica) }
 
-func expireStatement(t *merger.Target, through int64) string {
-	return fmt.Sprintf("DELETE FROM %s WHERE %s <= %d", quoteTable(t.Staging), merger.SequenceColumn, through)
+func expireStatement(t *merger.Target) string {
+	return fmt.Sprintf("DELETE FROM %s WHERE %s <= %d", quoteTable(t.Staging), merger.SequenceColumn, t.Expired)
 }

@@ -2,54 +2,37 @@ package duckdb
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"millrace/avro"
-	"millrace/change"
 	"millrace/merger"
 )
 
 const (
 	ledgerSchema = "_millrace"
-	createLedger = `BEGIN;
-		CREATE SCHEMA IF NOT EXISTS _millrace;
-		CREATE TABLE IF NOT EXISTS _millrace.progress AS SELECT '{"revision":0}' AS state;
-		CREATE TABLE IF NOT EXISTS _millrace.tables (source VARCHAR, state VARCHAR);
-		COMMIT`
+	createLedger = `CREATE SCHEMA IF NOT EXISTS _millrace;
+		CREATE TABLE IF NOT EXISTS _millrace.ledger (name VARCHAR, revision BIGINT, state VARCHAR)`
 )
 
-// Ledger implements merger.Warehouse.
-func (w *Warehouse) Ledger(ctx context.Context) (ledger *merger.Ledger, err error) {
+// Entries implements merger.Warehouse.
+func (w *Warehouse) Entries(ctx context.Context) (entries []merger.Entry, err error) {
 	err = w.with(ctx, func(c *conn) error {
-		if err := c.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
-			return err
-		}
-		ledger, err = c.ledger()
+		entries, err = c.Entries(ctx)
 		return err
 	})
-	return ledger, err
+	return entries, err
 }
 
-func (c *conn) ledger() (*merger.Ledger, error) {
-	ledger := &merger.Ledger{Tables: map[change.Name]*merger.Target{}}
-	err := c.each("SELECT state FROM _millrace.progress", func(row [][]byte) error {
-		return json.Unmarshal(row[0], &ledger.Progress)
-	})
-	if ledger.Format > change.Format {
-		return nil, &change.Problem{
-			Cause: fmt.Sprintf("the warehouse has format %d, and this build reads up to format %d", ledger.Format, change.Format),
-			Fix:   "upgrade Millrace",
-		}
-	}
-	return ledger, errors.Join(err, c.each("SELECT state FROM _millrace.tables", func(row [][]byte) error {
-		t := new(merger.Target)
-		err := json.Unmarshal(row[0], t)
-		ledger.Tables[t.Source] = t
+// Entries returns the ledger as the connection's transaction sees it.
+func (c *conn) Entries(context.Context) (entries []merger.Entry, err error) {
+	err = c.each("SELECT name, revision::VARCHAR, state FROM _millrace.ledger ORDER BY name", func(row [][]byte) error {
+		revision, err := strconv.ParseInt(string(row[1]), 10, 64)
+		entries = append(entries, merger.Entry{Name: string(row[0]), Revision: revision, State: string(row[2])})
 		return err
-	}))
+	})
+	return entries, err
 }
 
 type tx struct {
@@ -59,7 +42,7 @@ type tx struct {
 }
 
 // Begin implements merger.Warehouse.
-func (w *Warehouse) Begin(ctx context.Context) (merger.Tx, error) {
+func (w *Warehouse) Begin(ctx context.Context, _ merger.Turn) (merger.Tx, error) {
 	c, err := w.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -77,44 +60,26 @@ func (tx *tx) Alter(t *merger.Target, a merger.Alteration) error {
 
 func (tx *tx) Merge(t *merger.Target, from int64) error { return tx.exec(mergeStatements(t, from)...) }
 
-func (tx *tx) Rebuild(t *merger.Target, backfill int64) error {
-	return tx.exec(rebuildStatements(t, backfill)...)
-}
+func (tx *tx) Rebuild(t *merger.Target) error { return tx.exec(rebuildStatements(t)...) }
 
 func (tx *tx) Drop(t *merger.Target) error { return tx.exec(dropStatement(t)) }
 
-func (tx *tx) Expire(t *merger.Target, through int64) error {
-	return tx.exec(expireStatement(t, through))
-}
+func (tx *tx) Expire(t *merger.Target) error { return tx.exec(expireStatement(t)) }
 
-func (tx *tx) Commit(p *merger.Progress, changed []*merger.Target) error {
-	stored, err := tx.strings("SELECT state->>'revision' FROM _millrace.progress")
-	if err != nil {
+func (tx *tx) Commit(entries []merger.Entry) error {
+	rows := make([]string, len(entries))
+	for i, e := range entries {
+		rows[i] = fmt.Sprintf("(%s, %d, %s)", quoteText(e.Name), e.Revision, quoteText(e.State))
+	}
+	given := "(VALUES " + strings.Join(rows, ", ") + ") e(name, revision, state)"
+	if moved, err := tx.strings("SELECT name FROM _millrace.ledger l JOIN " + given + " USING (name) WHERE e.revision BETWEEN 1 AND l.revision"); err != nil {
 		return err
+	} else if len(moved) > 0 {
+		return merger.ErrMoved
 	}
-	if len(stored) != 1 || stored[0] != fmt.Sprint(p.Revision-1) {
-		return errors.New("the warehouse has moved on since its ledger was read")
-	}
-	progress, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
-	statements := []string{"UPDATE _millrace.progress SET state = " + quoteText(string(progress))}
-	var sources, rows []string
-	for _, t := range changed {
-		state, err := json.Marshal(t)
-		if err != nil {
-			return err
-		}
-		source := quoteText(quoteTable(t.Source))
-		sources, rows = append(sources, source), append(rows, "("+source+", "+quoteText(string(state))+")")
-	}
-	if len(changed) > 0 {
-		statements = append(statements,
-			"DELETE FROM _millrace.tables WHERE source IN ("+strings.Join(sources, ", ")+")",
-			"INSERT INTO _millrace.tables VALUES "+strings.Join(rows, ", "))
-	}
-	return tx.exec(append(statements, "COMMIT")...)
+	return tx.exec(`MERGE INTO _millrace.ledger l
+		USING (FROM `+given+` WHERE state <> '' QUALIFY revision = max(revision) OVER (PARTITION BY name)) e ON l.name = e.name
+		WHEN MATCHED AND e.revision > l.revision THEN UPDATE WHEN NOT MATCHED THEN INSERT`, "COMMIT")
 }
 
 func (tx *tx) Rollback() { tx.close() }

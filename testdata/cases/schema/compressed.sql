@@ -6,4 +6,4 @@ SET binlog_transaction_compression = ON;
 BEGIN; INSERT INTO scroll VALUES (1, REPEAT('a', 9000)), (2, REPEAT('b', 9000)); UPDATE scroll SET body = 'z' WHERE id = 1; COMMIT;
 -- sync
 INSERT INTO scroll VALUES (3, REPEAT('c', 9000));
--- same: SELECT id, MD5(body) FROM app.scroll
+-- same: SELECT id, HEX(body) FROM app.scroll

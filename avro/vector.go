@@ -1,0 +1,75 @@
+package avro
+
+import "slices"
+
+// Vector holds one column of a batch, in one of two ways. Integers, booleans,
+// microseconds and the bits of floats are in Ints. Text, bytes and decimals
+// (in Avro's form) are read with Bytes. A NULL has a zero or empty value.
+type Vector struct {
+	Null []bool
+	Ints []int64
+	// Data holds the values that Bytes returns, end to end.
+	Data []byte
+	ends []int
+}
+
+// Bytes returns the value in a row.
+func (v *Vector) Bytes(row int) []byte {
+	if row == 0 {
+		return v.Data[:v.ends[0]]
+	}
+	return v.Data[v.ends[row-1]:v.ends[row]]
+}
+
+// Reset empties the vector.
+func (v *Vector) Reset() {
+	v.Null, v.Ints, v.Data, v.ends = v.Null[:0], v.Ints[:0], v.Data[:0], v.ends[:0]
+}
+
+// AddBytes appends a value that is not NULL.
+func (v *Vector) AddBytes(b []byte) {
+	v.Data = append(v.Data, b...)
+	v.Null, v.ends = append(v.Null, false), append(v.ends, len(v.Data))
+}
+
+func (v *Vector) addInt(n int64) { v.Null, v.Ints = append(v.Null, false), append(v.Ints, n) }
+
+func (v *Vector) addNull() {
+	v.Null, v.Ints, v.ends = append(v.Null, true), append(v.Ints, 0), append(v.ends, len(v.Data))
+}
+
+// size is the length of a value, or 0 for one of a fixed length.
+func (v *Vector) size(row int) int {
+	if len(v.Data) == 0 {
+		return 0
+	}
+	return len(v.Bytes(row))
+}
+
+func (v *Vector) remove(row int) {
+	rows := len(v.Null)
+	if rows == 0 {
+		return
+	}
+	if len(v.ends) == rows {
+		size := v.size(row)
+		v.Data = slices.Delete(v.Data, v.ends[row]-size, v.ends[row])
+		v.ends = slices.Delete(v.ends, row, row+1)
+		for i := row; i < len(v.ends); i++ {
+			v.ends[i] -= size
+		}
+	}
+	if len(v.Ints) == rows {
+		v.Ints = slices.Delete(v.Ints, row, row+1)
+	}
+	v.Null = slices.Delete(v.Null, row, row+1)
+}
+
+// SetTo makes the vector one row of another, which is not NULL.
+func (v *Vector) SetTo(from *Vector, row int) {
+	if v.Reset(); len(from.ends) == len(from.Null) {
+		v.AddBytes(from.Bytes(row))
+	} else {
+		v.addInt(from.Ints[row])
+	}
+}

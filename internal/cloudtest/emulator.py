@@ -1,0 +1,83 @@
+"""Usage: emulator.py FOLDER [HOST:PORT]
+
+Serves local-bigquery with its data in a folder, and prints the port. The default is a free one on loopback.
+"""
+
+import importlib.resources
+import logging
+import pathlib
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+
+import duckdb
+import uvicorn
+from fastapi import Request, Response
+
+folder = pathlib.Path(sys.argv[1])
+connect = duckdb.connect
+
+
+def connect_offline(config: dict[str, str] | None = None) -> duckdb.DuckDBPyConnection:
+    """Connects so that an extension is either installed already, or an error."""
+    nowhere = str(folder / "no-repository")
+    connection = connect(
+        config={
+            "extension_directory": str(folder / "extensions"),
+            "autoinstall_known_extensions": "false",
+            "autoinstall_extension_repository": nowhere,
+            "custom_extension_repository": nowhere,
+        }
+    )
+    for name, value in (config or {}).items():  # a time zone can be set only once ICU is loaded
+        connection.execute(f"SET GLOBAL {name} = ?", [value])
+    return connection
+
+
+duckdb.connect = connect_offline
+with connect_offline() as installer:
+    for name in ("ducklake", "spatial"):
+        package = importlib.resources.files(f"duckdb_extension_{name}")
+        installer.install_extension(str(package / f"extensions/v{duckdb.__version__}/{name}.duckdb_extension"))
+
+from local_bigquery import app  # noqa: E402
+from local_bigquery.jobs import merge  # noqa: E402
+from local_bigquery.settings import settings  # noqa: E402
+
+
+class MergeCursor:
+    """The emulator begins a transaction for each MERGE. Within a script's own, that would abort it."""
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        self.cursor = cursor
+
+    def transaction(self) -> list[tuple[int]]:
+        return self.cursor.execute("SELECT current_transaction_id()").fetchall()
+
+    def execute(self, sql: str, parameters: dict[str, object] | None = None) -> duckdb.DuckDBPyConnection:
+        if sql == "BEGIN" and self.transaction() == self.transaction():
+            raise duckdb.TransactionException("a transaction is open")
+        return self.cursor.execute(sql, parameters)
+
+
+run_merge = merge.run
+merge.run = lambda cursor, tree, context: run_merge(MergeCursor(cursor), tree, context)
+
+
+@app.middleware("http")
+async def resumable_uploads(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Google's Go client sends chunks with POST, and asks for 200 in place of 308. The emulator knows neither."""
+    if "upload_id" in request.query_params:
+        request.scope["method"] = "PUT"
+    response = await call_next(request)
+    if response.status_code == 308:
+        response.status_code, response.headers["X-Http-Status-Code-Override"] = 200, "308"
+    return response
+
+
+settings.data_dir = folder / "data"
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+host, port = (sys.argv[2:] or ["127.0.0.1:0"])[0].split(":")
+listener = socket.create_server((host, int(port)))
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

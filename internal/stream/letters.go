@@ -1,0 +1,62 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"millrace/change"
+	"millrace/merger"
+)
+
+// Letter is an open dead letter.
+type Letter struct {
+	merger.Letter
+	// Superseded is true if the replica is right without it.
+	Superseded bool `json:"superseded"`
+}
+
+// Letters are a table's open dead letters, and what it takes to check an edit of one.
+type Letters struct {
+	Target  *merger.Target `json:"target"`
+	Letters []Letter       `json:"letters"`
+}
+
+// Letters returns the open dead letters, by table.
+func (v *View) Letters() (all []Letters) {
+	if v.ledger == nil {
+		return nil
+	}
+	for _, t := range v.ledger.Own() {
+		table := Letters{Target: t}
+		for _, l := range t.Open() {
+			table.Letters = append(table.Letters, Letter{l, t.Superseded(l)})
+		}
+		if table.Letters != nil {
+			all = append(all, table)
+		}
+	}
+	return all
+}
+
+// Ask leaves a letter's record in a tray, for the merger to act on when it next
+// looks. If edited is not nil, it replaces the record.
+func Ask(ctx context.Context, q merger.Queue, tray merger.Tray, t *merger.Target, l merger.Letter, edited []byte) (err error) {
+	record := edited
+	if record == nil && tray == merger.Discard {
+		record = []byte{}
+	} else if record == nil {
+		if record, err = q.Read(ctx, l.ID); errors.Is(err, fs.ErrNotExist) {
+			return &change.Problem{Cause: "the queue's folder has no record " + l.ID, Fix: "give one with --file, or discard the letter"}
+		} else if err != nil {
+			return err
+		}
+	}
+	if tray == merger.Replay {
+		if err := merger.CheckRecord(record, t, l); err != nil {
+			return fmt.Errorf("%s: %w", l.ID, err)
+		}
+	}
+	return q.Put(ctx, tray, l.ID, record)
+}

@@ -1,0 +1,89 @@
+package bigquery
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	bq "cloud.google.com/go/bigquery"
+
+	"millrace/change"
+)
+
+// script is the statements of one turn. A transaction cannot hold DDL, so that
+// comes first. It rests only on staging and the scratch tables, and can be repeated.
+type script struct {
+	variables, ddl, dml []string
+}
+
+func (w *Warehouse) render(s *script, compact bool) string {
+	var statements []string
+	for _, name := range s.variables {
+		statements = append(statements, "DECLARE "+name+" ARRAY<DATE>")
+	}
+	if len(s.ddl) > 0 {
+		statements = append(append(statements, w.fence()), s.ddl...)
+	}
+	statements = append(append(statements, "BEGIN TRANSACTION", w.fence()), s.dml...)
+	if statements = append(statements, w.appendEntries()); compact {
+		statements = append(statements, w.compactLedger())
+	}
+	return strings.Join(append(statements, "COMMIT TRANSACTION"), ";\n")
+}
+
+// add adds all that a table needs. Its rows enter staging last, since the replica's statements read both.
+func (w *Warehouse) add(s *script, t *table) error {
+	if t.action == merging && t.replica == nil { // someone has dropped it
+		if t.action = rebuilding; !t.source.target.Rebuildable() {
+			return &change.Problem{Cause: t.Replica.String() + " is gone", Fix: "restore it with BigQuery's time travel, with its labels"}
+		}
+	}
+	switch t.action {
+	case merging:
+		variable := fmt.Sprintf("%sdays_%d", reservedPrefix, len(s.variables))
+		statements := replica{t.source, t.replica}.merge(t.from, t.from <= t.before, variable)
+		if s.dml = append(s.dml, statements...); len(statements) > 1 {
+			s.variables = append(s.variables, variable)
+		}
+	case rebuilding:
+		if err := w.addRebuild(s, t); err != nil {
+			return err
+		}
+	case dropping:
+		s.ddl = append(s.ddl, dropTable(t.Replica))
+	case expiring:
+		s.dml = append(s.dml, expire(t.Target))
+	}
+	for _, segment := range t.segments {
+		if len(segment.tables) > 0 {
+			s.dml = append(s.dml, segment.insertStaging())
+		}
+	}
+	return nil
+}
+
+func nextTable(replica change.Name, owner string) change.Name {
+	return change.Name{Schema: replica.Schema, Table: reservedPrefix + "next_" + digest(owner)}
+}
+
+// addRebuild keeps the table where it can, for a new one has none of the old one's grants and policies.
+func (w *Warehouse) addRebuild(s *script, t *table) error {
+	r, old, owner := replica{t.source, w.wanted(&t.source.target)}, t.replica, w.owner(t.Target)
+	switch {
+	case old == nil:
+		s.ddl = append(s.ddl, r.create(t.Replica, owner))
+	case r.alterable(old):
+		s.ddl, s.dml = append(s.ddl, r.alter(old)...), append(s.dml, r.refill()...)
+	case t.guarded || slices.ContainsFunc(old.schema, func(f *bq.FieldSchema) bool { return f.PolicyTags != nil && len(f.PolicyTags.Names) > 0 }):
+		return &change.Problem{
+			Cause: t.Replica.String() + " must be replaced, and the new table would not have its policy tags or row access policies",
+			Fix:   "close the dataset to its readers, drop that table, start Millrace again, and give the new table its policies",
+		}
+	case r.sameDesign(old):
+		s.ddl = append(s.ddl, r.create(t.Replica, owner))
+	default: // BigQuery replaces no table with one of another design
+		next := nextTable(t.Replica, owner)
+		s.ddl = append(s.ddl, dropTable(next), r.create(next, owner), dropTable(t.Replica), renameTable(next, t.Replica.Table))
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package merger
+
+import (
+	"slices"
+
+	"millrace/avro"
+	"millrace/change"
+)
+
+// Column is a column of the warehouse, and the source's column that it holds.
+type Column struct {
+	Name   string        `json:"name"`
+	Source change.Column `json:"source"`
+}
+
+// Metadata is a column that staging and the replica have besides the source's.
+type Metadata struct {
+	Name string
+	Kind change.Kind
+	// Values picks it from a batch.
+	Values func(*avro.Batch) *avro.Vector
+}
+
+// The metadata columns that statements refer to.
+const (
+	SequenceColumn   = "_metadata_sequence"
+	DeletedColumn    = "_metadata_deleted"
+	OriginalColumn   = "_metadata_original"
+	ReadMethodColumn = "_metadata_read_method"
+	StagedAtColumn   = "_metadata_dataflow_timestamp"
+	UUIDColumn       = "_metadata_uuid"
+)
+
+// MetadataColumns are the Dataflow template's, then Millrace's own two.
+func MetadataColumns() []Metadata {
+	return []Metadata{
+		{"_metadata_timestamp", change.Timestamp, func(b *avro.Batch) *avro.Vector { return &b.SourceTime }},
+		{"_metadata_read_timestamp", change.Timestamp, func(b *avro.Batch) *avro.Vector { return &b.ReadTime }},
+		{StagedAtColumn, change.Text, func(b *avro.Batch) *avro.Vector { return &b.StagedAt }},
+		{ReadMethodColumn, change.Text, func(b *avro.Batch) *avro.Vector { return &b.ReadMethod }},
+		{"_metadata_source_type", change.Text, func(b *avro.Batch) *avro.Vector { return &b.SourceType }},
+		{DeletedColumn, change.Bool, func(b *avro.Batch) *avro.Vector { return &b.Deleted }},
+		{"_metadata_change_type", change.Text, func(b *avro.Batch) *avro.Vector { return &b.ChangeType }},
+		{UUIDColumn, change.Text, func(b *avro.Batch) *avro.Vector { return &b.UUID }},
+		{"_metadata_log_file", change.Text, func(b *avro.Batch) *avro.Vector { return &b.LogFile }},
+		{"_metadata_log_position", change.Int64, func(b *avro.Batch) *avro.Vector { return &b.LogPosition }},
+		{SequenceColumn, change.Int64, func(b *avro.Batch) *avro.Vector { return &b.Sequence }},
+		{OriginalColumn, change.JSON, func(b *avro.Batch) *avro.Vector { return &b.Original }},
+	}
+}
+
+// AllColumns are the replica's columns: the source's, then the metadata.
+func (t *Target) AllColumns() []Column {
+	columns := slices.Clone(t.Columns)
+	for _, m := range MetadataColumns() {
+		columns = append(columns, Column{Name: m.Name, Source: change.Column{Type: change.Type{Kind: m.Kind}}})
+	}
+	return columns
+}
+
+// Vectors are a batch's values, in the order of AllColumns.
+func Vectors(b *avro.Batch) []*avro.Vector {
+	var vectors []*avro.Vector
+	for i := range b.Payload {
+		vectors = append(vectors, &b.Payload[i])
+	}
+	for _, m := range MetadataColumns() {
+		vectors = append(vectors, m.Values(b))
+	}
+	return vectors
+}
+
+// KeyPart is a column of a key.
+type KeyPart struct {
+	// Index is its place among the columns.
+	Index    int
+	Nullable bool
+	// Original is true if two values can differ in their originals alone.
+	Original bool
+}
+
+// KeyParts say what tells one row of a table with a key from another.
+func (t *Target) KeyParts() (parts []KeyPart) {
+	for _, i := range t.Key {
+		kind := t.Columns[i].Source.Kind
+		dated := kind == change.Date || kind == change.DateTime || kind == change.Timestamp
+		parts = append(parts, KeyPart{Index: i, Nullable: dated, Original: dated || kind == change.Text})
+	}
+	return parts
+}

@@ -1,0 +1,59 @@
+package merger
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	day = 24 * time.Hour
+	// burst is how much unused allowance can be saved up. No day uses more than
+	// its own, this, and one batch.
+	burst = day / 10
+)
+
+// account adds what the warehouse has spent to a shard's progress.
+//
+// Each load and each byte uses up its share of a day, and the next batch waits
+// until the clock has caught up. So the cadence stretches with the number of busy
+// tables, and with failures, which count as well.
+func (m *Merger) account(p *Progress) {
+	remote := m.traits.Remote
+	if remote == nil {
+		return
+	}
+	spent, now := remote.Spent(), m.Now().UTC()
+	share := max(float64(spent.Loads)/float64(remote.Daily.Loads), float64(spent.Bytes)/float64(remote.Daily.Bytes))
+	m.notBefore = latest(m.notBefore, p.NotBefore, now.Add(-burst)).Add(time.Duration(share * float64(m.Shard.Count) * float64(day)))
+	if spent.Pause > 0 {
+		m.notBefore = latest(m.notBefore, now.Add(spent.Pause))
+	}
+	m.unrecorded += spent.Bytes
+	p.NotBefore, p.Billed = m.notBefore, p.Billed+m.unrecorded
+}
+
+func latest(first time.Time, others ...time.Time) time.Time {
+	for _, t := range others {
+		if t.After(first) {
+			first = t
+		}
+	}
+	return first
+}
+
+// rest waits until the quotas allow a batch.
+func (m *Merger) rest(ctx context.Context) error {
+	p := m.Ledger().Progress
+	m.account(&p)
+	wait := m.notBefore.Sub(m.Now())
+	if wait <= 0 {
+		return nil
+	}
+	m.Log.Info("the next merge waits, to stay within the warehouse's daily quotas", "wait", wait.Round(time.Second))
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,113 @@
+package merger
+
+import (
+	"maps"
+	"slices"
+
+	"millrace/change"
+)
+
+// Plan is one batch. It merges cuts, or tries dead letters, or expires staged rows.
+type Plan struct {
+	// Through is the last cut to merge.
+	Through int64 `json:"through,omitempty"`
+	// Try and Discard hold the ids of letters.
+	Try     []string `json:"try,omitempty"`
+	Discard []string `json:"discard,omitempty"`
+	// Expire is the last sequence to remove from staging.
+	Expire int64 `json:"expire,omitempty"`
+	// Groups are the tables of each transaction.
+	Groups [][]change.Name `json:"groups,omitempty"`
+}
+
+// step is an event or a file of a cut.
+type step struct {
+	cut   int64
+	event *change.Event
+	file  *change.File
+}
+
+// stepsOf sorts cuts by table, and leaves out what a table has already.
+func stepsOf(l *Ledger, cuts []*change.Cut) map[change.Name][]step {
+	steps := map[change.Name][]step{}
+	for _, cut := range cuts {
+		// Both lists are in order. An event comes before the backfill that has its sequence.
+		for files, events := cut.Files, cut.Events; len(files)+len(events) > 0; {
+			s, table := step{cut: cut.Number}, change.Name{}
+			if len(files) == 0 || len(events) > 0 && events[0].Sequence <= files[0].First {
+				table, s.event, events = events[0].Table, &events[0], events[1:]
+			} else {
+				table, s.file, files = files[0].Table, &files[0], files[1:]
+			}
+			// A table that has no place was gone before its schema was known.
+			if t := l.Tables[table]; t != nil && l.Shard.Has(table) && cut.Number > t.Cut {
+				steps[table] = append(steps[table], s)
+			}
+		}
+	}
+	return steps
+}
+
+// groups divides tables among transactions. Linked tables stay together, unless
+// they alone are more than one transaction holds.
+func groups(shares map[change.Name]float64, links [][2]change.Name) (groups [][]change.Name) {
+	neighbours := map[change.Name][]change.Name{}
+	for _, l := range links {
+		neighbours[l[0]], neighbours[l[1]] = append(neighbours[l[0]], l[1]), append(neighbours[l[1]], l[0])
+	}
+	const full = 1 + 1e-9 // shares are rounded
+	filled, seen := full, map[change.Name]bool{}
+	for _, first := range slices.SortedFunc(maps.Keys(shares), change.Name.Compare) {
+		var linked []change.Name
+		total := 0.0
+		for queue := []change.Name{first}; len(queue) > 0; queue = queue[1:] {
+			if name := queue[0]; !seen[name] {
+				seen[name], queue = true, append(queue, neighbours[name]...)
+				if share, ok := shares[name]; ok {
+					linked, total = append(linked, name), total+share
+				}
+			}
+		}
+		for i, name := range linked {
+			if groups == nil || filled+shares[name] > full || i == 0 && filled+total > full {
+				groups, filled = append(groups, nil), 0
+			}
+			groups[len(groups)-1], filled = append(groups[len(groups)-1], name), filled+shares[name]
+		}
+	}
+	return groups
+}
+
+// share is the part of a transaction that a table fills with some steps.
+func (m *Merger) share(t *Target, steps []step) (share float64) {
+	remote := m.traits.Remote
+	if remote == nil {
+		return 0
+	}
+	if t.Columns != nil {
+		share = remote.Share(t.sourceColumns())
+	}
+	for _, s := range steps {
+		if s.event != nil && s.event.Schema != nil {
+			share += remote.Share(s.event.Schema.Columns)
+		}
+	}
+	return share
+}
+
+// groupsOf divides tables that have no steps to take.
+func (m *Merger) groupsOf(targets []*Target) [][]change.Name {
+	shares := map[change.Name]float64{}
+	for _, t := range targets {
+		shares[t.Source] = m.share(t, nil)
+	}
+	return groups(shares, nil)
+}
+
+func (t *Target) sourceColumns() []change.Column {
+	columns := make([]change.Column, len(t.Columns))
+	for i, c := range t.Columns {
+		columns[i] = c.Source
+	}
+	return columns
+}

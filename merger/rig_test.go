@@ -1,0 +1,248 @@
+package merger_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/internal/bucket"
+	"millrace/internal/cloudtest"
+	"millrace/internal/notify"
+	"millrace/merger"
+	"millrace/merger/bigquery"
+	"millrace/merger/duckdb"
+	"millrace/writer"
+)
+
+var (
+	started *cloudtest.Cloud
+	cloud   = sync.OnceValues(func() (_ *cloudtest.Cloud, err error) {
+		started, err = cloudtest.Start(true)
+		return started, err
+	})
+)
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if started != nil {
+		if err := started.Close(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const layout = change.Layout("p")
+
+// rig is a warehouse, and a bucket that a test writes a stream into by hand.
+type rig struct {
+	*testing.T
+	// options are those of the next merger. All replicas are in one dataset, and all of staging in another.
+	options merger.Options
+	duck    *duckdb.Warehouse
+	cloud   *cloudtest.Cloud
+	proxy   *cloudtest.Proxy
+	big     bigquery.Options
+	// wrap, if set, stands between a merger and the warehouse.
+	wrap func(merger.Warehouse) merger.Warehouse
+
+	dir     string
+	writer  *writer.Writer
+	clock   change.Clock
+	now     time.Time
+	schemas []*change.Table
+	last    *change.Cut
+}
+
+func newStream(t *testing.T, name string) *rig {
+	r := &rig{T: t, dir: t.TempDir(), now: time.Unix(1e9, 0)}
+	b, now := bucket.NewDirectory(filepath.Join(r.dir, "bucket")), func() time.Time { return r.now }
+	r.writer = writer.New(writer.Options{
+		Bucket: b, Publisher: notify.NewLocal(), Layout: layout, FileSize: 1e9, Codec: avro.Snappy, Now: now,
+		Committed: func(cut *change.Cut) { r.last = cut },
+	}, nil)
+	r.options = merger.Options{
+		Bucket: b, Layout: layout, Shard: merger.Whole, Now: now, Log: slog.New(slog.DiscardHandler),
+		Names: merger.Templates{ReplicaDataset: name, ReplicaTable: merger.TableField, StagingDataset: name + "_log", StagingTable: merger.TableField},
+		Queue: merger.Queue{Bucket: b, Folder: "dlq/"}, RetryInterval: time.Hour, RetryLimit: 2,
+	}
+	t.Cleanup(func() { must(t, errors.Join(r.writer.Close(), b.Close())) })
+	return r
+}
+
+func newDuckDB(t *testing.T) *rig {
+	r := newStream(t, "s")
+	var err error
+	r.duck, err = duckdb.Open(t.Context(), duckdb.Options{Dir: r.dir, Memory: 1e9})
+	must(t, err)
+	t.Cleanup(func() { must(t, r.duck.Close()) })
+	return r
+}
+
+// quick are the tests that run on BigQuery with -short too.
+var quick = []string{
+	"TestFailureAtEveryStep", "TestRandomChangesAgreeWithAModel", "TestReplayNeverOverwritesANewerChange",
+	"TestDocumentedFailures", "TestLateCommitChangesNothing", "TestRowsOverTheLimitsAreDeliveredOrDeadLettered",
+}
+
+func newBigQuery(t *testing.T) *rig {
+	if name, _, _ := strings.Cut(t.Name(), "/"); testing.Short() && !slices.Contains(quick, name) {
+		t.Skip("the emulator is slow; make test-all runs this")
+	}
+	t.Parallel()
+	c, err := cloud()
+	must(t, err)
+	r := newStream(t, c.Name())
+	r.cloud, r.proxy = c, c.BigQueryProxy()
+	r.big = bigquery.Options{
+		Project: c.Project, Dataset: r.options.Names.StagingDataset, Stream: layout, Shards: 1, Dir: r.dir, Log: r.options.Log,
+		Design: func(change.Name) bigquery.Design { return bigquery.Design{} }, Daily: merger.Usage{Loads: 1e9, Bytes: 1e18},
+		Client: cloudtest.Options(r.proxy.Address, cloudtest.BigQueryPath),
+	}
+	return r
+}
+
+// eachWarehouse is the contract: every warehouse passes the same test.
+func eachWarehouse(t *testing.T, test func(r *rig)) {
+	t.Parallel()
+	t.Run("duckdb", func(t *testing.T) { test(newDuckDB(t)) })
+	t.Run("bigquery", func(t *testing.T) { test(newBigQuery(t)) })
+}
+
+// merger is one that has just started.
+func (r *rig) merger() *merger.Merger {
+	o := r.options
+	if o.Warehouse = r.duck; r.duck == nil {
+		w, err := bigquery.Open(r.Context(), r.big)
+		must(r.T, err)
+		r.Cleanup(func() { must(r.T, w.Close()) })
+		o.Warehouse = w
+	}
+	if r.wrap != nil {
+		o.Warehouse = r.wrap(o.Warehouse)
+	}
+	return merger.New(o)
+}
+
+func (r *rig) drain() *merger.Ledger {
+	r.Helper()
+	m := r.merger()
+	must(r.T, m.Drain(r.Context()))
+	return m.Ledger()
+}
+
+func pair(name string, second change.Kind, key ...int) *change.Table {
+	return &change.Table{Name: change.Name{Schema: "s", Table: name}, Key: key, Columns: []change.Column{
+		{Name: "k", Type: change.Type{Kind: change.Int32}}, {Name: "v", Type: change.Type{Kind: second}},
+	}}
+}
+
+func (r *rig) event(t *change.Table, kinds ...change.EventKind) (sequence int64) {
+	for _, kind := range kinds {
+		e := change.Event{Kind: kind, Table: t.Name, Sequence: r.clock.Next()}
+		if kind == change.SchemaChanged {
+			e.Schema, r.schemas = t, []*change.Table{t}
+		}
+		must(r.T, r.writer.Event(e))
+	}
+	return r.clock.Sequence
+}
+
+func (r *rig) start(tables ...*change.Table) {
+	for _, t := range tables {
+		r.event(t, change.SchemaChanged, change.Started)
+	}
+}
+
+// put takes an int, an int64, a string or nil for each column.
+func (r *rig) put(out change.Output, t *change.Table, backfill bool, h avro.Header, values []any) {
+	var row avro.Row
+	for _, value := range values {
+		switch v := value.(type) {
+		case int:
+			row.Long(int64(v))
+		case int64:
+			row.Long(v)
+		case string:
+			row.String([]byte(v))
+		default:
+			row.Null()
+		}
+	}
+	must(r.T, avro.NewEnvelope(t, "", backfill).Write(out, &h, &row))
+}
+
+func (r *rig) log(t *change.Table, op change.Op, values ...any) {
+	r.put(r.writer.Output(t, 0), t, false, avro.Header{Op: op, Sequence: r.clock.Next()}, values)
+}
+
+func (r *rig) backfill(t *change.Table, sequence int64, values ...any) {
+	chunk := r.writer.Chunk(t)
+	r.put(chunk, t, true, avro.Header{Sequence: sequence}, values)
+	must(r.T, chunk.Close())
+	chunk.Keep()
+}
+
+func (r *rig) cut() {
+	must(r.T, errors.Join(r.writer.Cut(r.Context(), change.Checkpoint{Clock: r.clock}, r.schemas), r.writer.Wait()))
+	r.schemas = nil
+}
+
+type collected [][]string
+
+func (c *collected) Begin([]duckdb.ResultColumn) error { return nil }
+func (c *collected) End() error                        { return nil }
+func (c *collected) Row(values [][]byte) error {
+	row := make([]string, len(values))
+	for i, v := range values {
+		if row[i] = string(v); v == nil {
+			row[i] = "<nil>"
+		}
+	}
+	*c = append(*c, row)
+	return nil
+}
+
+// query gives its rows sorted, as a:b c:d. In it, replica. and staging. are the datasets.
+func (r *rig) query(sql string) string {
+	r.Helper()
+	sql = strings.NewReplacer("replica.", r.options.Names.ReplicaDataset+".", "staging.", r.options.Names.StagingDataset+".").Replace(sql)
+	var rows collected
+	var err error
+	if r.duck != nil {
+		err = r.duck.Query(r.Context(), sql, &rows)
+	} else {
+		rows, err = r.cloud.Rows(r.Context(), sql)
+	}
+	must(r.T, err)
+	var lines []string
+	for _, row := range rows {
+		lines = append(lines, strings.Join(row, ":"))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, " ")
+}
+
+func (r *rig) expect(sql, want string) {
+	r.Helper()
+	if got := r.query(sql); got != want {
+		r.Fatalf("%s gave %q, want %q", sql, got, want)
+	}
+}

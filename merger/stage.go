@@ -1,0 +1,133 @@
+package merger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+
+	"millrace/avro"
+	"millrace/change"
+)
+
+// download tells a file that ends early from a connection that does.
+type download struct {
+	io.Reader
+	sum    uint32
+	broken error
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.Reader.Read(p)
+	d.sum = crc32.Update(d.sum, crc32.MakeTable(crc32.Castagnoli), p[:n])
+	if err != nil && err != io.EOF {
+		d.broken = err
+	}
+	return n, err
+}
+
+// stageFile stages a file as a piece. If the file is not as its cut says, the piece is damaged.
+func (w *work) stageFile(cut int64, f *change.File, piece string) error {
+	object, err := w.batch.Bucket.Open(w.ctx, f.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		w.damaged[piece] = "the bucket does not have the file"
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer object.Close()
+	in := &download{Reader: object}
+	err = w.stageRecords(cut, f, piece, in)
+	if in.broken != nil {
+		return fmt.Errorf("read %s: %w", f.Name, in.broken)
+	}
+	if err == nil && in.sum != f.CRC32C {
+		err = fmt.Errorf("%w: it fails its checksum", avro.ErrDamaged)
+	}
+	if errors.Is(err, avro.ErrDamaged) || errors.Is(err, errOtherColumns) {
+		w.damaged[piece], err = err.Error(), nil
+	}
+	return err
+}
+
+var errOtherColumns = errors.New("its columns are not the ones that the table has now")
+
+func (w *work) stageRecords(cut int64, f *change.File, piece string, in io.Reader) error {
+	r, err := avro.NewReader(in, f.Size)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(r.Columns, w.sourceColumns()) {
+		return errOtherColumns
+	}
+	read := int64(0)
+	return w.stage(f, piece, func(b *avro.Batch) error {
+		for {
+			if err := cmp.Or(w.ctx.Err(), r.Read(b)); err != nil {
+				return err
+			}
+			read += int64(b.Rows)
+			if err := w.sift(cut, f, b, read); err != nil || b.Rows > 0 {
+				return err
+			}
+		}
+	})
+}
+
+// stage stages the rows that next gives, which are some of a file's.
+func (w *work) stage(f *change.File, piece string, next func(*avro.Batch) error) error {
+	now := strconv.AppendInt(nil, w.batch.Now().Unix(), 10)
+	defer func() { w.Last = max(w.Last, f.Last) }()
+	return w.tx.Stage(w.Target, piece, func(b *avro.Batch) error {
+		if err := next(b); err != nil {
+			return err
+		}
+		for range b.Rows {
+			b.StagedAt.AddBytes(now)
+		}
+		if !f.Backfill {
+			w.Changes += int64(b.Rows)
+		}
+		return nil
+	})
+}
+
+// jsonGrowth is the most bytes that JSON makes of one.
+const jsonGrowth = 6
+
+// tooLarge says why the warehouse would not take a row, if it would not.
+func (w *work) tooLarge(b *avro.Batch, row int) string {
+	t, size := w.batch.traits, b.RowSize(row)
+	if t.RowBytes > 0 && size > t.RowBytes {
+		return fmt.Sprintf("the row takes %s, and the warehouse's limit is %s", humanize.Bytes(uint64(size)), humanize.Bytes(uint64(t.RowBytes)))
+	}
+	if t.RowJSON > 0 && size*jsonGrowth > t.RowJSON {
+		if size = len(rowRecord(w.Target, b, row, "")); size > t.RowJSON {
+			return fmt.Sprintf("as JSON the row takes %s, and the warehouse's limit is %s", humanize.Bytes(uint64(size)), humanize.Bytes(uint64(t.RowJSON)))
+		}
+	}
+	return ""
+}
+
+// sift moves the rows that are too large from a batch to the queue. The batch
+// ends with the file's row of that number.
+func (w *work) sift(cut int64, f *change.File, b *avro.Batch, last int64) error {
+	if limit := w.batch.traits.RowBytes; limit == 0 || b.Size()*jsonGrowth <= limit {
+		return nil
+	}
+	for row := b.Rows - 1; row >= 0; row, last = row-1, last-1 {
+		if cause := w.tooLarge(b, row); cause != "" {
+			if err := w.postRow(cut, f, last, b, row, cause); err != nil {
+				return err
+			}
+			b.Remove(row)
+		}
+	}
+	return nil
+}

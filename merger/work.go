@@ -1,0 +1,108 @@
+package merger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"millrace/change"
+)
+
+// work is one table's part of a transaction. Its replica is brought up to date
+// once, after all that can be staged first.
+type work struct {
+	*Target // a copy, which the commit makes the table's
+	batch   *batch
+	ctx     context.Context
+	tx      Tx
+
+	// refused are the pieces that earlier attempts could not load, and damaged those that this one found.
+	refused, damaged Refusal
+	posted           []Letter
+
+	mergeFrom int64 // the first logged change that awaits the merge, or 0
+	rebuild   bool
+}
+
+func (b *batch) newWork(ctx context.Context, tx Tx, t *Target, refused Refusal) *work {
+	target := *t
+	target.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letter) bool { return b.cleared[l.ID] })
+	return &work{Target: &target, batch: b, ctx: ctx, tx: tx, refused: refused, damaged: Refusal{}}
+}
+
+func (w *work) do() (err error) {
+	b := w.batch
+	for _, s := range b.steps[w.Source] {
+		if s.event != nil {
+			err = w.event(s.cut, s.event)
+		} else {
+			err = w.file(s.cut, s.file)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	w.Cut = max(w.Cut, b.Through)
+	if err := w.tryLetters(); err != nil {
+		return err
+	}
+	if through := w.expirable(b.Expire); through > w.Expired {
+		w.Expired = through
+		return w.tx.Expire(w.Target)
+	}
+	return w.settle()
+}
+
+// settle brings the replica up to date with staging.
+func (w *work) settle() (err error) {
+	switch {
+	case len(w.damaged) > 0: // the transaction will not commit
+	case w.rebuild:
+		err = w.tx.Rebuild(w.Target)
+		w.Exists = true
+	case w.mergeFrom != 0:
+		err = w.tx.Merge(w.Target, w.mergeFrom)
+	default:
+		return nil
+	}
+	w.rebuild, w.mergeFrom, w.Merged = false, 0, w.batch.Now().UTC()
+	return err
+}
+
+func (w *work) event(cut int64, e *change.Event) error {
+	switch e.Kind {
+	case change.SchemaChanged:
+		if err := w.settle(); err != nil {
+			return err
+		}
+		w.Following, w.Backfill = false, nil
+		return w.tx.Alter(w.Target, w.evolve(e.Schema, w.batch.traits.Naming))
+	case change.Started:
+		w.Following, w.rebuild, w.Base = true, true, e.Sequence
+	case change.BackfillBegun:
+		w.Backfill = &Mark{Cut: cut, Sequence: e.Sequence}
+	case change.BackfillDone:
+		if w.Backfill == nil {
+			return fmt.Errorf("cut %d ends a backfill that never began", cut)
+		}
+		w.Following, w.rebuild, w.Base, w.Backfill = true, true, w.Backfill.Sequence, nil
+	case change.Excluded:
+		w.Following, w.Backfill = false, nil
+	case change.Dropped:
+		w.Following, w.Exists, w.Backfill, w.rebuild, w.mergeFrom = false, false, nil, false, 0
+		return w.tx.Drop(w.Target)
+	default:
+		return &change.Problem{Cause: fmt.Sprintf("cut %d holds an event of the unknown kind %q", cut, e.Kind), Fix: "upgrade Millrace"}
+	}
+	return nil
+}
+
+func (w *work) file(cut int64, f *change.File) error {
+	if cause, ok := w.refused[f.Name]; ok {
+		return w.postFile(cut, f, cause)
+	}
+	if !f.Backfill && w.Following && w.mergeFrom == 0 {
+		w.mergeFrom = f.First
+	}
+	return w.stageFile(cut, f, f.Name)
+}
