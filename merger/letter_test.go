@@ -40,11 +40,11 @@ func (r *rig) letters(t *change.Table, want int) ([]merger.Letter, map[string]me
 	return open, trays
 }
 
-// ask moves a record to a tray, with some text replaced.
-func (r *rig) ask(tray merger.Tray, l merger.Letter, old, replacement string) {
+// replay asks for a letter's replay, with some text of its record replaced.
+func (r *rig) replay(l merger.Letter, old, replacement string) {
 	record, err := r.options.Queue.Read(r.Context(), l.ID)
 	must(r.T, err)
-	must(r.T, r.options.Queue.Put(r.Context(), tray, l.ID, []byte(strings.Replace(string(record), old, replacement, 1))))
+	must(r.T, r.options.Queue.Put(r.Context(), merger.Replay, l.ID, []byte(strings.Replace(string(record), old, replacement, 1))))
 }
 
 func TestReplayNeverOverwritesANewerChange(t *testing.T) {
@@ -75,7 +75,7 @@ func TestReplayNeverOverwritesANewerChange(t *testing.T) {
 		r.drain()
 		r.expect("SELECT k FROM staging.a", "1 2 4")
 		for _, l := range open {
-			r.ask(merger.Replay, l, long, "edited")
+			r.replay(l, long, "edited")
 		}
 		r.letters(a, 0)
 		r.expect("SELECT k, v FROM replica.a", "0:before 1:newer 3:edited 4:after")
@@ -95,8 +95,8 @@ func TestReplayOfABackfilledRow(t *testing.T) {
 		r.log(a, change.Delete, 0, "gone")
 		r.cut()
 		open, _ := r.letters(a, 3)
-		r.ask(merger.Replay, open[0], long, "edited")
-		r.ask(merger.Replay, open[1], long, "edited")
+		r.replay(open[0], long, "edited")
+		r.replay(open[1], long, "edited")
 		r.letters(a, 1)
 		r.expect("SELECT k, v FROM replica.a", "1:edited")
 
@@ -104,7 +104,7 @@ func TestReplayOfABackfilledRow(t *testing.T) {
 		r.event(a, change.BackfillBegun, change.BackfillDone)
 		r.cut()
 		r.drain()
-		r.ask(merger.Replay, open[2], long, "edited")
+		r.replay(open[2], long, "edited")
 		r.letters(a, 0)
 		r.expect("SELECT count(*) FROM replica.a", "0")
 		r.expect("SELECT k FROM staging.a WHERE v = 'edited'", "0 1 2")
@@ -145,7 +145,7 @@ func TestDamagedFileWaitsAndTheRestFlowsOn(t *testing.T) {
 		}
 		open, _ := r.letters(b, 1) // what is severe is left alone
 		r.expect("SELECT k FROM replica.b", "3")
-		r.ask(merger.Replay, open[0], "", "")
+		r.replay(open[0], "", "")
 		r.letters(b, 0)
 		r.expect("SELECT k FROM replica.b", "2 3")
 		r.expect("SELECT count(*) FROM staging.b", "4")
@@ -198,7 +198,7 @@ func TestKeylessReplayIsRefusedOnceItsHistoryHasExpired(t *testing.T) {
 	r.log(b, change.Insert, 2, long)
 	r.cut()
 	open, _ := r.letters(b, 1)
-	r.ask(merger.Replay, open[0], long, "edited")
+	r.replay(open[0], long, "edited")
 	if open, _ = r.letters(b, 1); !strings.Contains(open[0].Cause, "run millrace backfill") {
 		t.Errorf("the cause is %s", open[0].Cause)
 	}

@@ -33,7 +33,8 @@ func stepsOf(l *Ledger, cuts []*change.Cut) map[change.Name][]step {
 	for _, cut := range cuts {
 		// Both lists are in order. An event comes before the backfill that has its sequence.
 		for files, events := cut.Files, cut.Events; len(files)+len(events) > 0; {
-			s, table := step{cut: cut.Number}, change.Name{}
+			var table change.Name
+			s := step{cut: cut.Number}
 			if len(files) == 0 || len(events) > 0 && events[0].Sequence <= files[0].First {
 				table, s.event, events = events[0].Table, &events[0], events[1:]
 			} else {

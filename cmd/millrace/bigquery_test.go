@@ -171,7 +171,9 @@ func (p project) equalTable(s source, t *merger.Target) {
 		WHERE table_schema = BINARY %q AND table_name = BINARY %q AND NOT (extra LIKE '%%VIRTUAL%%' AND data_type = 'date') ORDER BY ordinal_position`, t.Source.Schema, t.Source.Table))
 	values, schema, err := p.Query(p.t.Context(), fmt.Sprintf("SELECT * FROM `%s`.`%s`", t.Replica.Schema, t.Replica.Table))
 	must(p.t, err)
-	at := func(name string) int { return slices.IndexFunc(schema, func(f *bq.FieldSchema) bool { return f.Name == name }) }
+	at := func(name string) int {
+		return slices.IndexFunc(schema, func(f *bq.FieldSchema) bool { return f.Name == name })
+	}
 
 	var selection []string
 	got := result{rows: make([][]string, len(values))}

@@ -96,12 +96,12 @@ func TestUploadCarriesItsChecksum(t *testing.T) {
 }
 
 func TestUploadsShareASmallPool(t *testing.T) {
-	var now, most atomic.Int32
+	var now atomic.Int32
 	b := newGCS(t, func(_ *cloudtest.Call, forward func() *cloudtest.Reply) *cloudtest.Reply {
-		n := now.Add(1)
-		defer now.Add(-1)
-		for old := most.Load(); n > old && !most.CompareAndSwap(old, n); old = most.Load() {
+		if now.Add(1) > uploadPool {
+			t.Error("more uploads run at once than the pool has")
 		}
+		defer now.Add(-1)
 		time.Sleep(20 * time.Millisecond)
 		return forward()
 	})
@@ -113,9 +113,7 @@ func TestUploadsShareASmallPool(t *testing.T) {
 			}
 		})
 	}
-	if all.Wait(); most.Load() > uploadPool {
-		t.Errorf("%d uploads ran at once", most.Load())
-	}
+	all.Wait()
 }
 
 func TestRefusalsAreToldFromMissingObjects(t *testing.T) {
