@@ -46,18 +46,26 @@ func (v *Vector) size(row int) int {
 	return len(v.Bytes(row))
 }
 
+// Clear makes a value NULL, unless it takes no room.
+func (v *Vector) Clear(row int) {
+	size := v.size(row)
+	if size == 0 {
+		return
+	}
+	v.Data, v.Null[row] = slices.Delete(v.Data, v.ends[row]-size, v.ends[row]), true
+	for i := row; i < len(v.ends); i++ {
+		v.ends[i] -= size
+	}
+}
+
 func (v *Vector) remove(row int) {
 	rows := len(v.Null)
 	if rows == 0 {
 		return
 	}
 	if len(v.ends) == rows {
-		size := v.size(row)
-		v.Data = slices.Delete(v.Data, v.ends[row]-size, v.ends[row])
+		v.Clear(row)
 		v.ends = slices.Delete(v.ends, row, row+1)
-		for i := row; i < len(v.ends); i++ {
-			v.ends[i] -= size
-		}
 	}
 	if len(v.Ints) == rows {
 		v.Ints = slices.Delete(v.Ints, row, row+1)

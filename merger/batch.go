@@ -179,7 +179,7 @@ func (b *batch) attempt(ctx context.Context, turn Turn, tables []change.Name, en
 	for _, w := range works {
 		b.next.Tables[w.Source] = w.Target
 		for _, l := range w.posted {
-			b.Log.Warn("dead letter", "table", w.Source, "id", l.ID, "cause", l.Cause)
+			b.Log.Warn("dead letter", "table", w.Source, "id", l.ID, "cause", l.summary())
 		}
 	}
 	return nil

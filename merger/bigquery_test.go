@@ -1,8 +1,8 @@
 package merger_test
 
 import (
+	"encoding/json"
 	"fmt"
-	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -161,10 +161,12 @@ func TestReplicaKeepsItsPolicies(t *testing.T) {
 	r.cut()
 	r.drain()
 	r.proxy.Play(func(c *call, next forward) *reply {
-		if c.Method == http.MethodGet && strings.HasSuffix(c.URL.Path, "/rowAccessPolicies") {
-			return cloudtest.Success(&rest.ListRowAccessPoliciesResponse{RowAccessPolicies: []*rest.RowAccessPolicy{{FilterPredicate: "TRUE"}}})
+		answer, job := next(), new(rest.Job)
+		if strings.Contains(c.URL.Path, "_policies_") && json.Unmarshal(answer.Data, job) == nil {
+			job.Statistics.RowLevelSecurityStatistics = &rest.RowLevelSecurityStatistics{RowLevelSecurityApplied: true}
+			return cloudtest.Success(job)
 		}
-		return next()
+		return answer
 	})
 	other.Columns[1].Name = "w"
 	r.backfill(other, r.event(other, change.SchemaChanged, change.BackfillBegun), 1, "new")

@@ -223,3 +223,84 @@ func TestDenialNamesTheRole(t *testing.T) {
 		t.Errorf("the merge gave %v", err)
 	}
 }
+
+func TestRestoredWarehouseIsMergedAgain(t *testing.T) {
+	r := newBigQuery(t)
+	b := pair("b", change.Int32)
+	r.start(b)
+	r.log(b, change.Insert, 1, 1)
+	r.cut()
+	r.drain()
+	ledger := "staging." + r.query("SELECT table_name FROM staging.INFORMATION_SCHEMA.TABLES WHERE table_name LIKE '%ledger%'")
+	r.query("CREATE TABLE replica.backup AS SELECT * FROM " + ledger)
+	r.log(b, change.Insert, 2, 2)
+	r.cut()
+	r.drain()
+	r.query("DELETE FROM replica.b WHERE k = 2; DELETE FROM staging.b WHERE k = 2; DELETE FROM " + ledger + " WHERE TRUE; INSERT INTO " + ledger + " SELECT * FROM replica.backup")
+	r.drain()
+	r.expect("SELECT k FROM replica.b UNION ALL SELECT k FROM staging.b", "1 1 2 2")
+}
+
+// The first script fails within its transaction, after it has made the table.
+func TestDroppedReplicaIsRestoredOnce(t *testing.T) {
+	r := newBigQuery(t)
+	b := pair("b", change.Int32)
+	r.start(b)
+	for range 3 {
+		r.log(b, change.Insert, 1, 1)
+	}
+	r.cut()
+	r.drain()
+	r.query("DROP TABLE replica.b")
+	r.log(b, change.Delete, 1, 1)
+	r.cut()
+	r.proxy.Play(func(c *call, next forward) *reply {
+		if strings.Contains(c.SQL(), "CREATE OR REPLACE") {
+			c.Rewrite("COMMIT TRANSACTION", "ASSERT FALSE")
+		}
+		return next()
+	})
+	if r.merger().Drain(t.Context()) == nil {
+		t.Fatal("the script did not fail")
+	}
+	r.proxy.Play(nil)
+	r.drain()
+	r.expect("SELECT k FROM replica.b", "1 1")
+}
+
+func TestColumnThatCannotBeAddedAgainCostsANewTable(t *testing.T) {
+	r := newBigQuery(t)
+	a, other := pair("a", change.Int32, 0), pair("a", change.Int32, 0)
+	other.Columns[1].Name = "w"
+	r.start(a)
+	r.cut()
+	r.drain()
+	r.backfill(other, r.event(other, change.SchemaChanged, change.BackfillBegun), 1, 2)
+	r.event(other, change.BackfillDone)
+	r.cut()
+	r.proxy.Play(failJobs(func(c *call) bool { return strings.Contains(c.SQL(), "ADD COLUMN") }, "invalidQuery", "Column `w` was recently deleted in the table `a`"))
+	r.drain()
+	r.expect("SELECT k, w FROM replica.a", "1:2")
+}
+
+func TestNewBudgetEndsAWait(t *testing.T) {
+	r := newBigQuery(t)
+	a := pair("a", change.Int32, 0)
+	r.start(a)
+	r.log(a, change.Insert, 1, 1)
+	r.cut()
+	r.big.Daily.Loads = 1
+	if wait := r.drain().NotBefore.Sub(r.now); wait < 20*time.Hour {
+		t.Errorf("a day's loads make a wait of %v", wait)
+	}
+	r.log(a, change.Insert, 2, 2)
+	r.cut()
+	brief, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+	defer cancel()
+	if err := r.merger().Drain(brief); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("after a restart the merge gave %v", err)
+	}
+	r.big.Daily.Loads = 1000
+	r.drain()
+	r.expect("SELECT k FROM replica.a", "1 2")
+}

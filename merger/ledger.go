@@ -69,8 +69,9 @@ type Progress struct {
 
 	// Billed counts the bytes that the warehouse has charged for.
 	Billed int64 `json:"billed,omitempty"`
-	// NotBefore is when the daily quotas allow another batch.
+	// NotBefore is when the daily Budget allows another batch.
 	NotBefore time.Time `json:"not_before,omitzero"`
+	Budget    Usage     `json:"budget,omitzero"`
 
 	// Expired is the last cut that was removed from the bucket.
 	Expired      int64  `json:"expired,omitempty"`
@@ -103,7 +104,9 @@ type Target struct {
 	// Base is the sequence of the backfill that the replica was built from.
 	Base int64 `json:"base,omitempty"`
 	// Backfill is where an unfinished backfill began.
-	Backfill *Mark    `json:"backfill,omitempty"`
+	Backfill *Mark `json:"backfill,omitempty"`
+	// Withheld is true if that backfill is done, and waits for a dead letter.
+	Withheld bool     `json:"withheld,omitempty"`
 	Letters  []Letter `json:"letters,omitempty"`
 
 	Changes int64     `json:"changes"`

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"millrace/avro"
@@ -28,6 +29,12 @@ type Letter struct {
 	Tried    time.Time `json:"tried"`
 	// Closed is true once it is loaded or discarded, until its record has been removed.
 	Closed bool `json:"closed,omitempty"`
+}
+
+// summary leaves out the warehouse's own words, which may quote a value.
+func (l Letter) summary() string {
+	summary, _, _ := strings.Cut(l.Cause, ": ")
+	return summary
 }
 
 // Open returns the table's letters that are not closed.
@@ -105,6 +112,7 @@ func (w *work) replay(l Letter) (cause string, err error) {
 	} else if err != nil {
 		return "", err
 	}
+	w.batch.tried.Store(l.ID, sha256.Sum256(data))
 	var row avro.Batch
 	name, err := parseRecord(data, w.Target, l, &row)
 	if err != nil {

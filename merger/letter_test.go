@@ -229,3 +229,42 @@ func TestBrokenDownloadIsNoDeadLetter(t *testing.T) {
 	r.letters(a, 0)
 	r.expect("SELECT k FROM replica.a", "1")
 }
+
+func TestOversizedDeleteIsApplied(t *testing.T) {
+	eachWarehouse(t, func(r *rig) {
+		r.wrap = narrowed
+		a := pair("a", change.Text, 0)
+		r.start(a)
+		r.log(a, change.Insert, 1, long)
+		r.log(a, change.Delete, 1, long)
+		r.log(a, change.Insert, 2, "after")
+		r.cut()
+		open, _ := r.letters(a, 1)
+		r.replay(open[0], long, "edited")
+		r.letters(a, 0)
+		r.expect("SELECT k, v FROM replica.a", "2:after")
+		r.expect("SELECT k, v FROM staging.a", "1:<nil> 1:edited 2:after")
+	})
+}
+
+func TestReplicaOutlastsABackfillWithADeadFile(t *testing.T) {
+	r := newDuckDB(t)
+	a := pair("a", change.Int32, 0)
+	r.start(a)
+	r.log(a, change.Insert, 1, 1)
+	r.cut()
+	r.drain()
+	r.backfill(a, r.event(a, change.BackfillBegun), 1, 2)
+	r.event(a, change.BackfillDone)
+	r.cut()
+	path := filepath.Join(r.dir, "bucket", r.last.Files[0].Name)
+	must(t, os.Rename(path, path+".away"))
+	r.log(a, change.Insert, 2, 2)
+	r.cut()
+	r.letters(a, 1)
+	r.expect("SELECT k, v FROM replica.a", "1:1 2:2")
+	must(t, os.Rename(path+".away", path))
+	r.now = r.now.Add(r.options.RetryInterval)
+	r.letters(a, 0)
+	r.expect("SELECT k, v FROM replica.a", "1:2 2:2")
+}

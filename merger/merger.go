@@ -64,6 +64,8 @@ type Merger struct {
 	fresh bool
 	// cleared are the closed letters whose records are gone.
 	cleared map[string]bool
+	// tried holds, by id, the hash of each record that the latest replays read.
+	tried sync.Map
 
 	notBefore  time.Time
 	unrecorded int64 // bytes billed that the ledger does not have yet
@@ -258,9 +260,10 @@ func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
 func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, err error) {
 	l := m.Ledger()
 	var files, size int64
+	perTable, crowded := map[change.Name]int{}, false
 	for number := l.Cut + 1; ; number++ {
 		if l.Plan != nil && number > l.Plan.Through ||
-			l.Plan == nil && (len(cuts) == batchCuts || files >= batchFiles || size >= m.traits.BatchBytes) {
+			l.Plan == nil && (len(cuts) == batchCuts || crowded || files >= batchFiles || size >= m.traits.BatchBytes) {
 			return cuts, true, nil
 		}
 		cut, err := m.readCut(ctx, number)
@@ -273,6 +276,8 @@ func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, e
 		for _, f := range cut.Files {
 			if m.Shard.Has(f.Table) {
 				size += f.Size
+				perTable[f.Table]++
+				crowded = crowded || m.traits.Remote != nil && perTable[f.Table] >= m.traits.Remote.TableFiles
 			}
 		}
 	}

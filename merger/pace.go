@@ -24,6 +24,9 @@ func (m *Merger) account(p *Progress) {
 	}
 	spent, now := remote.Spent(), m.Now().UTC()
 	share := max(float64(spent.Loads)/float64(remote.Daily.Loads), float64(spent.Bytes)/float64(remote.Daily.Bytes))
+	if p.Budget != remote.Daily { // a new budget starts afresh
+		p.Budget, p.NotBefore = remote.Daily, time.Time{}
+	}
 	m.notBefore = latest(m.notBefore, p.NotBefore, now.Add(-burst)).Add(time.Duration(share * float64(m.Shard.Count) * float64(day)))
 	if spent.Pause > 0 {
 		m.notBefore = latest(m.notBefore, now.Add(spent.Pause))

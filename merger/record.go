@@ -117,7 +117,7 @@ func parseMessage(message json.RawMessage, t *Target, l Letter, b *avro.Batch) e
 	// These give the row its place and its meaning.
 	if b.Sequence.Ints[0] != l.File.First || string(b.ReadMethod.Data) != avro.Method(l.File.Backfill) ||
 		b.Deleted.Null[0] || l.File.Backfill && b.Deleted.Ints[0] != 0 || len(b.UUID.Data) == 0 {
-		return fmt.Errorf("the message must keep its %s, %s, %s and %s", SequenceColumn, ReadMethodColumn, DeletedColumn, UUIDColumn)
+		return fmt.Errorf("the message must keep its %s and %s, and have a fitting %s and a %s", SequenceColumn, ReadMethodColumn, DeletedColumn, UUIDColumn)
 	}
 	for _, part := range t.KeyParts() {
 		if b.Payload[part.Index].Null[0] && !part.Nullable {

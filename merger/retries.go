@@ -2,6 +2,7 @@ package merger
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,8 +12,8 @@ import (
 	"millrace/internal/bucket"
 )
 
-// maxLetters is how many open letters keep a merger from taking more cuts.
-const maxLetters = 10_000
+// maxLetters is how many open letters keep a merger from taking more cuts, and the most in one plan.
+const maxLetters = 5000
 
 // Letters counts the shard's open letters.
 func (l *Ledger) Letters() (count int) {
@@ -34,12 +35,15 @@ func (m *Merger) retry(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list the dead letters: %w", err)
 	}
+	defer m.tried.Clear()
 	plan := new(Plan)
 	var targets []*Target
 	for _, t := range m.Ledger().Own() {
 		before := len(plan.Try) + len(plan.Discard)
 		for _, l := range t.Open() {
-			if tray := where[l.ID]; tray == Discard {
+			if tray := where[l.ID]; len(plan.Try)+len(plan.Discard) == maxLetters {
+				break
+			} else if tray == Discard {
 				plan.Discard = append(plan.Discard, l.ID)
 			} else if tray == Replay || tray == Retry && m.Now().Sub(l.Tried) >= m.RetryInterval {
 				plan.Try = append(plan.Try, l.ID)
@@ -71,7 +75,7 @@ func (m *Merger) tidy(ctx context.Context, tried map[string]Tray) error {
 				m.Log.Info("dead letter is closed", "table", t.Source, "id", l.ID)
 				err = m.Queue.remove(ctx, l.ID, "")
 			} else if tray, ok := tried[l.ID]; ok && !l.Closed {
-				m.Log.Warn("dead letter has failed again", "table", t.Source, "id", l.ID, "attempts", l.Attempts, "cause", l.Cause)
+				m.Log.Warn("dead letter has failed again", "table", t.Source, "id", l.ID, "attempts", l.Attempts, "cause", l.summary())
 				err = m.shelve(ctx, l, tray)
 			}
 			if err != nil {
@@ -97,6 +101,9 @@ func (m *Merger) shelve(ctx context.Context, l Letter, from Tray) error {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if sum, ok := m.tried.Load(l.ID); ok && sum != sha256.Sum256(data) { // it is a new edit, which has not had its turn
+		return nil
 	}
 	return m.Queue.Put(ctx, to, l.ID, data)
 }

@@ -122,6 +122,14 @@ func (w *work) sift(cut int64, f *change.File, b *avro.Batch, last int64) error 
 		return nil
 	}
 	for row := b.Rows - 1; row >= 0; row, last = row-1, last-1 {
+		// A delete needs only its key. Left waiting, it would let a replay bring its row back.
+		if len(w.Key) > 0 && b.Deleted.Ints[row] != 0 && w.tooLarge(b, row) != "" {
+			for i := range b.Payload {
+				if !slices.Contains(w.Key, i) {
+					b.Payload[i].Clear(row)
+				}
+			}
+		}
 		if cause := w.tooLarge(b, row); cause != "" {
 			if err := w.postRow(cut, f, last, b, row, cause); err != nil {
 				return err

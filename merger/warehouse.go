@@ -36,6 +36,8 @@ type Traits struct {
 type Remote struct {
 	// Share is the part of one transaction that a table with these columns fills.
 	Share func(columns []change.Column) float64
+	// TableFiles ends a batch once a table has that many files in it.
+	TableFiles int
 	// Transactions is how many may be open at once, and Stagers how many tables may be staged at once.
 	Transactions, Stagers int
 	// Spent returns what was used since the last call, and Daily is what a day allows.
@@ -45,9 +47,10 @@ type Remote struct {
 
 // Usage counts what a service limits or bills.
 type Usage struct {
-	Loads, Bytes int64
+	Loads int64 `json:"loads"`
+	Bytes int64 `json:"bytes"`
 	// Pause is how long the service wants to be left alone.
-	Pause time.Duration
+	Pause time.Duration `json:"-"`
 }
 
 // Turn names a transaction. Of all that take one turn, at most one commits.
@@ -76,7 +79,7 @@ type Tx interface {
 	// Expire removes staged rows up to the sequence in Expired.
 	Expire(t *Target) error
 	// Commit stores entries with the rest. It fails with ErrMoved if the ledger
-	// has the revision of one already, or a later one.
+	// has the revision of one already, or a later one. The first is a new revision.
 	Commit(entries []Entry) error
 	// Rollback does nothing once the transaction is over.
 	Rollback()

@@ -46,11 +46,23 @@ func (w *work) do() (err error) {
 	if err := w.tryLetters(); err != nil {
 		return err
 	}
+	w.endBackfill()
 	if through := w.expirable(b.Expire); through > w.Expired {
 		w.Expired = through
 		return w.tx.Expire(w.Target)
 	}
 	return w.settle()
+}
+
+// endBackfill makes a backfill that is done the replica's. While one of its files
+// is a dead letter, readers are better served by the replica that they have.
+func (w *work) endBackfill() {
+	if w.Withheld = w.Withheld && w.Backfill != nil; !w.Withheld {
+		return
+	}
+	if !w.Exists || !slices.ContainsFunc(w.Open(), func(l Letter) bool { return l.Row == 0 && l.File.First == w.Backfill.Sequence }) {
+		w.Following, w.rebuild, w.Base, w.Backfill, w.Withheld = true, true, w.Backfill.Sequence, nil, false
+	}
 }
 
 // settle brings the replica up to date with staging.
@@ -80,12 +92,13 @@ func (w *work) event(cut int64, e *change.Event) error {
 	case change.Started:
 		w.Following, w.rebuild, w.Base = true, true, e.Sequence
 	case change.BackfillBegun:
-		w.Backfill = &Mark{Cut: cut, Sequence: e.Sequence}
+		w.Backfill, w.Withheld = &Mark{Cut: cut, Sequence: e.Sequence}, false
 	case change.BackfillDone:
 		if w.Backfill == nil {
 			return fmt.Errorf("cut %d ends a backfill that never began", cut)
 		}
-		w.Following, w.rebuild, w.Base, w.Backfill = true, true, w.Backfill.Sequence, nil
+		w.Withheld = true
+		w.endBackfill()
 	case change.Excluded:
 		w.Following, w.Backfill = false, nil
 	case change.Dropped:

@@ -154,6 +154,7 @@ func TestMessagesAreOnlyAReasonToLook(t *testing.T) {
 
 func TestValidateNamesTheMissingRole(t *testing.T) {
 	s, p := sharedSource(t, true), newProject(t)
+	s.exec("CREATE TABLE t (id INT PRIMARY KEY)")
 	r := p.replica(s, "--bucket=gs://"+p.Bucket)
 	r.do(append([]string{"setup"}, r.args...)...)
 	files := p.StorageProxy()
@@ -161,6 +162,8 @@ func TestValidateNamesTheMissingRole(t *testing.T) {
 	deny := func(c *cloudtest.Call, forward func() *cloudtest.Reply) *cloudtest.Reply {
 		if c.Job != nil {
 			return cloudtest.Failure(http.StatusForbidden, "accessDenied", "User does not have bigquery.jobs.create permission")
+		} else if c.Method == http.MethodPost && strings.HasSuffix(c.URL.Path, "/datasets") {
+			return cloudtest.Failure(http.StatusForbidden, "accessDenied", "User does not have bigquery.datasets.create permission")
 		} else if c.Method == http.MethodPost {
 			return cloudtest.Failure(http.StatusForbidden, "accessDenied", "Permission denied")
 		}
@@ -168,7 +171,8 @@ func TestValidateNamesTheMissingRole(t *testing.T) {
 	}
 	files.Play(deny)
 	p.through(r).Play(deny)
-	contains(t, r.try(append([]string{"validate"}, r.args...)...).stdout,
+	contains(t, r.try(slices.Concat([]string{"validate"}, r.args, []string{"--replica-dataset=" + p.name + "_{_metadata_schema}"})...).stdout,
+		"roles/bigquery.user on the project",
 		"roles/storage.objectUser on the bucket", "roles/bigquery.jobUser on the project", "roles/bigquery.dataEditor on the", "ok    connection to")
 	files.Play(nil)
 	o := r.try(r.runArgs("--bucket=gs://" + strings.ReplaceAll(p.name, "_", "-") + "-absent")...)

@@ -57,6 +57,12 @@ func printStatus(out io.Writer, s *stream.Status) error {
 	if s.BytesBilled != nil {
 		fmt.Fprintf(w, "Billed\t%s\n", humanize.IBytes(uint64(*s.BytesBilled)))
 	}
+	if s.InBatch {
+		fmt.Fprintln(w, "Batch\tbegun, and not finished")
+	}
+	if !s.PacedUntil.IsZero() {
+		fmt.Fprintf(w, "Paced\tthe daily quotas allow the next merge at %s\n", s.PacedUntil.Format(time.RFC3339))
+	}
 	for _, trouble := range s.Trouble {
 		fmt.Fprintf(w, "Trouble\t%s\n", render.Printable(trouble))
 	}

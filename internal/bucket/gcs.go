@@ -170,6 +170,11 @@ func (u *gcsUpload) Commit(ctx context.Context, name string) (generation int64, 
 			err = fs.ErrExist
 		}
 	}
+	if status(err) == http.StatusNotFound { // either the bucket is gone, or only the upload's session
+		if _, err = u.gcs.List(ctx, name+"/", ""); err == nil {
+			err = errors.New("the service has lost the upload")
+		}
+	}
 	if err != nil {
 		return 0, &fs.PathError{Op: "create", Path: name, Err: translate(err)}
 	}

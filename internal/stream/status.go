@@ -34,7 +34,11 @@ type Status struct {
 	CaptureLag *float64 `json:"capture_lag_seconds"`
 	Lag        *float64 `json:"lag_seconds"`
 	// BytesBilled is all that BigQuery has charged this merger for.
-	BytesBilled *int64        `json:"bytes_billed,omitempty"`
+	BytesBilled *int64 `json:"bytes_billed,omitempty"`
+	// PacedUntil is when the daily quotas allow the next merge, if they hold it back.
+	PacedUntil time.Time `json:"paced_until,omitzero"`
+	// InBatch is true while the warehouse has a batch that is begun and not finished.
+	InBatch     bool          `json:"in_batch,omitempty"`
 	DeadLetters int           `json:"dead_letters"`
 	Trouble     []string      `json:"trouble"`
 	Tables      []TableStatus `json:"tables"`
@@ -189,6 +193,9 @@ func (v *View) Status() *Status {
 	if v.ledger != nil {
 		if s.MergedCut, s.DeadLetters = v.ledger.Cut, v.ledger.Letters(); s.DeadLetters > 0 {
 			s.Trouble = append(s.Trouble, lettersTrouble(s.DeadLetters))
+		}
+		if s.InBatch = v.ledger.Plan != nil; v.ledger.NotBefore.After(v.now) {
+			s.PacedUntil = v.ledger.NotBefore
 		}
 		if v.billed {
 			s.BytesBilled = &v.ledger.Billed

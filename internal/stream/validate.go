@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/merger"
+	"millrace/merger/bigquery"
 	"millrace/merger/duckdb"
 	"millrace/reader/mysql"
 	"millrace/writer"
@@ -43,13 +45,17 @@ func Validate(ctx context.Context, cfg *config.Config, now func() time.Time, rep
 			checkPubSub(ctx, cfg, client, report)
 		}
 	}
-	if cfg.Merge && (!cfg.Google.BigQuery || checkBigQuery(ctx, cfg, report)) && b != nil {
+	var schemas []string
+	if cfg.Capture {
+		schemas = checkSource(ctx, cfg, now, last, report)
+	}
+	if cfg.Merge && (!cfg.Google.BigQuery || checkBigQuery(ctx, cfg, schemas, report)) && b != nil {
 		report("warehouse", checkWarehouse(ctx, cfg, b))
 	}
-	if !cfg.Capture {
-		return
-	}
+}
 
+// checkSource returns the schemas of the tables that can be replicated.
+func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, last *change.Cut, report func(string, error)) (schemas []string) {
 	source, err := connect(ctx, cfg, now)
 	if report("connection to "+cfg.Source.String(), err); err != nil {
 		return
@@ -71,7 +77,7 @@ func Validate(ctx context.Context, cfg *config.Config, now func() time.Time, rep
 		}
 		report("position "+last.Checkpoint.Position.Text, err)
 	}
-	checkTables(ctx, cfg, source, report)
+	return checkTables(ctx, cfg, source, report)
 }
 
 // checkFolder tries a write in a folder or, if it is yet to be made, where it would be.
@@ -110,22 +116,32 @@ func checkBucket(ctx context.Context, cfg *config.Config, b bucket.Bucket) (*cha
 	return last, err
 }
 
-func checkBigQuery(ctx context.Context, cfg *config.Config, report func(string, error)) (sound bool) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
+func checkBigQuery(ctx context.Context, cfg *config.Config, schemas []string, report func(string, error)) (sound bool) {
 	w, err := openBigQuery(ctx, cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		report("BigQuery", err)
 		return false
 	}
 	defer w.Close()
-	err = w.CheckJobs(ctx)
-	report("BigQuery jobs in "+cfg.Google.Project, err)
-	sound = err == nil
-	for _, name := range cfg.Datasets() {
-		err := w.CheckDataset(ctx, name)
-		report("dataset "+name, err)
+	sound = true
+	check := func(what string, run func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		err := run(ctx)
+		report(what, err)
 		sound = sound && err == nil
+	}
+	check("BigQuery jobs in "+cfg.Google.Project, w.CheckJobs)
+	for _, name := range cfg.Datasets() {
+		check("dataset "+name, func(ctx context.Context) error { return w.CheckDataset(ctx, name) })
+	}
+	for _, template := range []string{cfg.Names.StagingDataset, cfg.Names.ReplicaDataset} {
+		for _, schema := range schemas {
+			if name := strings.ReplaceAll(template, merger.SchemaField, schema); name != template && !strings.Contains(name, merger.TableField) {
+				name = bigquery.DatasetName(name)
+				check("dataset "+name, func(ctx context.Context) error { return w.CheckDatasetCreation(ctx, name) })
+			}
+		}
 	}
 	return sound
 }
@@ -141,7 +157,7 @@ func checkWarehouse(ctx context.Context, cfg *config.Config, b bucket.Bucket) er
 	return errors.Join(err, w.Close())
 }
 
-func checkTables(ctx context.Context, cfg *config.Config, source *mysql.Source, report func(string, error)) {
+func checkTables(ctx context.Context, cfg *config.Config, source *mysql.Source, report func(string, error)) (schemas []string) {
 	names, err := source.Tables(ctx)
 	if err != nil {
 		report("tables", err)
@@ -163,8 +179,9 @@ func checkTables(ctx context.Context, cfg *config.Config, source *mysql.Source, 
 		if err := source.CheckTable(ctx, name); err != nil {
 			report("table "+name.String(), err)
 		} else {
-			sound++
+			sound, schemas = sound+1, append(schemas, name.Schema)
 		}
 	}
 	report(fmt.Sprintf("tables that can be replicated: %d", sound), nil)
+	return slices.Compact(schemas)
 }

@@ -35,11 +35,33 @@ func (w *Warehouse) CheckDataset(ctx context.Context, name string) error {
 	return w.remove(ctx, probe)
 }
 
-// hasRowPolicies uses the plain REST client, since the other has no call for it.
+// CheckDatasetCreation makes sure that the account may create a dataset, if one is missing.
+func (w *Warehouse) CheckDatasetCreation(ctx context.Context, name string) error {
+	exists, location, err := w.findDataset(ctx, name)
+	if err != nil {
+		return err
+	} else if exists {
+		return w.CheckDataset(ctx, name)
+	}
+	probe := w.client.Dataset("millrace_probe_" + rand.Text())
+	if err := w.call(ctx, func(ctx context.Context) error { return probe.Create(ctx, &bq.DatasetMetadata{Location: location}) }); err != nil {
+		return err
+	}
+	return w.call(ctx, probe.Delete)
+}
+
+// hasRowPolicies asks a query's statistics, since only a table's owners may list
+// its policies. The plain REST client is the one that shows those.
 func (w *Warehouse) hasRowPolicies(ctx context.Context, name change.Name) (has bool, err error) {
+	o, err := w.query(ctx, "policies", countRows(name))
+	if err != nil {
+		return false, err
+	}
 	err = w.call(ctx, func(ctx context.Context) error {
-		list, err := w.rest.RowAccessPolicies.List(w.Project, name.Schema, name.Table).PageSize(1).Context(ctx).Do()
-		has = err == nil && len(list.RowAccessPolicies) > 0
+		job, err := w.rest.Jobs.Get(w.Project, o.job.ID()).Location(w.jobs).Context(ctx).Do()
+		if err == nil && job.Statistics != nil && job.Statistics.RowLevelSecurityStatistics != nil {
+			has = job.Statistics.RowLevelSecurityStatistics.RowLevelSecurityApplied
+		}
 		return err
 	})
 	return has, err

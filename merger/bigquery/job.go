@@ -2,6 +2,7 @@ package bigquery
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -28,6 +29,7 @@ type task struct {
 	// timeout bounds send.
 	timeout time.Duration
 	// intact, if set, reports whether the result of an earlier job is still there.
+	// It is not if a table was dropped, or restored from a backup.
 	intact func(context.Context) (bool, error)
 }
 
@@ -139,11 +141,16 @@ func (w *Warehouse) await(ctx context.Context, job *bq.Job) (*bq.JobStatus, erro
 	return status, nil
 }
 
-// query runs SQL as a task.
-func (w *Warehouse) query(ctx context.Context, id, sql string, parameters ...bq.QueryParameter) (outcome, error) {
-	return w.run(ctx, task{id: id, send: func(ctx context.Context, job bq.JobIDConfig) (*bq.Job, error) {
+func (w *Warehouse) queryTask(id, sql string, parameters ...bq.QueryParameter) task {
+	return task{id: id, send: func(ctx context.Context, job bq.JobIDConfig) (*bq.Job, error) {
 		q := w.client.Query(sql)
 		q.JobIDConfig, q.Parameters, q.Labels = job, parameters, map[string]string{label: w.epoch}
+		q.DisableQueryCache = true
 		return q.Run(ctx)
-	}})
+	}}
+}
+
+// query runs SQL that changes nothing.
+func (w *Warehouse) query(ctx context.Context, purpose, sql string) (outcome, error) {
+	return w.run(ctx, w.queryTask(purpose+"_"+rand.Text(), sql))
 }

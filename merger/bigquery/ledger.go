@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	bq "cloud.google.com/go/bigquery"
@@ -36,7 +37,17 @@ func (w *Warehouse) Entries(ctx context.Context) (entries []merger.Entry, err er
 	if exists, err := w.findLedger(ctx); !exists {
 		return nil, err
 	}
-	o, err := w.query(ctx, "read_"+rand.Text(), w.readLedger())
+	return w.entries(ctx)
+}
+
+// hasReached reports whether the ledger has an entry's revision, or a later one.
+func (w *Warehouse) hasReached(ctx context.Context, e merger.Entry) (bool, error) {
+	entries, err := w.entries(ctx)
+	return slices.ContainsFunc(entries, func(o merger.Entry) bool { return o.Name == e.Name && o.Revision >= e.Revision }), err
+}
+
+func (w *Warehouse) entries(ctx context.Context) (entries []merger.Entry, err error) {
+	o, err := w.query(ctx, "read", w.readLedger())
 	if err != nil {
 		return nil, fmt.Errorf("read the ledger: %w", err)
 	}

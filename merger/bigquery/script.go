@@ -13,7 +13,7 @@ import (
 // script is the statements of one turn. A transaction cannot hold DDL, so that
 // comes first. It rests only on staging and the scratch tables, and can be repeated.
 type script struct {
-	variables, ddl, dml []string
+	variables, ddl, dml, after []string
 }
 
 func (w *Warehouse) render(s *script, compact bool) string {
@@ -28,18 +28,19 @@ func (w *Warehouse) render(s *script, compact bool) string {
 	if statements = append(statements, w.appendEntries()); compact {
 		statements = append(statements, w.compactLedger())
 	}
-	return strings.Join(append(statements, "COMMIT TRANSACTION"), ";\n")
+	return strings.Join(slices.Concat(statements, []string{"COMMIT TRANSACTION"}, s.after), ";\n")
 }
 
 // add adds all that a table needs. Its rows enter staging last, since the replica's statements read both.
 func (w *Warehouse) add(s *script, t *table) error {
-	if t.action == merging && t.replica == nil { // someone has dropped it
-		if t.action = rebuilding; !t.source.target.Rebuildable() {
-			return &change.Problem{Cause: t.Replica.String() + " is gone", Fix: "restore it with BigQuery's time travel, with its labels"}
-		}
-	}
 	switch t.action {
 	case merging:
+		if t.replica == nil {
+			if err := w.addRestore(s, t); err != nil {
+				return err
+			}
+			break
+		}
 		variable := fmt.Sprintf("%sdays_%d", reservedPrefix, len(s.variables))
 		statements := replica{t.source, t.replica}.merge(t.from, t.from <= t.before, variable)
 		if s.dml = append(s.dml, statements...); len(statements) > 1 {
@@ -66,13 +67,25 @@ func nextTable(replica change.Name, owner string) change.Name {
 	return change.Name{Schema: replica.Schema, Table: reservedPrefix + "next_" + digest(owner)}
 }
 
+// addRestore makes a replica that someone has dropped. It gets its name only after
+// the commit: another attempt that found it would merge the batch into it again.
+func (w *Warehouse) addRestore(s *script, t *table) error {
+	if !t.source.target.Rebuildable() {
+		return &change.Problem{Cause: t.Replica.String() + " is gone", Fix: "restore it with BigQuery's time travel, with its labels"}
+	}
+	next := nextTable(t.Replica, w.owner(t.Target))
+	s.ddl = append(s.ddl, dropTable(next), replica{t.source, w.wanted(&t.source.target)}.create(next, w.owner(t.Target)))
+	s.after = append(s.after, renameTable(next, t.Replica.Table))
+	return nil
+}
+
 // addRebuild keeps the table where it can, for a new one has none of the old one's grants and policies.
 func (w *Warehouse) addRebuild(s *script, t *table) error {
 	r, old, owner := replica{t.source, w.wanted(&t.source.target)}, t.replica, w.owner(t.Target)
 	switch {
 	case old == nil:
 		s.ddl = append(s.ddl, r.create(t.Replica, owner))
-	case r.alterable(old):
+	case !t.replace:
 		s.ddl, s.dml = append(s.ddl, r.alter(old)...), append(s.dml, r.refill()...)
 	case t.guarded || slices.ContainsFunc(old.schema, func(f *bq.FieldSchema) bool { return f.PolicyTags != nil && len(f.PolicyTags.Names) > 0 }):
 		return &change.Problem{

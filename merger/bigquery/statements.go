@@ -226,6 +226,8 @@ func (r replica) alter(from *shape) (statements []string) {
 	return statements
 }
 
+func countRows(name change.Name) string { return "SELECT COUNT(*) FROM " + quoteTable(name) }
+
 func dropTable(name change.Name) string { return "DROP TABLE IF EXISTS " + quoteTable(name) }
 
 func renameTable(from change.Name, to string) string {

@@ -107,10 +107,11 @@ func sampleOf(t *testing.T, name string, w *Warehouse, tb *table) sample {
 
 // actions are all that a transaction can do to a table.
 var actions = map[string]func(w *Warehouse, t *table){
-	"merge":  func(_ *Warehouse, t *table) { t.action = merging },
-	"replay": func(_ *Warehouse, t *table) { t.action, t.before = merging, 99 },
-	"create": func(_ *Warehouse, t *table) { t.action, t.replica = rebuilding, nil },
-	"refill": func(_ *Warehouse, t *table) { t.action, t.source.tables = rebuilding, nil },
+	"merge":   func(_ *Warehouse, t *table) { t.action = merging },
+	"replay":  func(_ *Warehouse, t *table) { t.action, t.before = merging, 99 },
+	"restore": func(_ *Warehouse, t *table) { t.action, t.replica = merging, nil },
+	"create":  func(_ *Warehouse, t *table) { t.action, t.replica = rebuilding, nil },
+	"refill":  func(_ *Warehouse, t *table) { t.action, t.source.tables = rebuilding, nil },
 	"alter": func(_ *Warehouse, t *table) {
 		t.action, t.replica.schema = rebuilding, bq.Schema{{Name: "gone", Type: bq.IntegerFieldType}, {Name: "gone too", Type: bq.IntegerFieldType}}
 	},
@@ -145,7 +146,7 @@ func TestCorpus(t *testing.T) {
 	}
 	w, tb := fixture(t, len(everyType), nil)
 	other := sampleOf(t, "the rest", w, tb)
-	other.Script = w.readLedger() + ";\n" + renameColumn(tb.Staging, merger.Rename{From: "it's", To: "it's__old"})
+	other.Script = w.readLedger() + ";\n" + countRows(tb.Replica) + ";\n" + renameColumn(tb.Staging, merger.Rename{From: "it's", To: "it's__old"})
 	if *corpusPath == "" {
 		return
 	}

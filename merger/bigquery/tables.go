@@ -101,6 +101,11 @@ func (w *Warehouse) findDataset(ctx context.Context, name string) (exists bool, 
 			Cause: fmt.Sprintf("the dataset %s is in %s, and the stream's tables belong in %s", name, meta.Location, location),
 			Fix:   "use datasets of one location, and name that in the setting location",
 		}
+	} else if meta.DefaultCollation != "" {
+		err = &change.Problem{
+			Cause: fmt.Sprintf("the dataset %s has the default collation %s, under which keys that differ in letter case would be one", name, meta.DefaultCollation),
+			Fix:   "ALTER SCHEMA " + quoteName(name) + " SET DEFAULT COLLATE ''",
+		}
 	} else if meta.DefaultTableExpiration > 0 {
 		err = &change.Problem{
 			Cause: fmt.Sprintf("the dataset %s would remove the stream's tables after %v", name, meta.DefaultTableExpiration),
@@ -189,7 +194,12 @@ func (w *Warehouse) fitStaging(ctx context.Context, t *table) error {
 			continue
 		}
 		// A new name is used once in a table's life, so the job's id lets no rename run twice.
-		if _, err := w.query(ctx, "rename_"+digest(t.Staging.String(), r.To), renameColumn(t.Staging, r)); err != nil {
+		rename := w.queryTask("rename_"+digest(t.Staging.String(), r.To), renameColumn(t.Staging, r))
+		rename.intact = func(ctx context.Context) (bool, error) {
+			meta, err := w.lookUp(ctx, t.Staging)
+			return meta != nil && hasField(meta.Schema, r.To), err
+		}
+		if _, err := w.run(ctx, rename); err != nil {
 			return err
 		}
 		if meta, err = w.lookUp(ctx, t.Staging); meta == nil {

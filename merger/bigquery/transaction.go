@@ -43,6 +43,7 @@ type table struct {
 
 	// What Commit finds out.
 	replica *shape
+	replace bool // since it cannot be altered
 	guarded bool // by row access policies
 	refused merger.Refusal
 }
@@ -130,8 +131,8 @@ func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 		meta, err := w.lookUpOwn(ctx, t.Target, t.Replica)
 		if t.replica = shapeOf(meta); err == nil && t.action != dropping && meta == nil {
 			_, err = w.EnsureDataset(ctx, t.Replica.Schema)
-		} else if err == nil && t.action == rebuilding {
-			t.guarded, err = w.hasRowPolicies(ctx, t.Replica)
+		} else if err == nil && t.action == rebuilding && !w.wanted(&t.source.target).alterable(t.replica) {
+			err = w.markForReplacement(ctx, t)
 		}
 		if err != nil {
 			return err
@@ -149,27 +150,47 @@ func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 	return nil
 }
 
+func (w *Warehouse) markForReplacement(ctx context.Context, t *table) (err error) {
+	t.replace = true
+	t.guarded, err = w.hasRowPolicies(ctx, t.Replica)
+	return err
+}
+
 func (tx *tx) Commit(entries []merger.Entry) error {
 	w := tx.warehouse
 	tables := slices.SortedFunc(maps.Values(tx.tables), func(a, b *table) int { return a.Source.Compare(b.Source) })
 	if err := each(tx.ctx, w, tables, tx.prepare); err != nil {
 		return err
 	}
-	s, refused := new(script), merger.Refusal{}
+	refused := merger.Refusal{}
 	for _, t := range tables {
 		maps.Copy(refused, t.refused)
-		if err := w.add(s, t); err != nil {
-			return err
-		}
 	}
 	if len(refused) > 0 {
 		return refused
 	}
-	return tx.run(s, entries)
+	err := tx.run(tables, entries)
+	if err == nil || !strings.Contains(err.Error(), "recently deleted") {
+		return err
+	}
+	// BigQuery may keep the name of a dropped column for as long as time travel reaches.
+	for _, t := range tables {
+		if t.action == rebuilding && t.replica != nil && len(replica{t.source, w.wanted(&t.source.target)}.alter(t.replica)) > 0 {
+			if err := w.markForReplacement(tx.ctx, t); err != nil {
+				return err
+			}
+		}
+	}
+	return tx.run(tables, entries)
 }
 
-func (tx *tx) run(s *script, entries []merger.Entry) error {
-	w, turn := tx.warehouse, tx.turn
+func (tx *tx) run(tables []*table, entries []merger.Entry) error {
+	w, turn, s := tx.warehouse, tx.turn, new(script)
+	for _, t := range tables {
+		if err := w.add(s, t); err != nil {
+			return err
+		}
+	}
 	rows := make([]row, len(entries))
 	for i, e := range entries {
 		rows[i] = row(e)
@@ -178,7 +199,9 @@ func (tx *tx) run(s *script, entries []merger.Entry) error {
 		return err
 	}
 	id := fmt.Sprintf("commit_%dof%d_%d_%d", turn.Shard.Index, turn.Shard.Count, turn.Revision, turn.Group)
-	o, err := w.query(tx.ctx, id, w.render(s, turn.Group == 0), bq.QueryParameter{Name: "entries", Value: rows})
+	commit := w.queryTask(id, w.render(s, turn.Group == 0), bq.QueryParameter{Name: "entries", Value: rows})
+	commit.intact = func(ctx context.Context) (bool, error) { return w.hasReached(ctx, entries[0]) }
+	o, err := w.run(tx.ctx, commit)
 	if err == nil && turn.Group == 0 && w.littered.Swap(false) {
 		if err := w.sweep(tx.ctx, turn); err != nil {
 			w.littered.Store(true)
@@ -193,7 +216,7 @@ func (tx *tx) run(s *script, entries []merger.Entry) error {
 	}
 	return &change.Problem{
 		Cause: "BigQuery refuses the merge", Err: err,
-		Fix: "if a table was altered by hand, change it back; nothing is lost, and the merge goes on at the next start",
+		Fix: "mend what BigQuery names, such as a table that was altered by hand; nothing is lost, and the merge goes on at the next start",
 	}
 }
 

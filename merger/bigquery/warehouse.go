@@ -39,6 +39,9 @@ const (
 	// batchBytes is large because the quotas count loads, not their size.
 	batchBytes = 8 << 30
 
+	// tableFiles keeps a commit under 10 MB even if every file of its tables becomes a dead letter.
+	tableFiles = 200
+
 	transactions = 20
 	stagers      = 16
 	// loads is how many tables are being loaded or looked up at once.
@@ -129,7 +132,7 @@ func (w *Warehouse) Traits() merger.Traits {
 	return merger.Traits{
 		ID: w.Project + "." + w.ledger.String(), BatchBytes: batchBytes, RowBytes: maxRow, RowJSON: maxLine,
 		Naming: merger.Naming{Dataset: DatasetName, Table: tableName, Column: columnName},
-		Remote: &merger.Remote{Share: share, Transactions: transactions, Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
+		Remote: &merger.Remote{Share: share, TableFiles: tableFiles, Transactions: transactions, Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
 	}
 }
 
