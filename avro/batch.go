@@ -50,6 +50,9 @@ func (b *Batch) each(do func(*Vector)) {
 	}
 }
 
+// Full reports whether the batch should take no more rows.
+func (b *Batch) Full() bool { return b.Rows == BatchRows || b.Size() >= batchBytes }
+
 // Size is the length of all text, bytes and decimals in the source's columns.
 func (b *Batch) Size() int {
 	size := len(b.Original.Data)
@@ -77,8 +80,8 @@ func (b *Batch) Remove(row int) {
 // decode adds one record, in the order of schemaTemplate.
 func (b *Batch) decode(c *cursor, columns []change.Column) {
 	b.UUID.AddBytes(c.text())
-	b.ReadTime.addInt(c.long() * 1000)
-	b.SourceTime.addInt(c.long() * 1000)
+	b.ReadTime.AddInt(c.long() * 1000)
+	b.SourceTime.AddInt(c.long() * 1000)
 	c.bytes() // object
 	method := c.text()
 	sourceType, _, _ := bytes.Cut(method, []byte("-"))
@@ -100,7 +103,7 @@ func (b *Batch) decode(c *cursor, columns []change.Column) {
 	c.value(&b.LogPosition, change.Int64)
 	c.value(&b.ChangeType, change.Text)
 	c.value(&b.Deleted, change.Bool)
-	b.Sequence.addInt(c.long())
+	b.Sequence.AddInt(c.long())
 	c.value(&b.Original, change.JSON)
 	for i := range columns {
 		c.value(&b.Payload[i], columns[i].Kind)
@@ -153,7 +156,7 @@ func (c *cursor) skipArray(item func()) {
 // value reads a nullable field.
 func (c *cursor) value(v *Vector, kind change.Kind) {
 	if c.take(1)[0] == branchNull {
-		v.addNull()
+		v.AddNull()
 		return
 	}
 	switch kind {
@@ -169,14 +172,14 @@ func (c *cursor) value(v *Vector, kind change.Kind) {
 	case change.Uint64:
 		n, err := strconv.ParseUint(string(c.bytes()), 10, 64)
 		c.bad = c.bad || err != nil
-		v.addInt(int64(n))
+		v.AddInt(int64(n))
 	case change.Bool:
-		v.addInt(int64(c.take(1)[0]))
+		v.AddInt(int64(c.take(1)[0]))
 	case change.Float:
-		v.addInt(int64(binary.LittleEndian.Uint32(c.take(4))))
+		v.AddInt(int64(binary.LittleEndian.Uint32(c.take(4))))
 	case change.Double:
-		v.addInt(int64(binary.LittleEndian.Uint64(c.take(8))))
+		v.AddInt(int64(binary.LittleEndian.Uint64(c.take(8))))
 	default:
-		v.addInt(c.long())
+		v.AddInt(c.long())
 	}
 }

@@ -34,7 +34,10 @@ func (d *Decimal) twosComplement(buf *[decimalBytes]byte) []byte {
 		}
 		binary.BigEndian.PutUint64(buf[decimalBytes-8*(i+1):], w)
 	}
-	b := buf[:]
+	return shortest(buf[:])
+}
+
+func shortest(b []byte) []byte {
 	for len(b) > 1 && b[0] == byte(int8(b[1])>>7) {
 		b = b[1:]
 	}

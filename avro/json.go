@@ -73,7 +73,7 @@ func (v *Vector) WriteJSON(out *bytes.Buffer, row int, t change.Type) {
 func (v *Vector) AddJSON(raw json.RawMessage, t change.Type) error {
 	text := string(raw)
 	if text == "null" {
-		v.addNull()
+		v.AddNull()
 		return nil
 	}
 	if raw[0] == '"' {
@@ -83,6 +83,11 @@ func (v *Vector) AddJSON(raw json.RawMessage, t change.Type) error {
 	} else if t.Kind == change.Text || t.Kind == change.Bytes {
 		return errors.New("must be a string")
 	}
+	return v.AddText(text, t)
+}
+
+// AddText appends a value in the form of Text.
+func (v *Vector) AddText(text string, t change.Type) error {
 	if want := v.addText(text, t); want != "" {
 		return errors.New("must be " + want)
 	}
@@ -108,11 +113,11 @@ func (v *Vector) addText(text string, t change.Type) (want string) {
 	case change.Decimal:
 		return unless(v.addDecimal(text, t), fmt.Sprintf("a number of up to %d digits before the point and %d after", t.Precision-t.Scale, t.Scale))
 	case change.Bool:
-		v.addInt(map[string]int64{"true": 1}[text])
+		v.AddInt(map[string]int64{"true": 1}[text])
 		return unless(text == "true" || text == "false", "true or false")
 	case change.Uint64, change.Bits64:
 		n, err := strconv.ParseUint(text, 10, 64)
-		v.addInt(int64(n))
+		v.AddInt(int64(n))
 		return unless(err == nil, "a whole number of 64 bits, and not negative")
 	case change.Float, change.Double:
 		f, err := strconv.ParseFloat(text, 64)
@@ -120,16 +125,16 @@ func (v *Vector) addText(text string, t change.Type) (want string) {
 		if t.Kind == change.Float {
 			f, bits = float64(float32(f)), uint64(math.Float32bits(float32(f)))
 		}
-		v.addInt(int64(bits))
+		v.AddInt(int64(bits))
 		return unless(err == nil && !math.IsNaN(f) && !math.IsInf(f, 0), "a number in the range of its type")
 	case change.Date, change.DateTime, change.Timestamp:
 		at, err := time.Parse(timeLayouts[t.Kind], strings.Replace(text, " ", "T", 1))
-		v.addInt(at.UnixMicro())
+		v.AddInt(at.UnixMicro())
 		year := at.UTC().Year()
 		return unless(err == nil && 1 <= year && year <= 9999, "written as "+time.Unix(1e9, 0).UTC().Format(timeLayouts[t.Kind]))
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
-	v.addInt(n)
+	v.AddInt(n)
 	return unless(err == nil && (t.Kind != change.Int32 || n == int64(int32(n))), "a whole number in the range of its type")
 }
 

@@ -32,9 +32,11 @@ func (v *Vector) AddBytes(b []byte) {
 	v.Null, v.ends = append(v.Null, false), append(v.ends, len(v.Data))
 }
 
-func (v *Vector) addInt(n int64) { v.Null, v.Ints = append(v.Null, false), append(v.Ints, n) }
+// AddInt appends a value that Ints holds.
+func (v *Vector) AddInt(n int64) { v.Null, v.Ints = append(v.Null, false), append(v.Ints, n) }
 
-func (v *Vector) addNull() {
+// AddNull appends a NULL.
+func (v *Vector) AddNull() {
 	v.Null, v.Ints, v.ends = append(v.Null, true), append(v.Ints, 0), append(v.ends, len(v.Data))
 }
 
@@ -78,6 +80,6 @@ func (v *Vector) SetTo(from *Vector, row int) {
 	if v.Reset(); len(from.ends) == len(from.Null) {
 		v.AddBytes(from.Bytes(row))
 	} else {
-		v.addInt(from.Ints[row])
+		v.AddInt(from.Ints[row])
 	}
 }

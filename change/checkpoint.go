@@ -9,8 +9,10 @@ import (
 type Checkpoint struct {
 	Position Position `json:"position"`
 	Clock    Clock    `json:"clock"`
-	// Pending lists the tables that are in a backfill or owe one.
+	// Pending lists the tables that are in a backfill, or owe one or some rows.
 	Pending []Pending `json:"pending,omitempty"`
+	// Passed holds the latest few barriers that capture has passed.
+	Passed []string `json:"passed,omitempty"`
 }
 
 // Position is a place between two transactions in one server's log.
@@ -31,6 +33,10 @@ type Pending struct {
 	// Owed is why a backfill must begin, after the running one if there is one.
 	Owed     string    `json:"owed,omitempty"`
 	Backfill *Backfill `json:"backfill,omitempty"`
+	// Stale are the keys of the rows that must be read from the source, as avro.Values packs them.
+	Stale [][]byte `json:"stale,omitempty"`
+	// Ahead is true if rows were read from the source that the log may not have reached.
+	Ahead bool `json:"ahead,omitempty"`
 	// Trouble is why the last attempt to make progress failed.
 	Trouble string `json:"trouble,omitempty"`
 	// Excluded marks a table that was followed once. If it is included again,

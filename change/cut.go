@@ -19,6 +19,8 @@ type Cut struct {
 	Events []Event   `json:"events,omitempty"`
 	// Links join, directly or through others, the tables that shared a transaction.
 	Links      [][2]Name  `json:"links,omitempty"`
+	// Reached are the tables that the files which cascade may act on, and whose rows the merger is to change.
+	Reached    []Name     `json:"reached,omitempty"`
 	Checkpoint Checkpoint `json:"checkpoint"`
 	// Schemas names the object that holds every table's schema at this cut.
 	Schemas string `json:"schemas"`
@@ -30,9 +32,12 @@ const NoPartition = -1
 // File is one Avro file of a cut. No event of its table lies between its first
 // and last sequence.
 type File struct {
-	Name       string `json:"name"`
-	Table      Name   `json:"table"`
-	Backfill   bool   `json:"backfill,omitempty"`
+	Name     string `json:"name"`
+	Table    Name   `json:"table"`
+	Backfill bool   `json:"backfill,omitempty"`
+	// Cascades is true if its deletes and updates act on the rows that refer to
+	// them. Each of those updates has an UpdateDelete, one sequence earlier.
+	Cascades   bool   `json:"cascades,omitempty"`
 	Partition  int    `json:"partition"`
 	Rows       int64  `json:"rows"`
 	Size       int64  `json:"size"`
@@ -51,6 +56,11 @@ const (
 	SchemaChanged EventKind = "schema"
 	// Started means that the table is followed from here with no backfill.
 	Started EventKind = "started"
+	// Truncated means that the table is empty here, and followed from here.
+	Truncated EventKind = "truncated"
+	// Altered means that the table has the rows that From had, in a new schema.
+	// Its cut holds nothing of either table before it, but for the like events of the same statement.
+	Altered EventKind = "altered"
 	// BackfillBegun gives its sequence to every row of the backfill.
 	BackfillBegun EventKind = "backfill-begun"
 	// BackfillDone means that the latest backfill and the changes since it
@@ -69,6 +79,33 @@ type Event struct {
 	Sequence int64     `json:"sequence"`
 	Reason   string    `json:"reason,omitempty"`
 	Schema   *Table    `json:"schema,omitempty"`
+	From     Name      `json:"from,omitzero"`
+	// Origins has an entry for each column of an altered table.
+	Origins []Origin `json:"origins,omitempty"`
+	// Refers is true if the table had or has References. No file of such an event's cut cascades.
+	Refers bool `json:"refers,omitempty"`
+}
+
+// Origin says what the rows that a table had hold in a column after it is altered.
+type Origin struct {
+	// Column is its place in the earlier schema, or Added.
+	Column int `json:"column"`
+	// Value is an added column's, as a dead letter would give it. It is nil for NULL.
+	Value *string `json:"value,omitempty"`
+	// Original is an added column's original, or what the originals of any other gain at their end.
+	Original string `json:"original,omitempty"`
+}
+
+// Added is the origin of a column that is new.
+const Added = -1
+
+// Unmoved are the origins of a table whose columns stay as they are.
+func Unmoved(columns int) []Origin {
+	origins := make([]Origin, columns)
+	for i := range origins {
+		origins[i].Column = i
+	}
+	return origins
 }
 
 // DecodeCut parses the named cut and refuses a format that it does not know.

@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"log/slog"
+	"regexp"
+	"slices"
 )
 
 // Name identifies a source table.
@@ -25,6 +27,19 @@ func (n Name) LogValue() slog.Value { return slog.StringValue(n.String()) }
 // Compare orders names by schema, then table.
 func (n Name) Compare(o Name) int {
 	return cmp.Or(cmp.Compare(n.Schema, o.Schema), cmp.Compare(n.Table, o.Table))
+}
+
+var ghost = regexp.MustCompile(`(?s)^_(.+)_gho$|^_+(.+)_new$`)
+
+// Original is the table that gh-ost or pt-online-schema-change will replace with
+// a table of this name. For any other name it is the name itself.
+func (n Name) Original() Name {
+	if len(n.Table) > 0 && n.Table[0] == '_' {
+		if m := ghost.FindStringSubmatch(n.Table); m != nil {
+			n.Table = m[1] + m[2]
+		}
+	}
+	return n
 }
 
 // Kind is what a column's values are, whatever the source calls its type.
@@ -56,6 +71,12 @@ type Type struct {
 	Scale     int  `json:"scale,omitempty"`
 }
 
+// HasOriginals reports whether a value of the kind can be more than its column holds.
+func (k Kind) HasOriginals() bool { return k.Dated() || k == Text || k == JSON }
+
+// Dated reports whether a value of the kind can be a day that no calendar has.
+func (k Kind) Dated() bool { return k == Date || k == DateTime || k == Timestamp }
+
 // Column is one column of a source table.
 type Column struct {
 	Name string `json:"name"`
@@ -73,6 +94,66 @@ type Table struct {
 	Columns []Column `json:"columns"`
 	// Key indexes the columns that name a row. It is empty if none do.
 	Key []int `json:"key,omitempty"`
+	// Logical is true if the key is the user's word, not the source's. It may hold NULL.
+	Logical    bool        `json:"logical,omitempty"`
+	References []Reference `json:"references,omitempty"`
 	// Source is whatever else the source's reader needs to decode the table.
 	Source json.RawMessage `json:"source,omitempty"`
 }
+
+// SameShape reports whether two schemas differ in Source at most.
+func (t *Table) SameShape(o *Table) bool {
+	return t.Name == o.Name && slices.Equal(t.Columns, o.Columns) && slices.Equal(t.Key, o.Key) && t.Logical == o.Logical &&
+		slices.EqualFunc(t.References, o.References, func(a, b Reference) bool {
+			return a.Parent == b.Parent && a.OnDelete == b.OnDelete && a.OnUpdate == b.OnUpdate && slices.Equal(a.Columns, b.Columns)
+		})
+}
+
+// Reference is a foreign key through which the source changes a table's rows
+// and logs nothing. The merger does the same to the replica.
+type Reference struct {
+	Parent   Name        `json:"parent"`
+	Columns  []Referring `json:"columns"`
+	OnDelete Action      `json:"on_delete,omitempty"`
+	OnUpdate Action      `json:"on_update,omitempty"`
+}
+
+// Referring is one column of a foreign key.
+type Referring struct {
+	Column int `json:"column"`
+	// Parent names the column that it refers to, in any letter case.
+	Parent string `json:"parent"`
+	Match  Match  `json:"match,omitempty"`
+}
+
+// Action is what becomes of the rows that refer to one that changes. It is empty for nothing.
+type Action string
+
+// The actions.
+const (
+	Cascade Action = "cascade"
+	SetNull Action = "set null"
+)
+
+// On is the action for an update, or else for a delete.
+func (r *Reference) On(update bool) Action {
+	if update {
+		return r.OnUpdate
+	}
+	return r.OnDelete
+}
+
+// Match says which values the source takes for equal.
+type Match string
+
+const (
+	// Exact values are equal if their bytes are.
+	Exact Match = ""
+	// Padded text is equal apart from spaces at its end.
+	Padded Match = "padded"
+	// Caseless text is equal apart from letter case, if both sides are printable
+	// ASCII with no space at the end. Of other text only the source can tell.
+	Caseless Match = "caseless"
+	// Opaque values can be compared only by the source.
+	Opaque Match = "opaque"
+)

@@ -20,6 +20,10 @@ type batch struct {
 	// next is the ledger that the batch leaves.
 	next  *Ledger
 	steps map[change.Name][]step
+	// sequence is the last that the batch has. files are all its files, and reached the tables that they may cascade to.
+	sequence int64
+	files    map[change.Name][]*change.File
+	reached  map[change.Name]bool
 	// placed are the tables that are new to the ledger, whichever shard has them.
 	placed []*Target
 	// finish brings the shard's progress up to date.
@@ -29,13 +33,14 @@ type batch struct {
 }
 
 func (m *Merger) newBatch(p *Plan) *batch {
-	return &batch{Merger: m, Plan: p, next: m.Ledger().clone(), finish: func(*Progress) {}}
+	return &batch{Merger: m, Plan: p, next: m.Ledger().clone(), sequence: m.Ledger().Sequence, finish: func(*Progress) {}}
 }
 
 // batchOf merges cuts. If the ledger has a plan, they are that plan's.
 func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 	last := cuts[len(cuts)-1]
 	b := m.newBatch(&Plan{Through: last.Number})
+	b.sequence, b.files, b.reached = last.Checkpoint.Clock.Sequence, map[change.Name][]*change.File{}, map[change.Name]bool{}
 	b.finish = func(p *Progress) {
 		p.Cut, p.Sequence, p.AsOf = last.Number, last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
 	}
@@ -46,9 +51,15 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 			return nil, errOtherStream(m.Layout)
 		}
 		b.next.Stream, links = cut.Stream, append(links, cut.Links...)
+		for i, f := range cut.Files {
+			b.files[f.Table] = append(b.files[f.Table], &cut.Files[i])
+		}
+		for _, name := range cut.Reached {
+			b.reached[name] = true
+		}
 		// Every shard names every table, in the same order, so no two take one name.
 		for _, e := range cut.Events {
-			if e.Kind == change.SchemaChanged && b.next.Tables[e.Table] == nil {
+			if e.Schema != nil && b.next.Tables[e.Table] == nil {
 				t := names.place(e.Table)
 				b.next.Tables[e.Table], b.placed = t, append(b.placed, t)
 			}
@@ -60,6 +71,11 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 		return b, nil
 	}
 	shares := map[change.Name]float64{}
+	for name := range b.reached {
+		if t := b.next.Tables[name]; t != nil && m.Shard.Has(name) {
+			shares[name] = m.share(t, nil)
+		}
+	}
 	for name, steps := range b.steps {
 		shares[name] = m.share(b.next.Tables[name], steps)
 	}
@@ -146,12 +162,20 @@ func (b *batch) attempt(ctx context.Context, turn Turn, tables []change.Name, en
 	works := make([]*work, len(tables))
 	working, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	for i, name := range tables {
+		works[i] = b.newWork(working, tx, b.target(name), refused)
+	}
+	if err := b.cascade(ctx, works); err != nil {
+		return err
+	}
+	if err := b.move(tx, works); err != nil {
+		return err
+	}
 	var group sync.WaitGroup
 	for i, name := range tables {
 		if b.stagers.Acquire(working, 1) != nil {
 			break
 		}
-		works[i] = b.newWork(working, tx, b.target(name), refused)
 		group.Go(func() {
 			defer b.stagers.Release(1)
 			if err := works[i].do(); err != nil {

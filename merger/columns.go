@@ -25,6 +25,7 @@ type Metadata struct {
 const (
 	SequenceColumn   = "_metadata_sequence"
 	DeletedColumn    = "_metadata_deleted"
+	ChangeTypeColumn = "_metadata_change_type"
 	OriginalColumn   = "_metadata_original"
 	ReadMethodColumn = "_metadata_read_method"
 	StagedAtColumn   = "_metadata_dataflow_timestamp"
@@ -40,7 +41,7 @@ func MetadataColumns() []Metadata {
 		{ReadMethodColumn, change.Text, func(b *avro.Batch) *avro.Vector { return &b.ReadMethod }},
 		{"_metadata_source_type", change.Text, func(b *avro.Batch) *avro.Vector { return &b.SourceType }},
 		{DeletedColumn, change.Bool, func(b *avro.Batch) *avro.Vector { return &b.Deleted }},
-		{"_metadata_change_type", change.Text, func(b *avro.Batch) *avro.Vector { return &b.ChangeType }},
+		{ChangeTypeColumn, change.Text, func(b *avro.Batch) *avro.Vector { return &b.ChangeType }},
 		{UUIDColumn, change.Text, func(b *avro.Batch) *avro.Vector { return &b.UUID }},
 		{"_metadata_log_file", change.Text, func(b *avro.Batch) *avro.Vector { return &b.LogFile }},
 		{"_metadata_log_position", change.Int64, func(b *avro.Batch) *avro.Vector { return &b.LogPosition }},
@@ -83,8 +84,7 @@ type KeyPart struct {
 func (t *Target) KeyParts() (parts []KeyPart) {
 	for _, i := range t.Key {
 		kind := t.Columns[i].Source.Kind
-		dated := kind == change.Date || kind == change.DateTime || kind == change.Timestamp
-		parts = append(parts, KeyPart{Index: i, Nullable: dated, Original: dated || kind == change.Text})
+		parts = append(parts, KeyPart{Index: i, Nullable: kind.Dated() || t.Logical, Original: kind.HasOriginals()})
 	}
 	return parts
 }

@@ -32,9 +32,9 @@ var Whole = Shard{1, 1}
 
 func (s Shard) String() string { return fmt.Sprintf("%d/%d", s.Index, s.Count) }
 
-// Has reports whether a table is the shard's.
+// Has reports whether a table is the shard's. A copy that will replace a table goes with that table.
 func (s Shard) Has(table change.Name) bool {
-	return int(crc32.ChecksumIEEE([]byte(table.String()))%uint32(s.Count)) == s.Index-1
+	return int(crc32.ChecksumIEEE([]byte(table.Original().String()))%uint32(s.Count)) == s.Index-1
 }
 
 // Ledger is what mergers store in the warehouse, as one shard sees it. The JSON
@@ -90,8 +90,10 @@ type Target struct {
 	Cut  int64  `json:"cut"`
 
 	// Columns and Key describe the rows that are being staged now.
-	Columns []Column `json:"columns"`
-	Key     []int    `json:"key,omitempty"`
+	Columns    []Column           `json:"columns"`
+	Key        []int              `json:"key,omitempty"`
+	Logical    bool               `json:"logical,omitempty"`
+	References []change.Reference `json:"references,omitempty"`
 	// Staged is every column of staging that has held a source column.
 	Staged []Column `json:"staged"`
 	// Staging holds the sequences after Expired, up to Last.
@@ -101,11 +103,16 @@ type Target struct {
 	// Exists is true if there is a replica, and Following if logged changes continue it.
 	Exists    bool `json:"exists"`
 	Following bool `json:"following"`
-	// Base is the sequence of the backfill that the replica was built from.
+	// Base is the sequence of the backfill or the event that the replica was built from.
 	Base int64 `json:"base,omitempty"`
+	// Altered is that of the last event that changed its rows or its key in place.
+	Altered int64 `json:"altered,omitempty"`
+	Wants   *Want `json:"wants,omitempty"`
 	// Backfill is where an unfinished backfill began.
 	Backfill *Mark `json:"backfill,omitempty"`
-	// Withheld is true if that backfill is done, and waits for a dead letter.
+	// Missed is true if cascades have not been applied to that backfill's rows.
+	Missed bool `json:"missed,omitempty"`
+	// Withheld is true if that backfill is done, and waits for those or for a dead letter.
 	Withheld bool     `json:"withheld,omitempty"`
 	Letters  []Letter `json:"letters,omitempty"`
 
@@ -114,7 +121,7 @@ type Target struct {
 }
 
 // Rebuildable reports whether staging still holds all that the replica was made of.
-func (t *Target) Rebuildable() bool { return t.Expired < t.Base }
+func (t *Target) Rebuildable() bool { return t.Expired < t.Base && t.Altered < t.Base }
 
 // Keeper is whatever has a ledger.
 type Keeper interface {

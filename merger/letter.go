@@ -101,7 +101,7 @@ func (w *work) replay(l Letter) (cause string, err error) {
 		return cause, nil
 	}
 	first := l.File.First
-	mends := w.Following && first >= w.Base && (!l.File.Backfill || first == w.Base)
+	mends := w.Following && first >= max(w.Base, w.Altered) && (!l.File.Backfill || first == w.Base)
 	rebuilds := mends && (len(w.Key) == 0 || first == w.Base)
 	if rebuilds && !w.Rebuildable() {
 		return "the table has no key, and staging no longer has its backfill; run millrace backfill for it, then discard this letter", nil
@@ -130,6 +130,9 @@ func (w *work) replay(l Letter) (cause string, err error) {
 			}
 			return nil
 		})
+	}
+	if mends && len(w.References) > 0 { // the cascades since would not be done to it
+		w.want("a dead letter was replayed into a table that foreign keys act on", w.batch.sequence)
 	}
 	if w.rebuild = w.rebuild || rebuilds; mends && (w.mergeFrom == 0 || first < w.mergeFrom) {
 		w.mergeFrom = first

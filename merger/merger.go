@@ -54,7 +54,7 @@ type Options struct {
 	Log           *slog.Logger
 }
 
-// Merger is used by one goroutine, apart from Ledger.
+// Merger is used by one goroutine, apart from Ledger and Hurry.
 type Merger struct {
 	Options
 	traits  Traits
@@ -67,13 +67,16 @@ type Merger struct {
 	// tried holds, by id, the hash of each record that the latest replays read.
 	tried sync.Map
 
+	asked map[change.Name]Want
+	hurry chan struct{}
+
 	notBefore  time.Time
 	unrecorded int64 // bytes billed that the ledger does not have yet
 }
 
 // New returns a merger that has not read its ledger yet.
 func New(o Options) *Merger {
-	m := &Merger{Options: o, traits: o.Warehouse.Traits(), stagers: semaphore.NewWeighted(1)}
+	m := &Merger{Options: o, traits: o.Warehouse.Traits(), stagers: semaphore.NewWeighted(1), hurry: make(chan struct{}, 1)}
 	if remote := m.traits.Remote; remote != nil {
 		m.stagers = semaphore.NewWeighted(int64(remote.Stagers))
 	}
@@ -161,16 +164,33 @@ func (m *Merger) Run(ctx context.Context, last <-chan struct{}, working func()) 
 	}
 }
 
+// Hurry has Run look at the bucket without waiting out its interval.
+func (m *Merger) Hurry() {
+	select {
+	case m.hurry <- struct{}{}:
+	default:
+	}
+}
+
 // round merges, and then waits out the interval or, if there was nothing to
 // merge, for a notification. It counts down the looks that the last one has earned.
 func (m *Merger) round(ctx, waiting context.Context, looks int, working func()) (int, error) {
 	rest, cancel := context.WithTimeout(waiting, m.Interval)
+	var listener sync.WaitGroup
+	defer listener.Wait()
 	defer cancel()
 	before := m.Ledger()
 	if err := cmp.Or(ctx.Err(), m.Drain(ctx)); err != nil {
 		return 0, err
 	}
 	working()
+	listener.Go(func() {
+		select {
+		case <-m.hurry:
+			cancel()
+		case <-rest.Done():
+		}
+	})
 	if before == nil || m.Ledger().Sequence != before.Sequence {
 		<-rest.Done()
 		return 0, nil
@@ -225,12 +245,21 @@ func (m *Merger) drain(ctx context.Context) error {
 		if m.Ledger().Plan == nil && m.Ledger().Letters() >= maxLetters {
 			return cmp.Or(m.retry(ctx), fmt.Errorf("the queue has reached %d dead letters; replay or discard them with millrace dlq", maxLetters))
 		}
-		var err error
-		if more, err = m.mergeCuts(ctx); err != nil {
+		err := m.redo(ctx)
+		if err == nil {
+			more, err = m.mergeCuts(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	if err := m.redo(ctx); err != nil {
+		return err
+	}
 	if err := m.retry(ctx); err != nil {
+		return err
+	}
+	if err := m.ask(ctx); err != nil {
 		return err
 	}
 	return m.expire(ctx)
@@ -260,6 +289,7 @@ func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
 func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, err error) {
 	l := m.Ledger()
 	var files, size int64
+	var batch joining
 	perTable, crowded := map[change.Name]int{}, false
 	for number := l.Cut + 1; ; number++ {
 		if l.Plan != nil && number > l.Plan.Through ||
@@ -271,6 +301,8 @@ func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, e
 			return nil, false, m.errMissingCut(number)
 		} else if cut == nil {
 			return cuts, false, err
+		} else if !batch.join(cut) && l.Plan == nil {
+			return cuts, true, nil
 		}
 		cuts, files = append(cuts, cut), files+int64(len(cut.Files))
 		for _, f := range cut.Files {

@@ -88,19 +88,22 @@ func (p *placer) place(source change.Name) *Target {
 type Alteration struct {
 	// Create is true if there is no staging table yet.
 	Create bool
-	// Rename moves aside the columns whose names are needed for another type or column.
+	// Rename has columns follow the source's, and moves aside those whose names are needed for another type or column.
 	Rename []Rename
-	Add    []Column
+	// Widen gives columns, by their new names, types that hold all their values.
+	Widen []Column
+	Add   []Column
 }
 
 // Rename gives a column of staging another name.
 type Rename struct{ From, To string }
 
-// evolve gives a target a new schema. No column of staging is ever dropped or
-// converted, so its history stays as it was written.
-func (t *Target) evolve(schema *change.Table, naming Naming) Alteration {
-	a := Alteration{Create: t.Staged == nil}
+// evolve gives a target a new schema, whose columns may have origins in the one
+// before. No column of staging is ever dropped, and none of its values changes.
+func (t *Target) evolve(schema *change.Table, origins []change.Origin, naming Naming) Alteration {
+	a, before := Alteration{Create: t.Staged == nil}, t.Columns
 	t.Columns, t.Key, t.Staged = make([]Column, len(schema.Columns)), schema.Key, slices.Clone(t.Staged)
+	t.Logical, t.References = schema.Logical, schema.References
 
 	taken := map[string]bool{}
 	for _, m := range MetadataColumns() {
@@ -119,11 +122,33 @@ func (t *Target) evolve(schema *change.Table, naming Naming) Alteration {
 
 	staged := map[string]int{}
 	for i, c := range t.Staged {
-		staged[fold(c.Name)], taken[fold(c.Name)] = i, true
+		staged[fold(c.Name)] = i
+	}
+	// A column's history follows it, unless its old or new name has another use.
+	for i, origin := range origins {
+		if origin.Column == change.Added {
+			continue
+		}
+		was, c := before[origin.Column], t.Columns[i]
+		at := staged[fold(was.Name)]
+		if _, used := staged[fold(c.Name)]; fold(was.Name) != fold(c.Name) && (used || taken[fold(was.Name)]) {
+			continue
+		} else if was.Name != c.Name {
+			a.Rename, staged[fold(c.Name)] = append(a.Rename, Rename{t.Staged[at].Name, c.Name}), at
+		}
+		if t.Staged[at] = c; was.Source.Type != c.Source.Type {
+			a.Widen = append(a.Widen, c)
+		}
+	}
+	for name := range staged {
+		taken[name] = true
 	}
 	for _, c := range t.Columns {
 		i, ok := staged[fold(c.Name)]
 		if ok && t.Staged[i].Source.Type == c.Source.Type && strings.EqualFold(t.Staged[i].Source.Name, c.Source.Name) {
+			if t.Staged[i].Name != c.Name { // but in letter case
+				a.Rename, t.Staged[i] = append(a.Rename, Rename{t.Staged[i].Name, c.Name}), c
+			}
 			continue
 		}
 		if ok {

@@ -7,7 +7,7 @@ import (
 	"millrace/change"
 )
 
-// Plan is one batch. It merges cuts, or tries dead letters, or expires staged rows.
+// Plan is one batch. It merges cuts, or tries dead letters, or expires staged rows, or ends backfills.
 type Plan struct {
 	// Through is the last cut to merge.
 	Through int64 `json:"through,omitempty"`
@@ -16,6 +16,8 @@ type Plan struct {
 	Discard []string `json:"discard,omitempty"`
 	// Expire is the last sequence to remove from staging.
 	Expire int64 `json:"expire,omitempty"`
+	// Redo applies to its tables the cascades that they have missed.
+	Redo bool `json:"redo,omitempty"`
 	// Groups are the tables of each transaction.
 	Groups [][]change.Name `json:"groups,omitempty"`
 }
@@ -47,6 +49,43 @@ func stepsOf(l *Ledger, cuts []*change.Cut) map[change.Name][]step {
 		}
 	}
 	return steps
+}
+
+// joining decides which cuts may share a batch. An alteration must be its tables'
+// first step, and cascades need tables that are the same from start to end.
+type joining struct {
+	tables        map[change.Name]bool
+	refers        bool
+	cascades      bool
+	cascadingRows int64
+}
+
+// batchCascades is how many rows that cascade end a batch.
+const batchCascades = 20_000
+
+// join adds a cut, unless it must begin the next batch.
+func (j *joining) join(cut *change.Cut) bool {
+	refers, cascades := false, len(cut.Reached) > 0
+	for _, e := range cut.Events {
+		if refers = refers || e.Refers; e.Kind == change.Altered && (j.tables[e.Table] || j.tables[e.From]) {
+			return false
+		}
+	}
+	if refers && j.cascades || cascades && j.refers || j.cascadingRows >= batchCascades {
+		return false
+	}
+	if j.refers, j.cascades = j.refers || refers, j.cascades || cascades; j.tables == nil {
+		j.tables = map[change.Name]bool{}
+	}
+	for _, e := range cut.Events {
+		j.tables[e.Table] = true
+	}
+	for _, f := range cut.Files {
+		if j.tables[f.Table] = true; f.Cascades {
+			j.cascadingRows += f.Rows
+		}
+	}
+	return true
 }
 
 // groups divides tables among transactions. Linked tables stay together, unless
@@ -86,7 +125,7 @@ func (m *Merger) share(t *Target, steps []step) (share float64) {
 		return 0
 	}
 	if t.Columns != nil {
-		share = remote.Share(t.sourceColumns())
+		share = remote.Share(t.SourceColumns())
 	}
 	for _, s := range steps {
 		if s.event != nil && s.event.Schema != nil {
@@ -105,7 +144,8 @@ func (m *Merger) groupsOf(targets []*Target) [][]change.Name {
 	return groups(shares, nil)
 }
 
-func (t *Target) sourceColumns() []change.Column {
+// SourceColumns are the columns as the source has them.
+func (t *Target) SourceColumns() []change.Column {
 	columns := make([]change.Column, len(t.Columns))
 	for i, c := range t.Columns {
 		columns[i] = c.Source

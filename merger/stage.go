@@ -2,6 +2,7 @@ package merger
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -32,25 +33,33 @@ func (d *download) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// stageFile stages a file as a piece. If the file is not as its cut says, the piece is damaged.
-func (w *work) stageFile(cut int64, f *change.File, piece string) error {
-	object, err := w.batch.Bucket.Open(w.ctx, f.Name)
-	if errors.Is(err, fs.ErrNotExist) {
-		w.damaged[piece] = "the bucket does not have the file"
-		return nil
-	} else if err != nil {
+// download has read take all of a file, and then checks that against its cut.
+func (m *Merger) download(ctx context.Context, f *change.File, read func(io.Reader) error) error {
+	object, err := m.Bucket.Open(ctx, f.Name)
+	if err != nil {
 		return err
 	}
 	defer object.Close()
 	in := &download{Reader: object}
-	err = w.stageRecords(cut, f, piece, in)
-	if in.broken != nil {
+	if err = read(in); in.broken != nil {
 		return fmt.Errorf("read %s: %w", f.Name, in.broken)
 	}
 	if err == nil && in.sum != f.CRC32C {
 		err = fmt.Errorf("%w: it fails its checksum", avro.ErrDamaged)
 	}
-	if errors.Is(err, avro.ErrDamaged) || errors.Is(err, errOtherColumns) {
+	return err
+}
+
+// stageFile stages a file as a piece. If the file is not as its cut says, the piece is damaged.
+func (w *work) stageFile(cut int64, f *change.File, piece string) error {
+	opened := false
+	err := w.batch.download(w.ctx, f, func(in io.Reader) error {
+		opened = true
+		return w.stageRecords(cut, f, piece, in)
+	})
+	if !opened && errors.Is(err, fs.ErrNotExist) {
+		w.damaged[piece], err = "the bucket does not have the file", nil
+	} else if errors.Is(err, avro.ErrDamaged) || errors.Is(err, errOtherColumns) {
 		w.damaged[piece], err = err.Error(), nil
 	}
 	return err
@@ -63,7 +72,7 @@ func (w *work) stageRecords(cut int64, f *change.File, piece string, in io.Reade
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(r.Columns, w.sourceColumns()) {
+	if !slices.Equal(r.Columns, w.SourceColumns()) {
 		return errOtherColumns
 	}
 	read := int64(0)

@@ -15,6 +15,8 @@ type Warehouse interface {
 	Keeper
 	Traits() Traits
 	Begin(ctx context.Context, turn Turn) (Tx, error)
+	// Read gives rows as of one moment, in any order. A batch is good only during its visit.
+	Read(ctx context.Context, s Selection, visit func(*avro.Batch) error) error
 }
 
 // Traits are the ways in which warehouses differ.
@@ -26,6 +28,8 @@ type Traits struct {
 	BatchBytes int64
 	// RowBytes is the size of the largest row that it takes, or 0. RowJSON is the same for the row as JSON.
 	RowBytes, RowJSON int
+	// ParsesJSON is true if a replica may hold JSON as values, and give it back in another spelling.
+	ParsesJSON bool
 	// Remote is nil if one transaction holds any batch, and ends with its process.
 	Remote *Remote
 }
@@ -63,6 +67,8 @@ type Turn struct {
 
 // Tx is a transaction of the warehouse. That of a Remote may be used for several tables at once.
 type Tx interface {
+	// Move comes first, if at all. Each move reads its replica as it was before any of them.
+	Move(moves []Move) error
 	// Alter makes a target's staging table fit for its schema.
 	Alter(t *Target, a Alteration) error
 	// Stage adds to staging the batches that next fills, until it returns io.EOF.

@@ -22,6 +22,8 @@ type work struct {
 
 	mergeFrom int64 // the first logged change that awaits the merge, or 0
 	rebuild   bool
+	moved     bool // by its first event
+	derived   []derivation
 }
 
 func (b *batch) newWork(ctx context.Context, tx Tx, t *Target, refused Refusal) *work {
@@ -43,6 +45,9 @@ func (w *work) do() (err error) {
 		}
 	}
 	w.Cut = max(w.Cut, b.Through)
+	if err := w.stageDerived(); err != nil {
+		return err
+	}
 	if err := w.tryLetters(); err != nil {
 		return err
 	}
@@ -57,7 +62,7 @@ func (w *work) do() (err error) {
 // endBackfill makes a backfill that is done the replica's. While one of its files
 // is a dead letter, readers are better served by the replica that they have.
 func (w *work) endBackfill() {
-	if w.Withheld = w.Withheld && w.Backfill != nil; !w.Withheld {
+	if w.Withheld = w.Withheld && w.Backfill != nil; !w.Withheld || w.Missed {
 		return
 	}
 	if !w.Exists || !slices.ContainsFunc(w.Open(), func(l Letter) bool { return l.Row == 0 && l.File.First == w.Backfill.Sequence }) {
@@ -82,17 +87,26 @@ func (w *work) settle() (err error) {
 }
 
 func (w *work) event(cut int64, e *change.Event) error {
+	if w.Wants != nil && e.Sequence > w.Wants.Sequence && e.Kind != change.Altered && e.Kind != change.BackfillDone {
+		w.Wants = nil // whichever it is, the rows so far will not count
+	}
 	switch e.Kind {
+	case change.Altered:
+		if w.moved {
+			return nil
+		}
+		w.want("it was altered, and this merger did not have the rows of "+e.From.String()+" at hand", e.Sequence)
+		fallthrough
 	case change.SchemaChanged:
 		if err := w.settle(); err != nil {
 			return err
 		}
 		w.Following, w.Backfill = false, nil
-		return w.tx.Alter(w.Target, w.evolve(e.Schema, w.batch.traits.Naming))
-	case change.Started:
-		w.Following, w.rebuild, w.Base = true, true, e.Sequence
+		return w.tx.Alter(w.Target, w.evolve(e.Schema, nil, w.batch.traits.Naming))
+	case change.Started, change.Truncated:
+		w.Following, w.rebuild, w.Base, w.Backfill = true, true, e.Sequence, nil
 	case change.BackfillBegun:
-		w.Backfill, w.Withheld = &Mark{Cut: cut, Sequence: e.Sequence}, false
+		w.Backfill, w.Withheld, w.Missed = &Mark{Cut: cut, Sequence: e.Sequence}, false, false
 	case change.BackfillDone:
 		if w.Backfill == nil {
 			return fmt.Errorf("cut %d ends a backfill that never began", cut)

@@ -92,7 +92,8 @@ func (c *Capture) rank(t *Table, head Head) error {
 	}
 	t.floor = c.clock.Backfill(head.Time.Unix(), t.floor)
 	b.Sequence, b.Second = c.clock.Sequence, t.floor
-	b.urgent, t.urgent, t.owed = b.urgent || t.urgent, false, ""
+	b.urgent, t.urgent, t.owed, t.ahead = b.urgent || t.urgent, false, "", Point{}
+	c.dropStale(t)
 	c.opts.Log.Info("backfill begins", "table", t.name, "reason", b.Reason)
 	return nil
 }
@@ -153,11 +154,7 @@ func (c *Capture) settle(tables []*Table) {
 	}
 	c.settling = true
 	c.tasks.Go(func() {
-		var head Head
-		err := c.opts.Source.Settle(c.ctx)
-		if err == nil {
-			head, err = c.opts.Source.Head(c.ctx)
-		}
+		head, err := c.settledHead()
 		c.post(func() error {
 			c.settling = false
 			for i, b := range runs {
@@ -177,7 +174,7 @@ func (c *Capture) split(t *Table, b *backfill) {
 	b.splitting = true
 	c.workers++
 	c.tasks.Go(func() {
-		through, err := c.opts.Source.Split(b.ctx, schema, after, c.opts.Backfill.chunkRows())
+		through, err := c.opts.Source.Split(b.ctx, schema, after, c.opts.Backfill.Chunk())
 		c.post(func() error {
 			b.splitting = false
 			c.workers--
@@ -210,7 +207,7 @@ func (c *Capture) finish(t *Table, b *backfill) error {
 		return nil
 	}
 	b.cancel()
-	t.run = nil
+	t.run, t.backfilled = nil, true
 	t.recovered()
 	// A table that needs one resync after another rests for as long as it worked.
 	now := c.opts.Now()

@@ -19,6 +19,8 @@ const (
 	pulse = 100 * time.Millisecond
 	// idleCut is how often a position that moved is committed with no changes.
 	idleCut = time.Minute
+	// minPatience is the least time that a cut waits for stale rows, so that it holds whole transactions.
+	minPatience = time.Second
 	// stopGrace is how long the last cut may take once capture is told to stop.
 	stopGrace = 20 * time.Second
 )
@@ -42,22 +44,17 @@ type Options struct {
 	Survey Survey
 	// Gap, if set, is why the log does not continue from Resume.
 	Gap string
+	// Failover is true if the log continues on another server.
+	Failover bool
 	// Retracted are the tables of the Retraction that ended the capture before.
 	Retracted []change.Name
 
-	// Requests returns the backfills that the user has asked for.
+	// Requests returns those that wait.
 	Requests func() ([]Request, error)
 	// Report is told of progress several times a second.
 	Report func(Progress)
 	Now    func() time.Time
 	Log    *slog.Logger
-}
-
-// Request asks for a backfill of some tables.
-type Request struct {
-	Tables []change.Name
-	// Done is called once a cut records it.
-	Done func() error
 }
 
 // Progress is the state of a capture. It shares nothing with the capture.
@@ -82,11 +79,17 @@ type Capture struct {
 	mu        sync.Mutex
 	inbox     []func() error
 
-	clock   change.Clock
-	at      Point
-	marks   []mark // by point
-	midway  bool   // rows of an unfinished transaction are in the sink
-	links   links
+	clock  change.Clock
+	at     Point
+	marks  []mark // by point
+	midway bool   // rows of an unfinished transaction are in the sink
+	links  links
+	passed []string
+	// cascaded is true if the next cut has a file that cascades, and cutNow if it must not get one.
+	cascaded, cutNow bool
+	overdue          time.Time // since when a cut has been waiting for stale rows
+	staleness        staleness
+
 	tables  map[change.Name]*Table
 	pending []*Table // those that are not simply being followed
 	schemas []*change.Table
@@ -118,7 +121,7 @@ func Run(ctx context.Context, o Options) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, stopCommit) })()
 	c := &Capture{
 		opts: o, ctx: tasks, commit: commit, wake: make(chan struct{}, 1),
-		tables: map[change.Name]*Table{}, altered: map[change.Name]bool{}, relist: true, limiter: o.Backfill.limiter(),
+		tables: map[change.Name]*Table{}, altered: map[change.Name]bool{}, relist: true, limiter: o.Backfill.Limiter(),
 	}
 	defer func() {
 		stopTasks()
@@ -172,7 +175,10 @@ func (c *Capture) begin() error {
 		if err != nil {
 			return err
 		}
-		c.when(head.Point, func() error { c.caughtUp = true; return nil })
+		c.when(head.Point, func() error {
+			c.caughtUp, c.staleness.caughtUp = true, c.staleness.round
+			return nil
+		})
 	}
 	return nil
 }
@@ -240,6 +246,11 @@ func (c *Capture) Boundary(at Point) error {
 			return err
 		}
 	}
+	if c.markDue() { // marks make events
+		if err := c.Define(); err != nil {
+			return err
+		}
+	}
 	for c.markDue() {
 		next := c.marks[0]
 		c.marks = c.marks[1:]
@@ -247,6 +258,7 @@ func (c *Capture) Boundary(at Point) error {
 			return err
 		}
 	}
+	c.links.first = nil
 	return c.advance()
 }
 
@@ -258,45 +270,41 @@ func (c *Capture) advance() error {
 		}
 		c.report()
 	}
-	busy := len(c.pending) > 0
+	busy := slices.ContainsFunc(c.pending, func(t *Table) bool { return t.backfilled })
 	c.pending = slices.DeleteFunc(c.pending, func(t *Table) bool {
-		t.listed = !t.steady()
+		if t.listed = !t.steady() || c.blurred(t); !t.listed {
+			t.urgent, t.backfilled = false, false
+		}
 		return !t.listed
 	})
 	c.list()
 	c.describe()
 	c.schedule()
-	if c.caughtUp && !c.relist && !c.listing && !slices.ContainsFunc(c.pending, (*Table).awaited) {
+	c.refresh()
+	if c.caughtUp && !c.relist && !c.listing && !slices.ContainsFunc(c.pending, c.awaited) {
 		return errFinished
 	}
 	// The end of the last backfill is worth a cut: readers are waiting for it.
-	if c.cutDue.Swap(false) || busy && len(c.pending) == 0 {
+	if c.cutNow || c.due() || busy && len(c.pending) == 0 {
 		return fromSink(c.cut(false))
 	}
 	return nil
 }
 
-func (c *Capture) takeRequests() error {
-	requests, err := c.opts.Requests()
-	if err != nil || len(requests) == 0 {
-		return err
+// due reports whether the interval asks for a cut. That waits a while for the
+// rows that are being read again, which belong with their transactions.
+func (c *Capture) due() bool {
+	if c.cutDue.Swap(false) && c.overdue.IsZero() {
+		c.overdue = c.opts.Now()
 	}
-	for _, r := range requests {
-		for _, name := range r.Tables {
-			if t := c.Table(name); t != nil {
-				c.cancelBackfill(t)
-				c.owe(t, "a backfill was asked for")
-				t.notBefore = time.Time{}
-			}
-		}
+	return !c.overdue.IsZero() &&
+		(!slices.ContainsFunc(c.pending, c.blurred) || c.opts.Now().Sub(c.overdue) >= max(c.opts.Interval, minPatience))
+}
+
+// settledHead is the end of the log, once queries see all that it had delivered at the call.
+func (c *Capture) settledHead() (Head, error) {
+	if err := c.opts.Source.Settle(c.ctx); err != nil {
+		return Head{}, err
 	}
-	if err := errors.Join(c.cut(true), c.opts.Sink.Wait()); err != nil {
-		return fromSink(err)
-	}
-	for _, r := range requests {
-		if err := r.Done(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.opts.Source.Head(c.ctx)
 }

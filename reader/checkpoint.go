@@ -26,7 +26,7 @@ func (c *Capture) restore() error {
 		}
 		return c.cut(true)
 	}
-	c.clock, c.saved = o.Resume.Clock, saved{checkpoint: *o.Resume, at: o.Now()}
+	c.clock, c.passed, c.saved = o.Resume.Clock, o.Resume.Passed, saved{checkpoint: *o.Resume, at: o.Now()}
 	for _, schema := range o.Schemas {
 		c.setSchema(c.track(schema.Name), schema)
 	}
@@ -39,6 +39,19 @@ func (c *Capture) restore() error {
 		}
 		if p.Backfill != nil {
 			c.resumeBackfill(t, *p.Backfill)
+		}
+		for _, key := range p.Stale {
+			c.markStale(t, string(key))
+		}
+		if o.Failover && (p.Ahead || p.Backfill != nil) {
+			c.Changed(t.name, "rows were read from a server whose last transactions this one may lack")
+		} else if p.Ahead {
+			head, err := o.Source.Head(c.ctx)
+			if err != nil {
+				return err
+			}
+			t.ahead = head.Point
+			c.attend(t)
 		}
 	}
 	if o.Gap != "" {
@@ -69,21 +82,26 @@ func (c *Capture) restore() error {
 }
 
 func (c *Capture) exclude(t *Table) error {
-	c.cancelBackfill(t)
-	c.setSchema(t, nil)
-	t.excluded, t.owed, t.urgent = true, "", false
+	c.follow(t, nil)
+	t.excluded = true
 	c.opts.Log.Info("table is no longer included; its replica stays as it is", "table", t.name)
 	return c.event(change.Excluded, t, "")
 }
 
 func (c *Capture) checkpoint(live bool) change.Checkpoint {
-	cp := change.Checkpoint{Position: c.opts.Source.Position(), Clock: c.clock}
+	cp := change.Checkpoint{Position: c.opts.Source.Position(), Clock: c.clock, Passed: c.passed}
 	for _, t := range c.pending {
-		p := change.Pending{Table: t.name, Owed: t.owed, Trouble: t.trouble}
+		if t.gone {
+			continue
+		}
+		p := change.Pending{Table: t.name, Owed: t.owed, Trouble: t.trouble, Ahead: c.at.Before(t.ahead)}
 		if t.run != nil {
 			p.Backfill = t.run.progress(live)
 		}
-		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" {
+		if !live {
+			p.Stale = t.staleKeys()
+		}
+		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" || p.Ahead || p.Stale != nil {
 			cp.Pending = append(cp.Pending, p)
 		}
 	}
@@ -121,7 +139,9 @@ func (c *Capture) cut(last bool) error {
 	moved := string(cp.Position.State) != string(c.saved.checkpoint.Position.State) ||
 		cp.Position.Source != c.saved.checkpoint.Position.Source
 	overdue := last || c.at.Segment != c.saved.segment || now.Sub(c.saved.at) >= idleCut
-	changed := c.opts.Sink.Dirty() || c.version != c.saved.version || !reflect.DeepEqual(cp.Pending, c.saved.checkpoint.Pending)
+	changed := c.opts.Sink.Dirty() || c.version != c.saved.version || !reflect.DeepEqual(cp.Pending, c.saved.checkpoint.Pending) ||
+		!slices.Equal(cp.Passed, c.saved.checkpoint.Passed)
+	c.cascaded, c.cutNow, c.overdue = false, false, time.Time{}
 	if !changed && (!moved || !overdue) {
 		return c.opts.Sink.Wait() // a failure of the cut before must not wait for the next
 	}

@@ -10,8 +10,8 @@ import (
 	"millrace/change"
 )
 
-// throttleRows is how many rows pass between two looks at the limit and the clock.
-const throttleRows = 64
+// ThrottleRows is how many rows pass between two looks at the limit and the clock.
+const ThrottleRows = 64
 
 // BackfillOptions say whether to backfill, and how hard to press the source.
 type BackfillOptions struct {
@@ -24,15 +24,16 @@ type BackfillOptions struct {
 	RowsPerSecond int64
 }
 
-func (o BackfillOptions) limiter() *rate.Limiter {
+// Limiter holds all who share it to the limit.
+func (o BackfillOptions) Limiter() *rate.Limiter {
 	if o.RowsPerSecond == 0 {
 		return rate.NewLimiter(rate.Inf, 0)
 	}
-	return rate.NewLimiter(rate.Limit(o.RowsPerSecond), max(throttleRows, int(o.RowsPerSecond/20)))
+	return rate.NewLimiter(rate.Limit(o.RowsPerSecond), max(ThrottleRows, int(o.RowsPerSecond/20)))
 }
 
-// chunkRows keeps a throttled chunk near a second, since its query holds up DDL.
-func (o BackfillOptions) chunkRows() int64 {
+// Chunk is the rows of one. It keeps a throttled chunk near a second, since its query holds up DDL.
+func (o BackfillOptions) Chunk() int64 {
 	if o.RowsPerSecond == 0 {
 		return o.ChunkRows
 	}
@@ -58,7 +59,7 @@ func (c *Capture) read(t *Table, b *backfill, ch *chunk) {
 			err = c.snapshot(t, b, schema, w)
 		}
 		var head Head
-		if err = errors.Join(err, out.Close(), w.throttle(int(ch.rows.Load()%throttleRows))); err == nil {
+		if err = errors.Join(err, out.Close(), w.throttle(int(ch.rows.Load()%ThrottleRows))); err == nil {
 			head, err = c.opts.Source.Head(b.ctx)
 		}
 		// If the capture ends first, the result below is never looked at.
@@ -136,9 +137,9 @@ type chunkWriter struct {
 }
 
 func (w *chunkWriter) write(row *avro.Row) error {
-	switch w.chunk.rows.Add(1) % throttleRows {
+	switch w.chunk.rows.Add(1) % ThrottleRows {
 	case 0:
-		if err := w.throttle(throttleRows); err != nil {
+		if err := w.throttle(ThrottleRows); err != nil {
 			return err
 		}
 	case 1:

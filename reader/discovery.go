@@ -1,9 +1,9 @@
 package reader
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -46,8 +46,7 @@ func (c *Capture) list() {
 	})
 }
 
-// discover takes on a table that was there before the capture looked. One that
-// the log shows being made goes through Changed, and is always backfilled.
+// discover takes on a table that was there before the capture looked.
 func (c *Capture) discover(name change.Name) {
 	t := c.track(name)
 	t.urgent = true
@@ -76,7 +75,7 @@ func (c *Capture) describe() {
 	var answers []answer
 	now := c.opts.Now()
 	for _, t := range c.pending {
-		if t.run == nil && !now.Before(t.notBefore) {
+		if t.run == nil && !t.steady() && !now.Before(t.notBefore) && !c.awaitsParent(t) {
 			answers = append(answers, answer{table: t, epoch: t.epoch})
 		}
 	}
@@ -102,6 +101,32 @@ func (c *Capture) describe() {
 	})
 }
 
+// awaitsParent reports whether a resync must wait for that of a table that it
+// refers to. Until that one is whole, each cascade through it would ask for another.
+func (c *Capture) awaitsParent(t *Table) bool {
+	if t.schema == nil || len(t.schema.References) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(c.ancestors(t), func(p *Table) bool {
+		return !p.steady() && !p.hopeless && (p.run != nil || !slices.Contains(c.ancestors(p), t))
+	})
+}
+
+func (c *Capture) ancestors(t *Table) []*Table {
+	found := []*Table{t}
+	for i := 0; i < len(found); i++ {
+		if found[i].schema == nil {
+			continue
+		}
+		for _, r := range found[i].schema.References {
+			if p := c.tables[r.Parent]; p != nil && !slices.Contains(found, p) {
+				found = append(found, p)
+			}
+		}
+	}
+	return found[1:]
+}
+
 func (c *Capture) adoptAll(answers []answer, head Head, failure error) error {
 	c.describing = false
 	for _, a := range answers {
@@ -119,19 +144,16 @@ func (c *Capture) adoptAll(answers []answer, head Head, failure error) error {
 
 func (c *Capture) adopt(t *Table, d Description, head Head) error {
 	if d.Table == nil {
-		c.setSchema(t, nil)
-		t.gone = true
-		delete(c.tables, t.name)
-		c.schemas = nil
-		c.version++
-		c.opts.Log.Info("table is not on the source", "table", t.name)
-		return c.event(change.Dropped, t, t.owed)
+		return c.Dropped(t.name, t.owed)
 	}
-	if !reflect.DeepEqual(t.schema, d.Table) {
+	if t.schema == nil || !t.schema.SameShape(d.Table) {
+		c.dropStale(t)
 		c.setSchema(t, d.Table)
 		if err := c.event(change.SchemaChanged, t, t.owed); err != nil {
 			return err
 		}
+	} else if !bytes.Equal(t.schema.Source, d.Table.Source) {
+		c.setSchema(t, d.Table)
 	}
 	if t.owed == "" {
 		t.urgent = false

@@ -42,7 +42,7 @@ type Description struct {
 }
 
 // ErrChanged is returned by a read of a table that no longer has the given schema.
-var ErrChanged = errors.New("its definition changed during the backfill")
+var ErrChanged = errors.New("its definition changed while it was being read")
 
 // Catalog answers questions about a source. It may be used concurrently.
 type Catalog interface {
@@ -58,8 +58,10 @@ type Scanner interface {
 	// Split returns a bound up to about that many rows after another, or
 	// nothing if the table ends first.
 	Split(ctx context.Context, t *change.Table, after change.Bound, rows int64) (change.Bound, error)
-	// Scan reads one range of a table with a key, without a lock.
+	// Scan reads one range of a table as it is at one moment, without a lock.
 	Scan(ctx context.Context, t *change.Table, r change.Range, emit func(*avro.Row) error) error
+	// Fetch reads the rows that have some keys. It may give others too.
+	Fetch(ctx context.Context, t *change.Table, keys []avro.Values, emit func(*avro.Row) error) error
 	// Snapshot reads a whole table exactly as it is at one point of the log.
 	// It calls pinned with that point before the table can change again.
 	Snapshot(ctx context.Context, t *change.Table, pinned func(Head), emit func(*avro.Row) error) error
@@ -83,10 +85,12 @@ type Source interface {
 
 // Sink takes what capture produces. The writer is one.
 type Sink interface {
-	Output(t *change.Table, partition int) change.Output
+	Output(t *change.Table, partition int, cascades bool) change.Output
 	Chunk(t *change.Table) change.Chunk
 	Event(e change.Event) error
 	Link(a, b change.Name)
+	Reach(name change.Name)
+	Holds(name change.Name) bool
 	Dirty() bool
 	Cut(ctx context.Context, checkpoint change.Checkpoint, schemas []*change.Table) error
 	Wait() error

@@ -25,6 +25,17 @@ type Table struct {
 	gone     bool
 	listed   bool // in Capture.pending
 
+	refers bool // it has References, or had them since its last event
+	// empty is true if this capture has seen it made or truncated, and nothing of it since.
+	empty bool
+	// backfilled is true from the end of a backfill until the table is no longer pending.
+	backfilled bool
+
+	stale      map[string]int64
+	ahead      Point // how far the source had come when rows were last read again
+	reached    int64 // one more than the last round in which a cascade could reach it
+	retryStale time.Time
+
 	trouble   string
 	failures  int
 	hopeless  bool
@@ -40,9 +51,15 @@ func (t *Table) steady() bool {
 }
 
 // awaited reports whether a capture that has caught up must wait for the table.
-func (t *Table) awaited() bool {
-	return !t.hopeless && !t.steady() && (t.urgent || t.run != nil && t.run.urgent)
+func (c *Capture) awaited(t *Table) bool {
+	return !t.hopeless && (!t.steady() || c.blurred(t)) && (t.urgent || t.run != nil && t.run.urgent)
 }
+
+// Whole reports whether what was written of a table so far makes the table, exactly as it is at this point.
+func (c *Capture) Whole(t *Table) bool { return t.schema != nil && t.steady() && !c.blurred(t) }
+
+// Backfilling reports whether a backfill of the table runs.
+func (t *Table) Backfilling() bool { return t.run != nil }
 
 func (c *Capture) track(name change.Name) *Table {
 	t := c.tables[name]
@@ -76,24 +93,40 @@ func (c *Capture) owe(t *Table, reason string) {
 	if t.owed == "" {
 		t.owed = reason
 	}
-	t.urgent = t.urgent || !c.caughtUp
+	t.urgent, t.empty = t.urgent || !c.caughtUp, false
 	c.attend(t)
 }
 
 func (c *Capture) setSchema(t *Table, schema *change.Table) {
 	if schema != t.schema {
-		t.schema, t.envelope = schema, nil
+		t.schema, t.envelope, t.refers = schema, nil, t.refers || schema != nil && len(schema.References) > 0
 		c.schemas = nil
 		c.version++
 	}
 }
 
 func (c *Capture) event(kind change.EventKind, t *Table, reason string) error {
-	e := change.Event{Kind: kind, Table: t.name, Sequence: c.clock.Next(), Reason: reason}
+	e := change.Event{Kind: kind, Reason: reason}
 	if kind == change.SchemaChanged {
 		e.Schema = t.schema
 	}
+	return c.emit(t, e)
+}
+
+func (c *Capture) emit(t *Table, e change.Event) error {
+	e.Table, e.Sequence, e.Refers = t.name, c.clock.Next(), t.refers
+	if t.refers = t.schema != nil && len(t.schema.References) > 0; e.Refers {
+		c.cutNow = true
+		c.attention.Store(true)
+	}
 	return fromSink(c.opts.Sink.Event(e))
+}
+
+// touch voids the descriptions on their way that rest on a table.
+func (c *Capture) touch(name change.Name) {
+	if c.describing {
+		c.altered[name] = true
+	}
 }
 
 // Table returns the state of a table that the log names, or nil if it is not
@@ -120,9 +153,7 @@ func (c *Capture) Names() []change.Name {
 // Changed says that a table's rows no longer continue the ones before: it may
 // have another schema or other contents, be new, or be gone.
 func (c *Capture) Changed(name change.Name, reason string) {
-	if c.describing {
-		c.altered[name] = true
-	}
+	c.touch(name)
 	if !c.opts.Selected(name) {
 		return
 	}
@@ -131,8 +162,10 @@ func (c *Capture) Changed(name change.Name, reason string) {
 		c.opts.Log.Info("table will be resynced", "table", name, "reason", reason)
 	}
 	c.cancelBackfill(t)
+	c.dropStale(t)
 	c.setSchema(t, nil)
 	t.epoch++
+	t.ahead = Point{}
 	t.notBefore = time.Time{}
 	c.owe(t, reason)
 }
@@ -163,21 +196,42 @@ type Rows struct {
 	table   *Table
 	out     change.Output
 	read    int64
+
+	partition int
+	cascades  bool
 }
 
-// Rows returns the way to write rows of a table that has a schema.
-func (c *Capture) Rows(t *Table, partition int) Rows {
+// Rows returns the way to write rows of a table that has a schema. If they
+// cascade, the merger will carry them to the tables that refer to them.
+func (c *Capture) Rows(t *Table, partition int, cascades bool) Rows {
 	if t.envelope == nil {
 		t.envelope = avro.NewEnvelope(t.schema, c.opts.Stream, false)
 	}
 	c.link(t)
-	return Rows{c, t, c.opts.Sink.Output(t.schema, partition), c.opts.Now().UnixMilli()}
+	t.empty = false
+	return Rows{capture: c, table: t, read: c.opts.Now().UnixMilli(), partition: partition, cascades: cascades}
+}
+
+// In returns the same for another partition.
+func (r Rows) In(partition int) Rows {
+	r.partition, r.out = partition, nil
+	return r
 }
 
 // Write gives a change its place in the order, and writes it.
 func (r *Rows) Write(op change.Op, at change.Stamp, row *avro.Row) error {
+	c, t := r.capture, r.table
+	if c.midway = true; len(t.stale) > 0 {
+		c.unmarkStale(t, c.keyOf(t, row))
+	}
+	return r.write(op, at, row)
+}
+
+func (r *Rows) write(op change.Op, at change.Stamp, row *avro.Row) error {
 	c := r.capture
-	c.midway = true
+	if r.out == nil {
+		r.out, c.cascaded = c.opts.Sink.Output(r.table.schema, r.partition, r.cascades), c.cascaded || r.cascades
+	}
 	h := avro.Header{Op: op, Sequence: c.clock.Next(), Stamp: c.clock.Stamp(at, r.table.floor), ReadMillis: r.read}
 	return fromSink(r.table.envelope.Write(r.out, &h, row))
 }

@@ -38,10 +38,11 @@ func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas 
 	}
 	cut := &change.Cut{
 		Format: change.Format, Stream: w.stream, Number: w.number, Time: w.Now().UTC(),
-		Events: w.events, Links: w.links, Checkpoint: checkpoint, Schemas: w.schemas,
+		Events: w.events, Links: w.links, Reached: w.reached, Checkpoint: checkpoint, Schemas: w.schemas,
 	}
 	files := w.files
-	w.files, w.events, w.links, w.buffered = nil, nil, nil, 0
+	w.files, w.events, w.links, w.reached, w.buffered = nil, nil, nil, nil, 0
+	clear(w.held)
 
 	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(a.First, b.First) })
 	for i, f := range files {

@@ -15,29 +15,47 @@ import (
 // Latest returns a stream's newest cut and the schemas at it. The cut is nil
 // if the stream has not begun. Knowing of one cut that the bucket has saves listing those before it.
 func Latest(ctx context.Context, b bucket.Bucket, layout change.Layout, known int64) (*change.Cut, []*change.Table, error) {
+	name, err := latestName(ctx, b, layout, known)
+	if name == "" {
+		return nil, nil, err
+	}
+	return At(ctx, b, name)
+}
+
+// LatestCut is Latest without the schemas.
+func LatestCut(ctx context.Context, b bucket.Bucket, layout change.Layout, known int64) (*change.Cut, error) {
+	name, err := latestName(ctx, b, layout, known)
+	if name == "" {
+		return nil, err
+	}
+	return readCut(ctx, b, name)
+}
+
+func latestName(ctx context.Context, b bucket.Bucket, layout change.Layout, known int64) (string, error) {
 	names, err := b.List(ctx, layout.Cuts(), layout.Cut(known))
+	for _, name := range slices.Backward(names) {
+		if _, ok := layout.CutNumber(name); ok && err == nil {
+			return name, nil
+		}
+	}
+	return "", err
+}
+
+// At returns the cut of that name, and the schemas at it.
+func At(ctx context.Context, b bucket.Bucket, name string) (*change.Cut, []*change.Table, error) {
+	cut, err := readCut(ctx, b, name)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, name := range slices.Backward(names) {
-		if _, ok := layout.CutNumber(name); !ok {
-			continue
-		}
-		cut, err := readCut(ctx, b, name)
-		if err != nil {
-			return nil, nil, err
-		}
-		var schemas []*change.Table
-		data, err := bucket.Read(ctx, b, cut.Schemas)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, nil, err
-		}
-		if json.Unmarshal(data, &schemas) != nil {
-			return nil, nil, &change.Problem{Cause: cut.Schemas + " is missing or damaged", Fix: "restore it from a backup"}
-		}
-		return cut, schemas, nil
+	var schemas []*change.Table
+	data, err := bucket.Read(ctx, b, cut.Schemas)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
 	}
-	return nil, nil, nil
+	if json.Unmarshal(data, &schemas) != nil {
+		return nil, nil, &change.Problem{Cause: cut.Schemas + " is missing or damaged", Fix: "restore it from a backup"}
+	}
+	return cut, schemas, nil
 }
 
 func readCut(ctx context.Context, b bucket.Bucket, name string) (*change.Cut, error) {

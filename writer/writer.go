@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	mathrand "math/rand/v2"
+	"slices"
 	"time"
 
 	"millrace/avro"
@@ -43,20 +44,28 @@ type Writer struct {
 	number  int64 // of the latest cut begun
 	schemas string
 
-	open     map[change.Name]map[int]*series // by table, then partition
+	open     map[change.Name]map[stripe]*series
+	held     map[change.Name]bool // the tables that have files or events
 	buffered int
 	scratch  []byte
 	files    []*file
 	events   []change.Event
 	links    [][2]change.Name
+	reached  []change.Name
 
 	committing chan error // nil unless a commit is under way
 	swept      bool       // no earlier cut has left an intent
 }
 
+// stripe tells apart the files that one table has open.
+type stripe struct {
+	partition int
+	cascades  bool
+}
+
 // New returns a writer that continues after a cut, or begins a stream if that is nil.
 func New(o Options, last *change.Cut) *Writer {
-	w := &Writer{Options: o, id: mathrand.Int32(), stream: rand.Text(), open: map[change.Name]map[int]*series{}}
+	w := &Writer{Options: o, id: mathrand.Int32(), stream: rand.Text(), open: map[change.Name]map[stripe]*series{}, held: map[change.Name]bool{}}
 	if last != nil {
 		w.stream, w.number, w.schemas = last.Stream, last.Number, last.Schemas
 	}
@@ -65,15 +74,16 @@ func New(o Options, last *change.Cut) *Writer {
 
 // Output returns where a table's logged rows go. It is good until the next
 // event or cut.
-func (w *Writer) Output(t *change.Table, partition int) change.Output {
-	s := w.open[t.Name][partition]
+func (w *Writer) Output(t *change.Table, partition int, cascades bool) change.Output {
+	key := stripe{partition, cascades}
+	s := w.open[t.Name][key]
 	if s == nil {
-		s = w.newSeries(t, change.File{Partition: partition}, &w.scratch)
+		s = w.newSeries(t, change.File{Partition: partition, Cascades: cascades}, &w.scratch)
 		s.grew = w.grew
 		if w.open[t.Name] == nil {
-			w.open[t.Name] = map[int]*series{}
+			w.open[t.Name] = map[stripe]*series{}
 		}
-		w.open[t.Name][partition] = s
+		w.open[t.Name][key], w.held[t.Name] = s, true
 	}
 	return s
 }
@@ -96,12 +106,19 @@ func (w *Writer) grew(bytes int) error {
 
 // Event adds a table event to the next cut, and closes that table's files.
 func (w *Writer) Event(e change.Event) error {
-	w.events = append(w.events, e)
+	w.events, w.held[e.Table] = append(w.events, e), true
 	return w.closeTable(e.Table)
 }
 
 // Link notes in the next cut that two tables changed together.
 func (w *Writer) Link(a, b change.Name) { w.links = append(w.links, [2]change.Name{a, b}) }
+
+// Reach notes in the next cut that a cascade may act on a table.
+func (w *Writer) Reach(name change.Name) {
+	if !slices.Contains(w.reached, name) {
+		w.reached = append(w.reached, name)
+	}
+}
 
 func (w *Writer) closeTable(name change.Name) error {
 	for _, s := range w.open[name] {
@@ -113,6 +130,9 @@ func (w *Writer) closeTable(name change.Name) error {
 	delete(w.open, name)
 	return nil
 }
+
+// Holds reports whether the next cut would hold logged rows or events of a table.
+func (w *Writer) Holds(name change.Name) bool { return w.held[name] }
 
 // Dirty reports whether the next cut would hold rows or events.
 func (w *Writer) Dirty() bool { return len(w.open)+len(w.files)+len(w.events) > 0 }

@@ -57,7 +57,7 @@ func resume(t *testing.T, b bucket.Bucket) *Writer {
 // cutOne commits one row in each of two tables.
 func cutOne(ctx context.Context, w *Writer) error {
 	a, b := table("a"), table("b")
-	return errors.Join(w.Output(a, 0).Append(1, nil, []byte("a")), w.Output(b, 0).Append(2, nil, []byte("b")),
+	return errors.Join(w.Output(a, 0, false).Append(1, nil, []byte("a")), w.Output(b, 0, false).Append(2, nil, []byte("b")),
 		w.Cut(ctx, change.Checkpoint{}, []*change.Table{a, b}), w.Close())
 }
 
@@ -170,7 +170,7 @@ func TestEveryFileIsAnnouncedAfterAnOutageOrACrash(t *testing.T) {
 			w = resume(t, b)
 			w.Publisher, w.Committed = p, func(cut *change.Cut) { files = append(files, cut.Files...) }
 		}
-		must(t, errors.Join(w.Output(a, 0).Append(int64(i), nil, []byte("a")), w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Wait()))
+		must(t, errors.Join(w.Output(a, 0, false).Append(int64(i), nil, []byte("a")), w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Wait()))
 		for _, f := range files {
 			if !p.down && (f.Generation == 0 || p.announced[f.Name] != f.Generation) {
 				t.Errorf("after step %d, %s is not announced", i, f.Name)
@@ -200,7 +200,7 @@ func TestRolloverAt250MB(t *testing.T) {
 	const rows = 26_000
 	for i := range int64(rows) {
 		_, _ = rand.Read(row) // it never fails
-		must(t, w.Output(a, 0).Append(i+1, nil, row))
+		must(t, w.Output(a, 0, false).Append(i+1, nil, row))
 	}
 	must(t, errors.Join(w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Close()))
 	cut, _, err := Latest(t.Context(), b, layout, 0)
@@ -223,10 +223,10 @@ func TestMemoryIsBoundedAcrossTables(t *testing.T) {
 	b, _ := newBucket(t)
 	w, row := resume(t, b), make([]byte, 100_000)
 	for i := range 1000 {
-		must(t, w.Output(table(strconv.Itoa(i)), 0).Append(1, nil, row))
+		must(t, w.Output(table(strconv.Itoa(i)), 0, false).Append(1, nil, row))
 		held := 0
 		for _, partitions := range w.open {
-			held += cap(partitions[0].block)
+			held += cap(partitions[stripe{}].block)
 		}
 		if held > maxBuffered {
 			t.Fatalf("%d tables hold %d bytes", i+1, held)

@@ -117,7 +117,7 @@ func TestReadersKeepTheOldTableDuringAResync(t *testing.T) {
 	s.exec("INSERT INTO t VALUES (0, 5); INSERT INTO u VALUES (1)")
 	r.becomesEqual(s, "SELECT id FROM app.u")
 	r.expect("SELECT count(*) || ' ' || max(price) FROM app.t", "2000 1.255")
-	contains(t, r.do("status").stdout, "backfilling", "ALTER TABLE, at ")
+	contains(t, r.do("status").stdout, "backfilling", "ALTER TABLE with a type that may change its values, at ")
 	r.becomesEqual(s, "SELECT id, price FROM app.t")
 	d.stop()
 	r.expect("SELECT count(price__old) || ' ' || max(price__old) FROM app_log.t_log", "2000 1.255")

@@ -142,8 +142,8 @@ func spellText(text, dataType string) string {
 	return text
 }
 
-// equal compares every column of every table with the source's own reading of it.
-func (p project) equal(s source) {
+// equal compares every column of every table with the source's own reading of it, but for those that some flags exclude.
+func (p project) equal(s source, flags ...string) {
 	p.t.Helper()
 	w, err := bigquery.Open(p.t.Context(), bigquery.Options{
 		Project: p.Project, Dataset: p.name + "_log", Stream: change.Layout(p.name), Shards: 1, Log: slog.Default(),
@@ -155,6 +155,7 @@ func (p project) equal(s source) {
 	must(p.t, err)
 	tables := s.rows(`SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type = 'BASE TABLE' AND table_schema NOT IN ('mysql', 'sys', 'performance_schema')`)
+	tables = slices.DeleteFunc(tables, func(t []string) bool { return slices.Contains(flags, "--exclude="+t[0]+"."+t[1]) })
 	if replicas := slices.DeleteFunc(ledger.Own(), func(t *merger.Target) bool { return !t.Exists }); len(replicas) != len(tables) || ledger.Letters() > 0 {
 		p.t.Fatalf("%d replicas of %d tables, and %d dead letters", len(replicas), len(tables), ledger.Letters())
 	}
@@ -212,13 +213,14 @@ func TestCasesInBigQuery(t *testing.T) {
 			t.Skip("the emulator is slow; make test-all runs this")
 		}
 		s, p := h.source(t), newProject(t)
-		r := p.replica(s)
+		r := p.replica(s, h.args...)
 		if !p.Real() {
 			// The emulator stores only 38 digits of a BIGNUMERIC, and no negative INTERVAL, so it keeps both as text.
 			p.through(r).Play(func(c *cloudtest.Call, forward func() *cloudtest.Reply) *cloudtest.Reply {
 				c.Rewrite("BIGNUMERIC", "STRING")
 				c.Rewrite(`"INTERVAL"`, `"STRING"`)
 				c.Rewrite("INTERVAL c", "CAST(INTERVAL c")
+				c.Rewrite("INTERVAL CAST(", "CAST(INTERVAL CAST(")
 				c.Rewrite(" MICROSECOND", " MICROSECOND AS STRING)")
 				return forward()
 			})
@@ -226,24 +228,26 @@ func TestCasesInBigQuery(t *testing.T) {
 				h.steps[i] = strings.ReplaceAll(h.steps[i], "rowid", "row_id")
 			}
 		}
+		r.sync()
 		for _, step := range h.steps {
 			if strings.TrimSpace(step) != "" {
 				s.exec("%s", step)
 			}
-			r.sync()
+			h.checkResyncs(t, r.sync())
 		}
-		p.equal(s)
-		if !h.resyncs {
+		p.equal(s, h.args...)
+		r.do("verify", "--source", s.URL())
+		if h.values {
 			p = newProject(t)
-			backfilled := p.replica(s)
+			backfilled := p.replica(s, h.args...)
 			backfilled.env = r.env
 			backfilled.sync()
-			p.equal(s)
+			p.equal(s, h.args...)
 		}
 	})
 }
 
-// Each batch merges two tables, and replaces a third whose column has a new type.
+// Each batch merges two tables, and replaces a third whose column has a type that rewrites its values.
 // The merger is killed at each call that changes something: before BigQuery has it, and after.
 func TestMergerKilledAtEveryStep(t *testing.T) {
 	if testing.Short() {
@@ -256,7 +260,7 @@ func TestMergerKilledAtEveryStep(t *testing.T) {
 	proxy := p.through(r)
 	r.sync()
 	for round := 1; ; round++ {
-		s.exec("UPDATE keyed SET n = n + 1; INSERT INTO keyless VALUES (1); ALTER TABLE retyped MODIFY n %s", []string{"INT", "BIGINT"}[round%2])
+		s.exec("UPDATE keyed SET n = n + 1; INSERT INTO keyless VALUES (1); ALTER TABLE retyped MODIFY n %s", []string{"INT", "CHAR(1)"}[round%2])
 		r.sync("--only=capture")
 
 		var steps atomic.Int32

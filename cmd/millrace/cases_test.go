@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,7 +15,10 @@ type history struct {
 	steps   []string
 	queries [][2]string // the source's, and the replica's
 	needs   []string
-	resyncs bool
+	// resyncs are the tables that may be backfilled, and args more settings.
+	resyncs, args []string
+	// values is true for a case of values, and not of schemas.
+	values bool
 }
 
 func parseHistory(text string) (h history) {
@@ -30,7 +35,9 @@ func parseHistory(text string) (h history) {
 		case "-- replica":
 			h.queries = append(h.queries, [2]string{pending, argument})
 		case "-- resyncs":
-			h.resyncs = true
+			h.resyncs = strings.Split(argument, ", ")
+		case "-- flags":
+			h.args = strings.Fields(argument)
 		case "-- needs":
 			h.needs = strings.Split(argument, ", ")
 		default:
@@ -56,7 +63,7 @@ func eachCase(t *testing.T, run func(history, *testing.T)) {
 			text, err := os.ReadFile(path)
 			must(t, err)
 			h := parseHistory(string(text))
-			h.resyncs = h.resyncs || kind != "values"
+			h.values = kind == "values"
 			run(h, t)
 		})
 	}
@@ -80,19 +87,16 @@ func (h history) run(t *testing.T) {
 		t.Fatal("the case compares nothing")
 	}
 	s := h.source(t)
-	ways := map[string]*replica{"at every sync": newReplica(t, s), "late": newReplica(t, s), "by backfill": newReplica(t, s)}
+	ways := map[string]*replica{"at every sync": newReplica(t, s, h.args...), "late": newReplica(t, s, h.args...), "by backfill": newReplica(t, s, h.args...)}
 	ways["at every sync"].sync()
 	ways["late"].sync()
-	var later string
-	for i, step := range h.steps {
+	for _, step := range h.steps {
 		if strings.TrimSpace(step) != "" {
 			s.exec("%s", step)
 		}
-		if log := ways["at every sync"].sync(); i > 0 {
-			later += log
-		}
+		h.checkResyncs(t, ways["at every sync"].sync())
 	}
-	ways["late"].sync()
+	h.checkResyncs(t, ways["late"].sync())
 	ways["by backfill"].sync()
 
 	// Chunks of one row put a bound on every key, unless that would make thousands.
@@ -100,7 +104,7 @@ func (h history) run(t *testing.T) {
 	if strings.Contains(h.steps[0], "RECURSIVE") {
 		rows = 499
 	}
-	ways["by tiny chunks"] = newReplica(t, s, "--backfill-chunk-rows", strconv.Itoa(rows))
+	ways["by tiny chunks"] = newReplica(t, s, append(h.args, "--backfill-chunk-rows", strconv.Itoa(rows))...)
 	ways["by tiny chunks"].sync()
 
 	for _, q := range h.queries {
@@ -111,8 +115,17 @@ func (h history) run(t *testing.T) {
 			}
 		}
 	}
-	// A resync gives the right rows too, and would hide a fault in reading the log.
-	if !h.resyncs {
-		lacks(t, later, "backfill begins")
+	ways["late"].do("verify", "--source", s.URL())
+}
+
+var backfillLine = regexp.MustCompile(`msg="backfill begins" table=(\S+).*`)
+
+// checkResyncs fails a backfill that the case does not allow. It gives the right rows too, and would hide a missing feature.
+func (h history) checkResyncs(t *testing.T, log string) {
+	t.Helper()
+	for _, line := range backfillLine.FindAllStringSubmatch(log, -1) {
+		if !slices.Contains(h.resyncs, strings.TrimPrefix(line[1], "app.")) {
+			t.Errorf("a table was resynced: %s", line[0])
+		}
 	}
 }

@@ -24,6 +24,8 @@ const (
 
 // randomColumn is a column type, and a source of SQL values for it.
 type randomColumn struct {
+	// name is set by the table that has it.
+	name    string
 	sqlType string
 	form    form
 	digits  int // after the point
@@ -121,7 +123,7 @@ func (g generator) column() randomColumn {
 		if unsigned {
 			name += pick(g, " UNSIGNED", " ZEROFILL")
 		}
-		return randomColumn{name, asInteger, 0, true, func() string {
+		return randomColumn{"", name, asInteger, 0, true, func() string {
 			v := pick(g, 0, math.MaxUint64, 1<<63, 1<<63-1, g.Uint64(), g.Uint64())
 			if unsigned {
 				return strconv.FormatUint(v>>(64-bits), 10)
@@ -130,50 +132,66 @@ func (g generator) column() randomColumn {
 		}}
 	case 2:
 		bits := pick(g, 1, 8, 63, 64, 1+g.IntN(64))
-		return randomColumn{fmt.Sprintf("BIT(%d)", bits), asInteger, 0, true, func() string { return strconv.FormatUint(g.Uint64()>>(64-bits), 10) }}
+		return randomColumn{"", fmt.Sprintf("BIT(%d)", bits), asInteger, 0, true, func() string { return strconv.FormatUint(g.Uint64()>>(64-bits), 10) }}
 	case 3:
-		return randomColumn{"YEAR", asInteger, 0, true, func() string { return strconv.Itoa(pick(g, 0, 1901, 2155, 1901+g.IntN(255))) }}
+		return randomColumn{"", "YEAR", asInteger, 0, true, func() string { return strconv.Itoa(pick(g, 0, 1901, 2155, 1901+g.IntN(255))) }}
 	case 4:
-		return randomColumn{pick(g, "FLOAT", "DOUBLE", "FLOAT(7,3)", "DOUBLE UNSIGNED"), asFloat, 0, true, g.double}
+		return randomColumn{"", pick(g, "FLOAT", "DOUBLE", "FLOAT(7,3)", "DOUBLE UNSIGNED"), asFloat, 0, true, g.double}
 	case 5, 6:
 		precision := pick(g, 4, 9, 18, 38, 1+g.IntN(65), 1+g.IntN(65))
 		scale := g.IntN(min(precision, 30) + 1)
-		return randomColumn{fmt.Sprintf("DECIMAL(%d,%d)%s", precision, scale, pick(g, "", "", " ZEROFILL")), asDecimal, scale, true, func() string {
+		return randomColumn{"", fmt.Sprintf("DECIMAL(%d,%d)%s", precision, scale, pick(g, "", "", " ZEROFILL")), asDecimal, scale, true, func() string {
 			return "'" + pick(g, "", "-") + "0" + g.digitString(pick(g, precision-scale, g.IntN(precision-scale+1))) + "." + g.digitString(scale) + "'"
 		}}
 	case 7:
-		return randomColumn{"DATE", asDate, 0, true, func() string { return "'" + g.date() + "'" }}
+		return randomColumn{"", "DATE", asDate, 0, true, func() string { return "'" + g.date() + "'" }}
 	case 8:
-		return randomColumn{fmt.Sprintf("DATETIME(%d)", digits), asDateTime, digits, true, func() string { return "'" + g.date() + " " + g.clock(24, digits) + "'" }}
+		return randomColumn{"", fmt.Sprintf("DATETIME(%d)", digits), asDateTime, digits, true, func() string { return "'" + g.date() + " " + g.clock(24, digits) + "'" }}
 	case 9:
-		return randomColumn{fmt.Sprintf("TIMESTAMP(%d)", digits), asDateTime, digits, true, func() string {
+		return randomColumn{"", fmt.Sprintf("TIMESTAMP(%d)", digits), asDateTime, digits, true, func() string {
 			return pick(g, "0", fmt.Sprintf("'%d-0%d-1%d %s'", 1970+g.IntN(68), 1+g.IntN(9), g.IntN(10), g.clock(24, digits)), "'2038-01-19 03:14:07'")
 		}}
 	case 10:
-		return randomColumn{fmt.Sprintf("TIME(%d)", digits), asTime, digits, true, func() string { return "'" + pick(g, "", "-") + g.clock(838, digits) + "'" }}
+		return randomColumn{"", fmt.Sprintf("TIME(%d)", digits), asTime, digits, true, func() string { return "'" + pick(g, "", "-") + g.clock(838, digits) + "'" }}
 	case 11, 12:
 		length := pick(g, 1, 20, 64, 86, 255)
 		name := pick(g, fmt.Sprintf("CHAR(%d)", length), fmt.Sprintf("VARCHAR(%d)", length), pick(g, "TINYTEXT", "TEXT", "MEDIUMTEXT", "LONGTEXT"))
-		return randomColumn{name + charset + pick(g, "", " BINARY"), asText, 0, length < 100 && strings.Contains(name, "CHAR"), func() string { return g.text(min(length, 60)) }}
+		return randomColumn{"", name + charset + pick(g, "", " BINARY"), asText, 0, length < 100 && strings.Contains(name, "CHAR"), func() string { return g.text(min(length, 60)) }}
 	case 13:
 		length := pick(g, 1, 16, 255)
 		name := pick(g, fmt.Sprintf("BINARY(%d)", length), fmt.Sprintf("VARBINARY(%d)", length+1), pick(g, "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB"))
-		return randomColumn{name, asBytes, 0, strings.Contains(name, "BINARY"), func() string { return g.bytes(length) }}
+		return randomColumn{"", name, asBytes, 0, strings.Contains(name, "BINARY"), func() string { return g.bytes(length) }}
 	case 14:
 		if g.IntN(2) == 0 {
 			list, count := g.labels(300)
-			return randomColumn{"ENUM" + list + pick(g, "", " CHARACTER SET latin1"), asText, 0, true, func() string { return strconv.Itoa(g.IntN(count + 1)) }}
+			return randomColumn{"", "ENUM" + list + pick(g, "", " CHARACTER SET latin1"), asText, 0, true, func() string { return strconv.Itoa(g.IntN(count + 1)) }}
 		}
 		list, count := g.labels(64)
-		return randomColumn{"SET" + list, asText, 0, true, func() string { return strconv.FormatUint(g.Uint64()>>(64-count), 10) }}
+		return randomColumn{"", "SET" + list, asText, 0, true, func() string { return strconv.FormatUint(g.Uint64()>>(64-count), 10) }}
+	}
+	if g.mariaDB && g.IntN(2) == 0 {
+		name, size := pick(g, "UUID", "INET6", "INET4"), 16
+		if name == "INET4" {
+			size = 4
+		}
+		return randomColumn{"", name, asText, 0, true, func() string {
+			b := make([]byte, size)
+			for i := 0; i < size; i += 2 {
+				copy(b[i:], pick(g, "\x00\x00", "\x00\x00", "\xff\xff", "\x10\x00", string([]byte{byte(g.Uint32()), byte(g.Uint32())})))
+			}
+			if name == "UUID" { // or the server would refuse most
+				b[6], b[8] = b[6]&0x7f, b[8]|0x80
+			}
+			return fmt.Sprintf("X'%X'", b)
+		}}
 	}
 	if g.IntN(4) == 0 {
-		return randomColumn{"GEOMETRY", asBytes, 0, false, func() string { return fmt.Sprintf("LINESTRING(POINT(%s, 1), POINT(2, 3))", g.double()) }}
+		return randomColumn{"", "GEOMETRY", asBytes, 0, false, func() string { return fmt.Sprintf("LINESTRING(POINT(%s, 1), POINT(2, 3))", g.double()) }}
 	}
 	if g.mariaDB { // where JSON is text
-		return randomColumn{"JSON", asText, 0, false, func() string { return "JSON_ARRAY(" + g.text(9) + ")" }}
+		return randomColumn{"", "JSON", asText, 0, false, func() string { return "JSON_ARRAY(" + g.text(9) + ")" }}
 	}
-	return randomColumn{"JSON", asText, 0, false, func() string { return g.document(0) }}
+	return randomColumn{"", "JSON", asText, 0, false, func() string { return g.document(0) }}
 }
 
 // randomTable has columns c0, c1... of which the first few are its key.
@@ -187,6 +205,7 @@ func (g generator) table(name string) randomTable {
 	t := randomTable{name: name, key: g.IntN(4)}
 	for width := t.key + 1 + g.IntN(16); len(t.columns) < width; {
 		if c := g.column(); c.keyable || len(t.columns) >= t.key {
+			c.name = fmt.Sprint("c", len(t.columns))
 			t.columns = append(t.columns, c)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -13,7 +14,9 @@ import (
 // each transfer keeps the total at 0, and counts up the two rows that it touches.
 type bank struct {
 	source
-	accounts  int
+	accounts int
+	// setting, if set, is what each connection runs first.
+	setting   string
 	transfers atomic.Int64
 }
 
@@ -30,6 +33,8 @@ func (b *bank) run(clients int) (stop func()) {
 	var running sync.WaitGroup
 	for range clients {
 		conn, err := b.DB.Conn(ctx)
+		must(b.t, err)
+		_, err = conn.ExecContext(ctx, cmp.Or(b.setting, "DO 0"))
 		must(b.t, err)
 		running.Go(func() {
 			defer conn.Close()

@@ -52,7 +52,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	root.PersistentFlags().String("config", "", "the settings file (default "+config.DefaultFile+", if it is there)")
 	addSettings(root.PersistentFlags(), "data_dir")
-	root.AddCommand(runCommand(), validateCommand(), initCommand(), statusCommand(), queryCommand(), exportCommand(), backfillCommand(),
+	root.AddCommand(runCommand(), validateCommand(), initCommand(), statusCommand(), queryCommand(), exportCommand(), backfillCommand(), verifyCommand(),
 		setupCommand(), dlqCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)

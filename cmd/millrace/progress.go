@@ -11,21 +11,52 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"millrace/internal/render"
 	"millrace/internal/stream"
+	"millrace/internal/verify"
 )
 
 const redraw = 200 * time.Millisecond
 
 // screen is standard error. On a terminal it keeps a progress bar below the log.
 type screen struct {
-	out io.Writer
-	mu  sync.Mutex
-	bar *progressbar.ProgressBar
+	out      io.Writer
+	terminal bool
+	mu       sync.Mutex
+	bar      *progressbar.ProgressBar
+	drawn    time.Time
 	// seen holds the backfills since the bar appeared, so that it never moves back when one ends.
 	seen map[string]stream.BackfillStatus
 }
 
-func newScreen(out io.Writer) *screen { return &screen{out: out} }
+func newScreen(out io.Writer) *screen {
+	file, ok := out.(*os.File)
+	return &screen{out: out, terminal: ok && term.IsTerminal(int(file.Fd()))}
+}
+
+func (s *screen) show(what string, done, total int64) {
+	if s.bar == nil {
+		s.bar = progressbar.NewOptions64(1, progressbar.OptionSetWriter(s.out), progressbar.OptionShowCount(), progressbar.OptionSetWidth(24))
+	}
+	s.bar.Describe(what)
+	s.bar.ChangeMax64(total)
+	_ = s.bar.Set64(done)
+}
+
+func (s *screen) clear() { s.draw(nil) }
+
+// verifying draws a comparison's progress. It may be called concurrently, and often.
+func (s *screen) verifying(p verify.Progress) {
+	if !s.terminal {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.drawn) >= redraw {
+		s.show("verify "+render.Printable(p.Table.String()), p.Rows, max(p.Estimate, p.Rows+1))
+		s.drawn = time.Now()
+	}
+}
 
 func (s *screen) Write(line []byte) (int, error) {
 	s.mu.Lock()
@@ -38,13 +69,13 @@ func (s *screen) Write(line []byte) (int, error) {
 
 // follow draws a stream's backfills until stop is called.
 func (s *screen) follow(running *stream.Stream) (stop func()) {
-	if file, ok := s.out.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) || !running.Config.Capture {
+	if !s.terminal || !running.Config.Capture {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
-		defer s.draw(nil)
+		defer s.clear()
 		for {
 			select {
 			case <-time.After(redraw):
@@ -73,9 +104,8 @@ func (s *screen) draw(tables []stream.TableStatus) {
 		s.bar, s.seen = nil, nil
 		return
 	}
-	if s.bar == nil {
+	if s.seen == nil {
 		s.seen = map[string]stream.BackfillStatus{}
-		s.bar = progressbar.NewOptions64(1, progressbar.OptionSetWriter(s.out), progressbar.OptionShowCount(), progressbar.OptionSetWidth(24))
 	}
 	var done, total int64
 	for name, b := range s.seen {
@@ -88,7 +118,5 @@ func (s *screen) draw(tables []stream.TableStatus) {
 		s.seen[name] = b
 		done, total = done+b.Rows, total+max(b.Estimate, b.Rows+1)
 	}
-	s.bar.Describe(fmt.Sprintf("backfill, %d of %d tables left", len(active), len(s.seen)))
-	s.bar.ChangeMax64(total)
-	_ = s.bar.Set64(done)
+	s.show(fmt.Sprintf("backfill, %d of %d tables left", len(active), len(s.seen)), done, total)
 }

@@ -89,7 +89,7 @@ func TestRandomTablesAgree(t *testing.T) {
 func (t randomTable) selection(expressions map[form]string) string {
 	parts := make([]string, len(t.columns))
 	for i, c := range t.columns {
-		parts[i] = strings.ReplaceAll(expressions[c.form], "@", fmt.Sprint("c", i))
+		parts[i] = strings.ReplaceAll(expressions[c.form], "@", c.name)
 	}
 	return "SELECT " + strings.Join(parts, ", ") + " FROM app." + t.name
 }

@@ -64,7 +64,7 @@ func configured(action func(cmd *cobra.Command, cfg *config.Config, args []strin
 }
 
 func needSource(cfg *config.Config) error {
-	if cfg.Capture && cfg.Source.Address == "" {
+	if cfg.Capture && len(cfg.Source.Addresses) == 0 {
 		return errors.New("no source is given: pass --source mysql://user:password@host:3306, or set source in " + config.DefaultFile)
 	}
 	return nil

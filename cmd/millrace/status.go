@@ -66,14 +66,19 @@ func printStatus(out io.Writer, s *stream.Status) error {
 	for _, trouble := range s.Trouble {
 		fmt.Fprintf(w, "Trouble\t%s\n", render.Printable(trouble))
 	}
-	fmt.Fprintln(w, "\nTABLE\tSTATE\tCHANGES\tMERGED\tNOTE")
-	for _, t := range s.Tables {
-		merged, note := "-", t.Trouble
-		if !t.Merged.IsZero() {
-			merged = t.Merged.Format(time.RFC3339)
+	fmt.Fprintln(w, "\nTABLE\tSTATE\tCHANGES\tMERGED\tPROVED EQUAL\tNOTE")
+	when := func(at time.Time) string {
+		if at.IsZero() {
+			return "-"
 		}
+		return at.Format(time.RFC3339)
+	}
+	for _, t := range s.Tables {
+		note := t.Trouble
 		switch b := t.Backfill; {
 		case note != "":
+		case t.Drift != "":
+			note = "verify: " + t.Drift
 		case t.DeadLetters > 0:
 			note = fmt.Sprintf("dead letters: %d", t.DeadLetters)
 		case t.State == "backfilling":
@@ -83,7 +88,7 @@ func printStatus(out io.Writer, s *stream.Status) error {
 		case t.Replica != nil && *t.Replica != t.Name:
 			note = "replica is " + t.Replica.String()
 		}
-		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", render.Printable(t.String()), t.State, t.Changes, merged, render.Printable(note))
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\t%s\n", render.Printable(t.String()), t.State, t.Changes, when(t.Merged), when(t.Verified), render.Printable(note))
 	}
 	return w.Flush()
 }

@@ -8,6 +8,7 @@ import logging
 import pathlib
 import socket
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 
 import duckdb
@@ -41,7 +42,8 @@ with connect_offline() as installer:
         installer.install_extension(str(package / f"extensions/v{duckdb.__version__}/{name}.duckdb_extension"))
 
 from local_bigquery import app  # noqa: E402
-from local_bigquery.jobs import merge  # noqa: E402
+from local_bigquery.catalog import tables  # noqa: E402
+from local_bigquery.jobs import merge, runner  # noqa: E402
 from local_bigquery.settings import settings  # noqa: E402
 
 
@@ -62,6 +64,21 @@ class MergeCursor:
 
 run_merge = merge.run
 merge.run = lambda cursor, tree, context: run_merge(MergeCursor(cursor), tree, context)
+
+turn = threading.RLock()
+
+
+def alone[**P, R](work: Callable[P, R]) -> Callable[P, R]:
+    """Two transactions that BigQuery runs side by side can fail each other here, and so can two creations of a table."""
+
+    def in_turn(*args: P.args, **kwargs: P.kwargs) -> R:
+        with turn:
+            return work(*args, **kwargs)
+
+    return in_turn
+
+
+runner._query, tables.create = alone(runner._query), alone(tables.create)
 
 
 @app.middleware("http")

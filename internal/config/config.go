@@ -43,7 +43,13 @@ var serviceVariable = regexp.MustCompile(`_SERVICE_(HOST|PORT)|_PORT($|_\d)`)
 type Config struct {
 	Source   Source
 	Tables   Selection
+	Keys     LogicalKeys
 	Backfill reader.BackfillOptions
+
+	// VerifyInterval is 0 for never.
+	VerifyInterval time.Duration
+	VerifyRepair   bool
+	VerifyRate     int64
 
 	DataDir          string
 	Bucket           string
@@ -209,6 +215,9 @@ func (c *Config) complete() error {
 			return fmt.Errorf("password_file: %w", err)
 		}
 		c.Source.Password = strings.TrimRight(string(data), "\r\n")
+	}
+	if c.VerifyInterval > 0 && c.Merge && len(c.Source.Addresses) == 0 && !c.Capture {
+		return errors.New("verify_interval needs a source to compare with, also in a merger")
 	}
 	return errors.Join(c.completeGoogle(), c.completeQueue())
 }

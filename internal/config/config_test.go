@@ -46,7 +46,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"source: 'mysql://u:p%40s%2Fs%23%C3%A9@db:3307/shop'  # prod\nmerge-interval: 100 ms \n",
 	} {
 		c, err := load(t, text)
-		if err != nil || c.Source.Address != "db:3307" || c.Source.Password != "p@s/s#é" || c.MergeInterval != 100*time.Millisecond ||
+		if err != nil || c.Source.Addresses[0] != "db:3307" || c.Source.Password != "p@s/s#é" || c.MergeInterval != 100*time.Millisecond ||
 			!c.Tables.Has(change.Name{Schema: "shop", Table: "t"}) || c.Tables.Has(change.Name{Schema: "other", Table: "t"}) {
 			t.Errorf("%q: %+v, %v", text, c, err)
 		}

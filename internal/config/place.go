@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"path/filepath"
+	"slices"
 )
 
 // Place returns the settings that say where the stream's files and tables are, by key.
@@ -21,6 +22,42 @@ func (c *Config) Place() (map[string]string, error) {
 		place["bucket"], err = filepath.Abs(c.Bucket)
 	}
 	return place, err
+}
+
+// Run returns, by key, the given settings that make a run what it is: all but the source, and how it is watched.
+func (c *Config) Run() (map[string][]string, error) {
+	run := map[string][]string{}
+	for _, s := range Settings() {
+		if v, ok := c.values[s.Key]; ok && !slices.Contains(personal, s.Key) {
+			run[s.Key] = v.items
+		}
+	}
+	if len(c.Tables.Include) > 0 { // which the source's URL may have said
+		run["include"] = c.Tables.Include.Texts()
+	} else {
+		run["include"] = []string{"*"}
+	}
+	place, err := c.Place()
+	for key, text := range place {
+		run[key] = []string{text}
+	}
+	return run, err
+}
+
+// personal are the settings that belong to one command.
+var personal = []string{"source", "password", "password_file", "data_dir", "listen", "log_level", "log_format", "verify_interval"}
+
+// As returns the settings of a Run, with these for the rest.
+func (c *Config) As(run map[string][]string) (*Config, error) {
+	values := map[string]value{}
+	for _, s := range Settings() {
+		if v, ok := c.values[s.Key]; ok && (slices.Contains(personal, s.Key) || s.place) && s.Key != "verify_interval" {
+			values[s.Key] = v
+		} else if items, ok := run[s.Key]; ok {
+			values[s.Key] = value{items: items, where: "the data directory's run.json"}
+		}
+	}
+	return build(values)
 }
 
 // At returns the settings with a Place for those of its own that were not given.

@@ -12,9 +12,19 @@ import (
 // Selection says which tables belong to the stream.
 type Selection struct{ Include, Exclude Patterns }
 
-// Has reports whether a table is included and not excluded.
+// Has reports whether a table is included and not excluded. The copy that an online
+// schema change makes of such a table counts as included, so that its swap needs no backfill.
 func (s Selection) Has(name change.Name) bool {
-	return (len(s.Include) == 0 || s.Include.Match(name)) && !s.Exclude.Match(name)
+	included := func(n change.Name) bool { return (len(s.Include) == 0 || s.Include.Match(n)) && !s.Exclude.Match(n) }
+	return included(name) || included(name.Original()) && !s.Exclude.Match(name)
+}
+
+// Texts are the patterns as Add takes them.
+func (ps Patterns) Texts() (texts []string) {
+	for _, p := range ps {
+		texts = append(texts, p.Text)
+	}
+	return texts
 }
 
 // Patterns match a table if any of them does.
@@ -84,5 +94,5 @@ func whole(expression string) (*regexp.Regexp, error) {
 
 func literalSchema(name string) Pattern {
 	schema, _ := whole(regexp.QuoteMeta(strings.ToValidUTF8(name, "?"))) // quoted text always compiles
-	return Pattern{name + ".*", schema, regexp.MustCompile("")}
+	return Pattern{strings.NewReplacer(`\`, `\\`, ".", `\.`, "*", `\*`, "?", `\?`, ",", `\,`).Replace(name) + ".*", schema, regexp.MustCompile("")}
 }

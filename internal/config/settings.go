@@ -44,7 +44,7 @@ func (s Setting) Variable() string { return variablePrefix + strings.ToUpper(s.K
 func Settings() []Setting {
 	names := merger.DefaultTemplates()
 	return append([]Setting{
-		{Key: "source", Example: "mysql://user:password@host:3306", Help: "the server to replicate",
+		{Key: "source", Example: "mysql://user:password@host:3306", Help: "the server to replicate; for failover, host:port of each, with commas between",
 			set: func(c *Config, v string) (err error) { c.Source, err = ParseSource(v); return err }},
 		{Key: "password", Example: "secret", Secret: true, Help: "the source's password, in place of the one in the URL",
 			set: func(c *Config, v string) error { c.password = v; return nil }},
@@ -54,6 +54,8 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return c.Tables.Include.Add(v) }},
 		{Key: "exclude", Example: "shop.tmp_*", List: true, Help: "tables to leave out, even if included",
 			set: func(c *Config, v string) error { return c.Tables.Exclude.Add(v) }},
+		{Key: "logical_key", Example: "shop.events(day, number)", List: true, Help: "columns that name a row, for tables with no key of their own",
+			set: func(c *Config, v string) error { return c.Keys.Add(v) }},
 
 		{Key: "backfill", Default: "auto", Help: "auto copies the rows that tables already hold; none follows changes only",
 			set: func(c *Config, v string) error {
@@ -66,6 +68,20 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return count(&c.Backfill.ChunkRows, v, 1, 1e9) }},
 		{Key: "backfill_rows_per_second", Default: "0", Help: "the most rows that all backfills read in a second; 0 is no limit",
 			set: func(c *Config, v string) error { return count(&c.Backfill.RowsPerSecond, v, 0, 1e9) }},
+
+		{Key: "verify_interval", Default: "never", Help: "the time between the daemon's own comparisons of replica and source, such as 1d",
+			set: func(c *Config, v string) error {
+				if c.VerifyInterval = 0; v == "never" {
+					return nil
+				} else if err := duration(&c.VerifyInterval, v, time.Second); err != nil {
+					return fmt.Errorf("is never or else %w", err)
+				}
+				return nil
+			}},
+		{Key: "on_drift", Default: "report", Help: "what those do about a difference: report or repair",
+			set: func(c *Config, v string) error { c.VerifyRepair = v == "repair"; return oneOf(v, "report", "repair") }},
+		{Key: "verify_rows_per_second", Default: "0", Help: "the most rows that a comparison reads in a second; 0 is the limit of backfills",
+			set: func(c *Config, v string) error { return count(&c.VerifyRate, v, 0, 1e9) }},
 
 		{Key: "data_dir", Default: "millrace-data", path: true, Help: "the folder for the warehouse and the default bucket",
 			set: func(c *Config, v string) error { c.DataDir = v; return nil }},

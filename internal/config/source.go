@@ -11,16 +11,16 @@ import (
 
 // Source is a parsed source URL.
 type Source struct {
-	// Address is host:port, and empty if no source was given.
-	Address  string
-	User     string
-	Password string
+	// Addresses are host:port. There are none if no source was given.
+	Addresses []string
+	User      string
+	Password  string
 	// Database limits the stream to one schema, unless include says otherwise.
 	Database string
 }
 
 // String leaves the password out.
-func (s Source) String() string { return "mysql://" + s.User + "@" + s.Address }
+func (s Source) String() string { return "mysql://" + s.User + "@" + strings.Join(s.Addresses, ",") }
 
 var errSourceForm = errors.New("must be a URL such as mysql://user:password@host:3306")
 
@@ -33,21 +33,26 @@ func ParseSource(text string) (Source, error) {
 		return Source{}, errSourceForm
 	}
 	user, password, _ := strings.Cut(rest[:at], ":")
-	u, err := url.Parse("//" + rest[at+1:])
-	if err != nil || u.Hostname() == "" || user == "" || u.Fragment != "" {
-		return Source{}, errSourceForm
+	s := Source{User: decoded(user), Password: decoded(password)}
+	hosts, path := rest[at+1:], ""
+	if end := strings.IndexAny(hosts, "/?#"); end >= 0 {
+		hosts, path = hosts[:end], hosts[end:]
 	}
-	if u.RawQuery != "" {
-		return Source{}, errors.New("takes no options after the ?")
+	for host := range strings.SplitSeq(hosts, ",") {
+		u, err := url.Parse("//" + strings.TrimSpace(host) + path)
+		if err != nil || u.Hostname() == "" || user == "" || u.Fragment != "" {
+			return Source{}, errSourceForm
+		}
+		if u.RawQuery != "" {
+			return Source{}, errors.New("takes no options after the ?")
+		}
+		port := cmp.Or(u.Port(), "3306")
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return Source{}, errors.New("has a port that is not from 1 to 65535")
+		}
+		s.Addresses, s.Database = append(s.Addresses, net.JoinHostPort(u.Hostname(), port)), strings.Trim(u.Path, "/")
 	}
-	port := cmp.Or(u.Port(), "3306")
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		return Source{}, errors.New("has a port that is not from 1 to 65535")
-	}
-	return Source{
-		Address: net.JoinHostPort(u.Hostname(), port), User: decoded(user), Password: decoded(password),
-		Database: strings.Trim(u.Path, "/"),
-	}, nil
+	return s, nil
 }
 
 // decoded undoes percent-encoding, unless the text is plainly not encoded.

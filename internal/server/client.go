@@ -73,12 +73,14 @@ func try(ctx context.Context, cfg *config.Config, command Command, out io.Writer
 		} else if err != nil || json.Unmarshal(data, &c) != nil {
 			return errNoAnswer
 		}
-		if command.Status || command.Letters && c.Merges || c.Warehouse {
+		if command.Status || command.Verify != nil || command.Letters && c.Merges || c.Warehouse {
 			return c.ask(ctx, command, out)
 		}
 	}
 
-	if command.viewing() {
+	if command.Verify != nil {
+		return errors.New("the daemon has stopped")
+	} else if command.viewing() {
 		view, err := stream.StoredView(ctx, cfg, time.Now())
 		if err != nil {
 			return err

@@ -18,6 +18,8 @@ type Command struct {
 	Letters bool    `json:"letters,omitempty"`
 	Query   *Query  `json:"query,omitempty"`
 	Export  *Export `json:"export,omitempty"`
+	// Verify is only ever answered by a daemon.
+	Verify *stream.Verification `json:"verify,omitempty"`
 }
 
 // Query is a user's SELECT.

@@ -102,7 +102,9 @@ func answer(w http.ResponseWriter, r *http.Request, s *stream.Stream) {
 	if err == nil {
 		err = json.Unmarshal(body, &command)
 	}
-	if err == nil {
+	if err == nil && command.Verify != nil {
+		err = answerVerify(r.Context(), w, s, *command.Verify)
+	} else if err == nil {
 		var view *stream.View
 		if command.viewing() {
 			view = s.View(r.Context())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"millrace/change"
 	"millrace/internal/config"
@@ -17,6 +18,7 @@ type capture struct {
 	*Stream
 	connected bool
 	retracted []change.Name
+	looked    time.Time // for requests in the bucket
 }
 
 // session captures from the latest cut until it ends or fails.
@@ -26,7 +28,7 @@ func (c *capture) session(ctx context.Context, working func()) error {
 	if err != nil {
 		return err
 	}
-	source, err := connect(ctx, cfg, c.Now)
+	source, err := connect(ctx, cfg, last, c.Now)
 	if c.connected && errors.Is(err, mysql.ErrUnreachable) { // then the address was right, and the server may come back
 		return errors.Unwrap(err)
 	} else if err != nil {
@@ -41,7 +43,8 @@ func (c *capture) session(ctx context.Context, working func()) error {
 
 	o := reader.Options{
 		Source: source, Stream: cfg.StreamName, Selected: selected(cfg), Interval: cfg.RotationInterval, Backfill: cfg.Backfill,
-		UntilCaughtUp: c.UntilCaughtUp, Schemas: schemas, Retracted: c.retracted, Requests: c.dir.requests, Now: c.Now, Log: c.Log,
+		UntilCaughtUp: c.UntilCaughtUp, Schemas: schemas, Retracted: c.retracted, Now: c.Now, Log: c.Log,
+		Requests: func() ([]reader.Request, error) { return c.requests(ctx) },
 	}
 	if last == nil && !cfg.Backfill.Automatic {
 		o.Survey, err = reader.TakeSurvey(ctx, source, o.Selected, source.Start)
@@ -50,6 +53,7 @@ func (c *capture) session(ctx context.Context, working func()) error {
 	} else {
 		o.Resume = &last.Checkpoint
 		o.Gap, err = source.Resume(ctx, last.Checkpoint.Position, c.AdoptSource && !c.connected)
+		o.Failover = source.Position().Source != last.Checkpoint.Position.Source
 		c.monitor.setCut(last.Number)
 	}
 	if err != nil {
@@ -58,8 +62,12 @@ func (c *capture) session(ctx context.Context, working func()) error {
 	c.connected = true
 	if o.Gap != "" {
 		c.Log.Warn(o.Gap + "; every table will be backfilled again, and its replica stays as it is until then")
+	} else if o.Failover {
+		c.Log.Info("the log continues on another server", "address", source.Address())
 	}
 	c.Log.Info("following the log", "source", cfg.Source.String(), "version", source.Version(), "position", source.Position().Text)
+
+	c.looked = time.Time{}
 
 	// Trouble is over once a cut commits, or the log has been read and there is nothing to commit.
 	var committed atomic.Int64

@@ -10,11 +10,13 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"millrace/change"
 	"millrace/internal/config"
@@ -27,6 +29,8 @@ import (
 const (
 	// patience is how long a stream that runs until caught up keeps retrying.
 	patience = time.Minute
+	// maxRounds is how often such a stream goes back to capture for the merger.
+	maxRounds = 20
 	// lastMerge is how long a stopping stream spends on merging its last cut.
 	lastMerge = 5 * time.Second
 )
@@ -37,8 +41,10 @@ type Options struct {
 	UntilCaughtUp bool
 	// AdoptSource accepts a server other than the one that the stream was read from.
 	AdoptSource bool
-	Now         func() time.Time
-	Log         *slog.Logger
+	// Borrowed is true if the run is another command's, whose settings are not to be remembered.
+	Borrowed bool
+	Now      func() time.Time
+	Log      *slog.Logger
 }
 
 // Stream is a stream that holds its data directory.
@@ -53,12 +59,15 @@ type Stream struct {
 	warehouse warehouse
 	merger    *merger.Merger
 	monitor   monitor
+	// asked is true if this process has left a request in the bucket.
+	asked     atomic.Bool
+	verifying *semaphore.Weighted
 }
 
 // Open takes the data directory, and opens the bucket and the warehouse.
 func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 	cfg := o.Config
-	s := &Stream{Options: o, dir: DataDir(cfg.DataDir), notices: notify.NewLocal()}
+	s := &Stream{Options: o, dir: DataDir(cfg.DataDir), notices: notify.NewLocal(), verifying: semaphore.NewWeighted(1)}
 	if s.unlock, err = s.dir.lock(ctx); err != nil {
 		return nil, err
 	}
@@ -82,6 +91,9 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 		if err := s.openMerger(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if o.Borrowed {
+		return s, nil
 	}
 	return s, s.dir.remember(cfg)
 }
@@ -138,6 +150,18 @@ func (s *Stream) Close() (err error) {
 // Run replicates until the context ends, it has caught up if asked to, or the
 // operator is needed.
 func (s *Stream) Run(ctx context.Context) error {
+	for round := 1; ; round++ {
+		// What the merger asks for at the end is part of catching up.
+		err := s.run(ctx)
+		if err != nil || !s.UntilCaughtUp || !s.Config.Capture || s.merger == nil || s.Ledger().Wanting() == 0 {
+			return err
+		} else if round == maxRounds {
+			return errors.New("some tables keep needing another resync; millrace status names them")
+		}
+	}
+}
+
+func (s *Stream) run(ctx context.Context) error {
 	// A merge that is under way when capture ends is let finish, within a limit.
 	merging, stopMerging := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopMerging()
@@ -149,6 +173,9 @@ func (s *Stream) Run(ctx context.Context) error {
 	defer context.AfterFunc(capturing, func() { time.AfterFunc(grace, stopMerging) })()
 	if subscribes(s.Config) && !s.UntilCaughtUp {
 		group.Go(func() error { return s.supervise(capturing, "subscription", s.listen) })
+	}
+	if s.Config.VerifyInterval > 0 && s.merger != nil && !s.UntilCaughtUp {
+		group.Go(func() error { return s.supervise(capturing, "verify", s.verifyOften) })
 	}
 	captured := make(chan struct{})
 
@@ -178,7 +205,7 @@ func (s *Stream) Run(ctx context.Context) error {
 		return errors.New("stopped before it had caught up")
 	}
 	if s.merger != nil && s.merger.Ledger().Letters() > 0 {
-		return errors.New(lettersTrouble(s.merger.Ledger().Letters()))
+		return lettersTrouble(s.merger.Ledger().Letters())
 	}
 	return nil
 }

@@ -54,16 +54,33 @@ func (d DataDir) Running() (bool, error) {
 	return !free && err == nil, err
 }
 
-// remember notes where the stream is stored, so that other commands need no flags for it.
+// remember notes where the stream is stored and how it is run, so that other commands need no flags for that.
 func (d DataDir) remember(cfg *config.Config) error {
 	place, err := cfg.Place()
 	if err != nil {
 		return err
 	}
-	if err := writeJSON(d.Path("stream.json"), place); err != nil {
+	run, err := cfg.Run()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(writeJSON(d.Path("stream.json"), place), writeJSON(d.Path("run.json"), run)); err != nil {
 		return unwritable("data-dir", string(d), err)
 	}
 	return nil
+}
+
+// LastRun returns the settings that the stream was last run with, and the given source.
+func (d DataDir) LastRun(cfg *config.Config) (*config.Config, error) {
+	var run map[string][]string
+	data, err := os.ReadFile(d.Path("run.json"))
+	if err == nil {
+		err = json.Unmarshal(data, &run)
+	}
+	if err != nil {
+		return nil, &change.Problem{Cause: string(d) + " holds no stream", Err: err, Fix: "start millrace run first, or name its folder with --data-dir"}
+	}
+	return cfg.As(run)
 }
 
 // Recall adds to the settings where the stream was last stored, unless they say.
@@ -99,7 +116,7 @@ func (d DataDir) requests() ([]reader.Request, error) {
 		if entry.Name()[0] == '.' || filepath.Ext(path) != ".json" { // it is still being written
 			continue
 		}
-		request := reader.Request{Done: func() error { return os.Remove(path) }}
+		request := reader.Request{Request: change.Request{Reason: "a backfill was asked for"}, Restart: true, Done: func() error { return os.Remove(path) }}
 		data, err := os.ReadFile(path)
 		if err == nil {
 			err = json.Unmarshal(data, &request.Tables)
@@ -112,7 +129,7 @@ func (d DataDir) requests() ([]reader.Request, error) {
 	return requests, nil
 }
 
-func writeJSON[T map[string]string | []change.Name](path string, v T) error {
+func writeJSON[T map[string]string | map[string][]string | []change.Name | []Proof](path string, v T) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err

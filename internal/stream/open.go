@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,8 +21,10 @@ import (
 // lockPatience is how long to wait for another command to close the warehouse.
 const lockPatience = 30 * time.Second
 
-func connect(ctx context.Context, cfg *config.Config, now func() time.Time) (*mysql.Source, error) {
-	source, err := mysql.Connect(ctx, mysql.Config{Address: cfg.Source.Address, User: cfg.Source.User, Password: cfg.Source.Password}, now)
+// connect prefers the server of the latest cut, which may be nil.
+func connect(ctx context.Context, cfg *config.Config, last *change.Cut, now func() time.Time) (*mysql.Source, error) {
+	source, err := mysql.Connect(ctx, mysql.Config{Addresses: cfg.Source.Addresses, User: cfg.Source.User, Password: cfg.Source.Password, LogicalKey: cfg.Keys.Of},
+		cmp.Or(last, new(change.Cut)).Checkpoint.Position.Source, now)
 	if ctx.Err() != nil && err != nil {
 		return nil, ctx.Err()
 	}

@@ -50,12 +50,15 @@ type TableStatus struct {
 	// State is waiting, backfilling, merging, streaming, failing, excluded, or elsewhere if another shard merges it.
 	State string `json:"state"`
 	// Replica is its name in the warehouse, once it is there.
-	Replica     *change.Name    `json:"replica"`
-	Changes     int64           `json:"changes"`
-	DeadLetters int             `json:"dead_letters,omitempty"`
-	Merged      time.Time       `json:"merged_at,omitzero"`
-	Backfill    *BackfillStatus `json:"backfill,omitempty"`
-	Trouble     string          `json:"trouble,omitempty"`
+	Replica     *change.Name `json:"replica"`
+	Changes     int64        `json:"changes"`
+	DeadLetters int          `json:"dead_letters,omitempty"`
+	Merged      time.Time    `json:"merged_at,omitzero"`
+	// Verified is when it was last proved equal, and Drift what a comparison has found since.
+	Verified time.Time       `json:"verified_at,omitzero"`
+	Drift    string          `json:"drift,omitempty"`
+	Backfill *BackfillStatus `json:"backfill,omitempty"`
+	Trouble  string          `json:"trouble,omitempty"`
 }
 
 // BackfillStatus is a backfill that runs or is owed.
@@ -117,6 +120,7 @@ func (s *Stream) View(ctx context.Context) *View {
 		}
 	}
 	m.mu.Unlock()
+	v.readProofs(s.dir)
 	if s.merger != nil {
 		v.ledger = s.merger.Ledger()
 	}
@@ -133,6 +137,7 @@ func (s *Stream) View(ctx context.Context) *View {
 // StoredView is the state of a stream that is not running.
 func StoredView(ctx context.Context, cfg *config.Config, now time.Time) (*View, error) {
 	v := &View{state: "stopped", now: now, billed: cfg.Google.BigQuery}
+	v.readProofs(DataDir(cfg.DataDir))
 	w, missing := inspectWarehouse(ctx, cfg)
 	if missing == nil {
 		var err error
@@ -162,7 +167,15 @@ type View struct {
 	progress *reader.Progress
 	cut      int64
 	ledger   *merger.Ledger
+	proofs   map[change.Name]Proof
 	asOf     time.Time
+}
+
+func (v *View) readProofs(dir DataDir) {
+	var err error
+	if v.proofs, err = dir.proofs(); err != nil {
+		v.trouble = append(v.trouble, err.Error())
+	}
 }
 
 func (v *View) readBucket(ctx context.Context, b bucket.Bucket, layout change.Layout) error {
@@ -177,8 +190,11 @@ func (v *View) readBucket(ctx context.Context, b bucket.Bucket, layout change.La
 	return err
 }
 
-func lettersTrouble(count int) string {
-	return fmt.Sprintf("rows or files that could not be loaded: %d; millrace dlq list shows them", count)
+// ErrLetters means that a stream has caught up but for its dead letters.
+var ErrLetters = errors.New("rows or files that could not be loaded")
+
+func lettersTrouble(count int) error {
+	return fmt.Errorf("%w: %d; millrace dlq list shows them", ErrLetters, count)
 }
 
 // Status is what the view comes to.
@@ -192,7 +208,7 @@ func (v *View) Status() *Status {
 	}
 	if v.ledger != nil {
 		if s.MergedCut, s.DeadLetters = v.ledger.Cut, v.ledger.Letters(); s.DeadLetters > 0 {
-			s.Trouble = append(s.Trouble, lettersTrouble(s.DeadLetters))
+			s.Trouble = append(s.Trouble, lettersTrouble(s.DeadLetters).Error())
 		}
 		if s.InBatch = v.ledger.Plan != nil; v.ledger.NotBefore.After(v.now) {
 			s.PacedUntil = v.ledger.NotBefore
@@ -218,7 +234,7 @@ func (v *View) Status() *Status {
 			s.Tables = append(s.Tables, v.table(tables[name]))
 		}
 	}
-	s.Healthy = s.State == "running" && s.DeadLetters == 0 && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble != "" })
+	s.Healthy = s.State == "running" && s.DeadLetters == 0 && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble+t.Drift != "" })
 	return s
 }
 
@@ -234,6 +250,13 @@ func (v *View) table(p change.Pending) TableStatus {
 		}
 		if !target.Following || target.Backfill != nil {
 			t.State = "merging"
+		}
+		if target.Wants != nil {
+			t.State, t.Backfill = "waiting", &BackfillStatus{Reason: target.Wants.Reason}
+		}
+		proof := v.proofs[p.Table]
+		if t.Verified = proof.Equal; target.Base <= proof.Sequence && !p.Excluded { // or else its rows have been replaced since
+			t.Drift = proof.Drift
 		}
 	}
 	switch b := p.Backfill; {

@@ -56,7 +56,7 @@ func Validate(ctx context.Context, cfg *config.Config, now func() time.Time, rep
 
 // checkSource returns the schemas of the tables that can be replicated.
 func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, last *change.Cut, report func(string, error)) (schemas []string) {
-	source, err := connect(ctx, cfg, now)
+	source, err := connect(ctx, cfg, last, now)
 	if report("connection to "+cfg.Source.String(), err); err != nil {
 		return
 	}

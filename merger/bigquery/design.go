@@ -94,6 +94,11 @@ func (w *Warehouse) wanted(t *merger.Target) *shape {
 	return s
 }
 
+// tagged reports whether a column has a policy tag.
+func (s *shape) tagged() bool {
+	return slices.ContainsFunc(s.schema, func(f *bq.FieldSchema) bool { return f.PolicyTags != nil && len(f.PolicyTags.Names) > 0 })
+}
+
 func (s *shape) sameDesign(o *shape) bool {
 	return s.Partition == o.Partition && s.Unit == o.Unit && slices.Equal(s.Cluster, o.Cluster)
 }

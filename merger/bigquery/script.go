@@ -5,15 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	bq "cloud.google.com/go/bigquery"
-
 	"millrace/change"
 )
 
 // script is the statements of one turn. A transaction cannot hold DDL, so that
 // comes first. It rests only on staging and the scratch tables, and can be repeated.
 type script struct {
-	variables, ddl, dml, after []string
+	variables, copies, ddl, dml, after []string
 }
 
 func (w *Warehouse) render(s *script, compact bool) string {
@@ -21,8 +19,8 @@ func (w *Warehouse) render(s *script, compact bool) string {
 	for _, name := range s.variables {
 		statements = append(statements, "DECLARE "+name+" ARRAY<DATE>")
 	}
-	if len(s.ddl) > 0 {
-		statements = append(append(statements, w.fence()), s.ddl...)
+	if len(s.copies)+len(s.ddl) > 0 {
+		statements = slices.Concat(statements, []string{w.fence()}, s.copies, s.ddl)
 	}
 	statements = append(append(statements, "BEGIN TRANSACTION", w.fence()), s.dml...)
 	if statements = append(statements, w.appendEntries()); compact {
@@ -32,22 +30,30 @@ func (w *Warehouse) render(s *script, compact bool) string {
 }
 
 // add adds all that a table needs. Its rows enter staging last, since the replica's statements read both.
-func (w *Warehouse) add(s *script, t *table) error {
+func (w *Warehouse) add(s *script, t table) error {
+	if t.moves() {
+		if err := w.addMove(s, &t); err != nil {
+			return err
+		}
+	}
+	if t.move != nil && t.move.History {
+		s.dml = append(s.dml, t.move.history(t.Target))
+	}
 	switch t.action {
 	case merging:
 		if t.replica == nil {
-			if err := w.addRestore(s, t); err != nil {
+			if err := w.addRestore(s, &t); err != nil {
 				return err
 			}
 			break
 		}
 		variable := fmt.Sprintf("%sdays_%d", reservedPrefix, len(s.variables))
-		statements := replica{t.source, t.replica}.merge(t.from, t.from <= t.before, variable)
+		statements := replica{segment: t.source, shape: t.replica}.merge(t.from, t.from <= t.before, variable)
 		if s.dml = append(s.dml, statements...); len(statements) > 1 {
 			s.variables = append(s.variables, variable)
 		}
 	case rebuilding:
-		if err := w.addRebuild(s, t); err != nil {
+		if err := w.addRebuild(s, &t, w.rebuilt(&t)); err != nil {
 			return err
 		}
 	case dropping:
@@ -71,23 +77,32 @@ func nextTable(replica change.Name, owner string) change.Name {
 // the commit: another attempt that found it would merge the batch into it again.
 func (w *Warehouse) addRestore(s *script, t *table) error {
 	if !t.source.target.Rebuildable() {
-		return &change.Problem{Cause: t.Replica.String() + " is gone", Fix: "restore it with BigQuery's time travel, with its labels"}
+		return errGone(t.Replica)
 	}
 	next := nextTable(t.Replica, w.owner(t.Target))
-	s.ddl = append(s.ddl, dropTable(next), replica{t.source, w.wanted(&t.source.target)}.create(next, w.owner(t.Target)))
+	s.ddl = append(s.ddl, dropTable(next), w.rebuilt(t).create(next, w.owner(t.Target)))
 	s.after = append(s.after, renameTable(next, t.Replica.Table))
 	return nil
 }
 
+func errGone(table change.Name) error {
+	return &change.Problem{Cause: table.String() + " is gone", Fix: "restore it with BigQuery's time travel, with its labels"}
+}
+
+// rebuilt is the replica that staging makes.
+func (w *Warehouse) rebuilt(t *table) replica {
+	return replica{segment: t.source, shape: w.wanted(&t.source.target)}
+}
+
 // addRebuild keeps the table where it can, for a new one has none of the old one's grants and policies.
-func (w *Warehouse) addRebuild(s *script, t *table) error {
-	r, old, owner := replica{t.source, w.wanted(&t.source.target)}, t.replica, w.owner(t.Target)
+func (w *Warehouse) addRebuild(s *script, t *table, r replica) error {
+	old, owner := t.replica, w.owner(t.Target)
 	switch {
 	case old == nil:
 		s.ddl = append(s.ddl, r.create(t.Replica, owner))
 	case !t.replace:
 		s.ddl, s.dml = append(s.ddl, r.alter(old)...), append(s.dml, r.refill()...)
-	case t.guarded || slices.ContainsFunc(old.schema, func(f *bq.FieldSchema) bool { return f.PolicyTags != nil && len(f.PolicyTags.Names) > 0 }):
+	case t.guarded || old.tagged():
 		return &change.Problem{
 			Cause: t.Replica.String() + " must be replaced, and the new table would not have its policy tags or row access policies",
 			Fix:   "close the dataset to its readers, drop that table, start Millrace again, and give the new table its policies",

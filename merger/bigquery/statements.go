@@ -76,15 +76,36 @@ func (s *segment) changes(from int64, base, earlier bool) string {
 func (s *segment) key(column func(int) string) (terms []string) {
 	for _, part := range s.target.KeyParts() {
 		c, value := s.columns[part.Index], column(part.Index)
-		if part.Nullable { // the original tells such a NULL from that day
-			value = fmt.Sprintf("IFNULL(%s, %s '1970-01-01')", value, fieldType(c.Source.Type))
+		if s.target.Logical {
+			terms = append(terms, "("+value+" IS NULL)")
+		}
+		if part.Nullable { // the original tells a date's NULL from that day
+			value = fmt.Sprintf("IFNULL(%s, %s)", value, anyValue(c.Source.Type))
 		}
 		if terms = append(terms, value); part.Original {
-			terms = append(terms, fmt.Sprintf("IFNULL(JSON_VALUE(PARSE_JSON(%s)[%s]), '')", column(s.index(merger.OriginalColumn)), quoteText(c.Source.Name)))
+			terms = append(terms, "IFNULL("+originalOf(column(s.index(merger.OriginalColumn)), c.Source.Name)+", '')")
 		}
 	}
 	return terms
 }
+
+func anyValue(t change.Type) string {
+	switch {
+	case t.Kind.Dated():
+		return string(fieldType(t)) + " '1970-01-01'"
+	case t.Kind == change.Bool:
+		return "FALSE"
+	case t.Kind == change.Bytes:
+		return "b''"
+	}
+	return fromText("'0'", t)
+}
+
+func originalOf(originals, column string) string {
+	return fmt.Sprintf("JSON_VALUE(PARSE_JSON(%s)[%s])", originals, quoteText(column))
+}
+
+func parseJSON(value string) string { return "PARSE_JSON(" + value + ", wide_number_mode => 'round')" }
 
 // latest keeps the last change to each key.
 func (s *segment) latest(changes string) string {
@@ -119,6 +140,8 @@ func (s *segment) survives(content string) string {
 type replica struct {
 	*segment
 	*shape
+	// rows, if set, is a query that gives all that it should hold.
+	rows string
 }
 
 func (r replica) name(i int) string { return quoteName(r.columns[i].Name) }
@@ -128,7 +151,7 @@ func (r replica) old(i int) string { return "r." + r.name(i) }
 // value is a column of the rows called s, as the replica holds it.
 func (r replica) value(i int) string {
 	if f := r.field(r.columns[i].Name); f != nil && f.Type == bq.JSONFieldType {
-		return "PARSE_JSON(s." + position(i) + ", wide_number_mode => 'round')"
+		return parseJSON("s." + position(i))
 	}
 	return "s." + position(i)
 }
@@ -139,6 +162,9 @@ func (r replica) list(format func(int) string) string {
 
 // whole selects all that the replica should hold.
 func (r replica) whole() string {
+	if r.rows != "" {
+		return r.rows
+	}
 	rows, deleted := r.changes(r.target.Base, true, true), r.at(merger.DeletedColumn)
 	filter := " s WHERE NOT " + deleted
 	if len(r.target.Key) > 0 {
@@ -236,6 +262,10 @@ func renameTable(from change.Name, to string) string {
 
 func renameColumn(table change.Name, r merger.Rename) string {
 	return "ALTER TABLE " + quoteTable(table) + " RENAME COLUMN " + quoteName(r.From) + " TO " + quoteName(r.To)
+}
+
+func widenColumn(table change.Name, name string, to bq.FieldType) string {
+	return "ALTER TABLE " + quoteTable(table) + " ALTER COLUMN " + quoteName(name) + " SET DATA TYPE " + sqlType(to)
 }
 
 func expire(t *merger.Target) string {

@@ -86,7 +86,7 @@ func fixture(t *testing.T, columns int, key []int) (*Warehouse, *table) {
 
 func sampleOf(t *testing.T, name string, w *Warehouse, tb *table) sample {
 	s := new(script)
-	if err := w.add(s, tb); err != nil {
+	if err := w.add(s, *tb); err != nil {
 		t.Fatal(err)
 	}
 	out := sample{Name: name, Script: w.render(s, true), Tables: map[string][][2]string{}}

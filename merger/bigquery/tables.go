@@ -179,7 +179,7 @@ func (w *Warehouse) fitStaging(ctx context.Context, t *table) error {
 	case err != nil:
 		return err
 	case meta == nil && !t.created:
-		return &change.Problem{Cause: t.Staging.String() + " is gone", Fix: "restore it with BigQuery's time travel, with its labels"}
+		return errGone(t.Staging)
 	case meta == nil:
 		if _, err := w.EnsureDataset(ctx, t.Staging.Schema); err != nil {
 			return err
@@ -193,7 +193,7 @@ func (w *Warehouse) fitStaging(ctx context.Context, t *table) error {
 		if !hasField(meta.Schema, r.From) || hasField(meta.Schema, r.To) {
 			continue
 		}
-		// A new name is used once in a table's life, so the job's id lets no rename run twice.
+		// Within a batch a new name is used once, so the job's id lets no rename run twice.
 		rename := w.queryTask("rename_"+digest(t.Staging.String(), r.To), renameColumn(t.Staging, r))
 		rename.intact = func(ctx context.Context) (bool, error) {
 			meta, err := w.lookUp(ctx, t.Staging)
@@ -204,6 +204,19 @@ func (w *Warehouse) fitStaging(ctx context.Context, t *table) error {
 		}
 		if meta, err = w.lookUp(ctx, t.Staging); meta == nil {
 			return cmp.Or(err, merger.ErrMoved)
+		}
+	}
+	if t.move != nil {
+		for _, c := range t.move.Staging.Widen {
+			name := t.Staged[slices.Index(t.move.To.Staged, c)].Name // a later schema may have moved it aside
+			if f := (&shape{schema: meta.Schema}).field(name); f != nil && f.Type != fieldType(c.Source.Type) {
+				if _, err := w.query(ctx, "widen", widenColumn(t.Staging, name, fieldType(c.Source.Type))); err != nil {
+					return err
+				}
+				if meta, err = w.lookUp(ctx, t.Staging); meta == nil {
+					return cmp.Or(err, merger.ErrMoved)
+				}
+			}
 		}
 	}
 	missing := slices.DeleteFunc(wanted, func(f *bq.FieldSchema) bool { return hasField(meta.Schema, f.Name) })

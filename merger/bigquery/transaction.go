@@ -32,6 +32,7 @@ type table struct {
 	before int64
 	// created is true if staging is new.
 	created  bool
+	move     *move
 	renames  []merger.Rename
 	segments []*segment
 	current  *segment
@@ -127,12 +128,15 @@ func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 			return err
 		}
 	}
-	if t.action != none && t.action != expiring {
+	if t.action != none && t.action != expiring || t.moves() {
 		meta, err := w.lookUpOwn(ctx, t.Target, t.Replica)
 		if t.replica = shapeOf(meta); err == nil && t.action != dropping && meta == nil {
 			_, err = w.EnsureDataset(ctx, t.Replica.Schema)
 		} else if err == nil && t.action == rebuilding && !w.wanted(&t.source.target).alterable(t.replica) {
 			err = w.markForReplacement(ctx, t)
+		}
+		if err == nil && t.moves() {
+			err = tx.prepareMove(ctx, t, false)
 		}
 		if err != nil {
 			return err
@@ -159,6 +163,11 @@ func (w *Warehouse) markForReplacement(ctx context.Context, t *table) (err error
 func (tx *tx) Commit(entries []merger.Entry) error {
 	w := tx.warehouse
 	tables := slices.SortedFunc(maps.Values(tx.tables), func(a, b *table) int { return a.Source.Compare(b.Source) })
+	for _, t := range tables {
+		if t.move != nil && t.move.History {
+			t.move.staged = tx.tables[t.move.From.Source].Staged
+		}
+	}
 	if err := each(tx.ctx, w, tables, tx.prepare); err != nil {
 		return err
 	}
@@ -175,10 +184,14 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 	}
 	// BigQuery may keep the name of a dropped column for as long as time travel reaches.
 	for _, t := range tables {
-		if t.action == rebuilding && t.replica != nil && len(replica{t.source, w.wanted(&t.source.target)}.alter(t.replica)) > 0 {
-			if err := w.markForReplacement(tx.ctx, t); err != nil {
-				return err
-			}
+		var err error
+		if t.moves() {
+			err = tx.prepareMove(tx.ctx, t, true)
+		} else if t.action == rebuilding && t.replica != nil && len(w.rebuilt(t).alter(t.replica)) > 0 {
+			err = w.markForReplacement(tx.ctx, t)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return tx.run(tables, entries)
@@ -187,7 +200,7 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 func (tx *tx) run(tables []*table, entries []merger.Entry) error {
 	w, turn, s := tx.warehouse, tx.turn, new(script)
 	for _, t := range tables {
-		if err := w.add(s, t); err != nil {
+		if err := w.add(s, *t); err != nil {
 			return err
 		}
 	}

@@ -130,7 +130,7 @@ func (w *Warehouse) Close() error { return w.client.Close() }
 // Traits implements merger.Warehouse.
 func (w *Warehouse) Traits() merger.Traits {
 	return merger.Traits{
-		ID: w.Project + "." + w.ledger.String(), BatchBytes: batchBytes, RowBytes: maxRow, RowJSON: maxLine,
+		ID: w.Project + "." + w.ledger.String(), BatchBytes: batchBytes, RowBytes: maxRow, RowJSON: maxLine, ParsesJSON: w.JSON,
 		Naming: merger.Naming{Dataset: DatasetName, Table: tableName, Column: columnName},
 		Remote: &merger.Remote{Share: share, TableFiles: tableFiles, Transactions: transactions, Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
 	}

@@ -89,6 +89,10 @@ func (c *conn) exec(statements ...string) error {
 // each streams the rows of a query whose columns are all text. A NULL is nil,
 // and the values are good only during the call.
 func (c *conn) each(query string, visit func(row [][]byte) error) error {
+	return c.chunks(query, func(chunk duck.DataChunk) error { return visitChunk(chunk, visit) })
+}
+
+func (c *conn) chunks(query string, visit func(duck.DataChunk) error) error {
 	var statement duck.PreparedStatement
 	defer duck.DestroyPrepare(&statement)
 	if duck.Prepare(c.handle, query, &statement) == duck.StateError {
@@ -107,7 +111,7 @@ func (c *conn) each(query string, visit func(row [][]byte) error) error {
 			}
 			return nil
 		}
-		err := visitChunk(chunk, visit)
+		err := visit(chunk)
 		duck.DestroyDataChunk(&chunk)
 		if err != nil {
 			return err

@@ -28,20 +28,23 @@ func columnNames(t *merger.Target) string {
 
 func declare(c merger.Column) string { return quoteName(c.Name) + " " + sqlType(c.Source.Type) }
 
-func createTable(name change.Name, t *merger.Target) []string {
+func createTable(name change.Name, columns []merger.Column) []string {
 	return []string{
 		"CREATE SCHEMA IF NOT EXISTS " + quoteName(name.Schema),
-		fmt.Sprintf("CREATE TABLE %s (%s)", quoteTable(name), list(t.AllColumns(), ", ", declare)),
+		fmt.Sprintf("CREATE TABLE %s (%s)", quoteTable(name), list(columns, ", ", declare)),
 	}
 }
 
 func alterStatements(t *merger.Target, a merger.Alteration) (statements []string) {
 	if a.Create {
-		return createTable(t.Staging, t)
+		return createTable(t.Staging, (&merger.Target{Columns: t.Staged}).AllColumns())
 	}
 	alter := "ALTER TABLE " + quoteTable(t.Staging)
 	for _, r := range a.Rename {
 		statements = append(statements, alter+" RENAME COLUMN "+quoteName(r.From)+" TO "+quoteName(r.To))
+	}
+	for _, c := range a.Widen {
+		statements = append(statements, alter+" ALTER COLUMN "+quoteName(c.Name)+" TYPE "+sqlType(c.Source.Type))
 	}
 	for _, c := range a.Add {
 		statements = append(statements, alter+" ADD COLUMN "+declare(c))
@@ -73,11 +76,15 @@ func identity(t *merger.Target) (terms []term) {
 		c := t.Columns[part.Index]
 		terms = append(terms, term{after: quoteName(c.Name), nullable: part.Nullable})
 		if part.Original {
-			pointer := "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(c.Source.Name)
-			terms = append(terms, term{"json_extract_string(", merger.OriginalColumn + ", " + quoteText(pointer) + ")", true})
+			terms = append(terms, term{"json_extract_string(", merger.OriginalColumn + ", " + pointer(c.Source.Name) + ")", true})
 		}
 	}
 	return terms
+}
+
+// pointer is the path of a column's original.
+func pointer(name string) string {
+	return quoteText("/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(name))
 }
 
 func grouping(t *merger.Target, alias string) string {
@@ -103,10 +110,15 @@ func logged(t *merger.Target, from int64) string {
 }
 
 // latest keeps the last change to each key. Finding its sequence first keeps
-// whole rows out of memory.
+// whole rows out of memory. The rows that a foreign key has changed share theirs.
 func latest(t *merger.Target, changes string) string {
-	return fmt.Sprintf("(SELECT * FROM %[1]s WHERE %[2]s IN (SELECT max(%[2]s) FROM %[1]s c GROUP BY %[3]s))",
-		changes, merger.SequenceColumn, grouping(t, "c"))
+	last := []string{fmt.Sprintf("max(c.%s) AS sequence", merger.SequenceColumn)}
+	same := []string{fmt.Sprintf("c.%s = l.sequence", merger.SequenceColumn)}
+	for i, e := range identity(t) {
+		last, same = append(last, fmt.Sprintf("%s AS k%d", e.of("c"), i)), append(same, fmt.Sprintf("%s IS NOT DISTINCT FROM l.k%d", e.of("c"), i))
+	}
+	return fmt.Sprintf("(SELECT c.* FROM %[1]s c SEMI JOIN (SELECT %[2]s FROM %[1]s c GROUP BY %[3]s) l ON %[4]s)",
+		changes, strings.Join(last, ", "), grouping(t, "c"), strings.Join(same, " AND "))
 }
 
 func mergeStatements(t *merger.Target, from int64) []string {
@@ -135,7 +147,7 @@ func mergeStatements(t *merger.Target, from int64) []string {
 
 func rebuildStatements(t *merger.Target) []string {
 	backfill := t.Base
-	statements := append([]string{dropStatement(t)}, createTable(t.Replica, t)...)
+	statements := append([]string{dropStatement(t)}, createTable(t.Replica, t.AllColumns())...)
 	insert := "INSERT INTO " + quoteTable(t.Replica) + " SELECT * FROM "
 	rows := staged(t, fmt.Sprintf("%s = %d", merger.SequenceColumn, backfill))
 	if len(t.Key) == 0 {

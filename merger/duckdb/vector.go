@@ -36,8 +36,8 @@ func (s *stringT) set(b []byte) {
 }
 
 type interval struct {
-	_      [2]int32 // months and days
-	micros int64
+	months, days int32
+	micros       int64
 }
 
 type hugeint struct {

@@ -2,88 +2,150 @@ package mysql
 
 import (
 	"slices"
-
-	proto "github.com/go-mysql-org/go-mysql/mysql"
+	"strings"
 
 	"millrace/change"
 )
 
-// cascade is a foreign key through which a change to another table can change
-// rows that the log says nothing of.
-type cascade struct {
-	Parent change.Name `json:"parent"`
-	// Columns are the parent's that are referred to.
-	Columns  []string `json:"columns"`
-	OnDelete bool     `json:"on_delete,omitempty"`
-	OnUpdate bool     `json:"on_update,omitempty"`
+// edge is a foreign key that acts on a captured table, or on one that leads to such a table.
+type edge struct {
+	link
+	// reference is nil unless the child's schema is known.
+	reference *change.Reference
 }
 
-// cascades returns the keys that act on a table, directly or through others.
-// It reads SHOW CREATE TABLE, since MariaDB hides the rules in
-// information_schema from an account that can only SELECT.
-func (s *Source) cascades(c *conn, name change.Name) ([]cascade, error) {
-	var all []cascade
-	for tables, i := []change.Name{name}, 0; i < len(tables); i++ {
-		rows, err := c.query("SHOW CREATE TABLE " + quoteTable(tables[i]))
-		if i > 0 && (code(err) == proto.ER_NO_SUCH_TABLE || code(err) == proto.ER_BAD_DB_ERROR) {
+// refreshEdges is called as each transaction begins: schemas change only between them.
+func (f *follower) refreshEdges() error {
+	d := &f.decoder
+	if d.version == f.capture.Version() {
+		return nil
+	}
+	d.version, d.edges = f.capture.Version(), map[change.Name][]edge{}
+	for _, t := range f.capture.Schemas() {
+		if len(t.References) == 0 {
 			continue
 		}
+		def, err := d.definition(t)
 		if err != nil {
-			return nil, s.denied(err, "SELECT")
+			return err
 		}
-		for _, key := range parseCascades(rows[0][1], tables[i].Schema) {
-			key.Parent = s.server.name(key.Parent.Schema, key.Parent.Table)
-			if all = append(all, key); !slices.Contains(tables, key.Parent) {
-				tables = append(tables, key.Parent)
+		for i, r := range t.References {
+			d.edges[r.Parent] = append(d.edges[r.Parent], edge{link{t.Name, r.Parent, r.OnDelete, r.OnUpdate}, &t.References[i]})
+		}
+		for _, l := range def.Above {
+			if e := (edge{link: l}); f.capture.Known(l.Child) == nil && !slices.Contains(d.edges[l.Parent], e) {
+				d.edges[l.Parent] = append(d.edges[l.Parent], e)
 			}
 		}
 	}
-	return all, nil
+	return nil
 }
 
-func parseCascades(create, schema string) []cascade {
-	var keys []cascade
-	for p := (parser{tokens: lex(create, 0), schema: schema}); p.skipPast("REFERENCES"); {
-		key := cascade{Parent: p.name()}
-		for p.accept("(") || p.accept(",") {
-			key.Columns = append(key.Columns, p.next().text)
-		}
-		p.accept(")")
-		for p.accept("ON") {
-			rule := &key.OnUpdate
-			if p.next().is("DELETE") {
-				rule = &key.OnDelete
+// descendants are the tables that a change to one can reach.
+func (f *follower) descendants(name change.Name) (found []change.Name) {
+	for queue := []change.Name{name}; len(queue) > 0; queue = queue[1:] {
+		for _, e := range f.decoder.edges[queue[0]] {
+			if !slices.Contains(found, e.Child) {
+				found, queue = append(found, e.Child), append(queue, e.Child)
 			}
-			action := p.next()
-			if action.is("SET") || action.is("NO") {
-				p.next()
-			}
-			*rule = action.is("CASCADE") || action.is("SET")
-		}
-		if key.OnDelete || key.OnUpdate {
-			keys = append(keys, key)
 		}
 	}
-	return keys
+	return found
 }
 
-// dependent is a captured table that a cascade can reach.
-type dependent struct {
-	table change.Name
-	cascade
+// lose resyncs a table whose changes are not known, and all that they may have cascaded to.
+func (f *follower) lose(name change.Name, reason string) {
+	f.capture.Resync(name, f.because(reason))
+	for _, child := range f.descendants(name) {
+		f.capture.Resync(child, f.because(carried(name)))
+	}
 }
 
-// dependents indexes the cascades of some tables by the table they start from.
-func dependents(tables []*change.Table, definitionOf func(*change.Table) (*definition, error)) (map[change.Name][]dependent, error) {
-	index := map[change.Name][]dependent{}
-	for _, t := range tables {
-		def, err := definitionOf(t)
-		if err != nil {
-			return nil, err
-		}
-		for _, key := range def.Cascades {
-			index[key.Parent] = append(index[key.Parent], dependent{t.Name, key})
+func carried(from change.Name) string {
+	return "a foreign key may have carried a change from " + from.String() + " to it"
+}
+
+// wave is a change that has come to a table, from the log or through a foreign key.
+type wave struct {
+	table  change.Name
+	update bool
+	// columns are the ones that an update changes, each in lower case and between commas. It is empty if they are not known.
+	columns string
+	// exact is true if the merger will know the rows.
+	exact bool
+}
+
+// cascade follows a delete or an update through the foreign keys. The merger
+// carries it out as far as it has every table on the way, whole. Those beyond are resynced.
+func (f *follower) cascade(first wave) {
+	for waves, i := []wave{first}, 0; i < len(waves); i++ {
+		w := waves[i]
+		for _, e := range f.decoder.edges[w.table] {
+			if next, reached := f.follow(w, e); reached && !slices.Contains(waves, next) {
+				waves = append(waves, next)
+			}
 		}
 	}
-	return index, nil
+}
+
+func (f *follower) follow(w wave, e edge) (next wave, reached bool) {
+	action, r, child := e.OnDelete, e.reference, f.capture.Known(e.Child)
+	if w.update {
+		action = e.OnUpdate
+	}
+	if action == "" || r != nil && w.columns != "" &&
+		!slices.ContainsFunc(r.Columns, func(c change.Referring) bool { return strings.Contains(w.columns, ","+c.Parent+",") }) {
+		return next, false
+	}
+	next = wave{table: e.Child, update: w.update || action == change.SetNull}
+	if r == nil || child == nil {
+		return next, true
+	}
+	if next.update {
+		for _, c := range r.Columns {
+			next.columns += "," + strings.ToLower(child.Columns[c.Column].Name) + ","
+		}
+	}
+	t := f.capture.Table(e.Child)
+
+	// A delete can be done again to rows that were read after it. An update may move a row twice, or out of a backfill's sight.
+	if whole := f.capture.Whole(t); !w.exact || w.update && !whole {
+		f.capture.Resync(e.Child, f.because(carried(w.table)))
+	} else {
+		f.capture.Reach(t)
+		next.exact = whole
+	}
+	return next, true
+}
+
+// uncheckedDelete is one that acts on nothing. The merger could not tell it from
+// the others when it does those again at the end of a backfill.
+func (f *follower) uncheckedDelete(name change.Name) {
+	for _, e := range f.decoder.edges[name] {
+		if t := f.capture.Table(e.Child); t != nil && t.Backfilling() && e.OnDelete != "" {
+			f.capture.Resync(e.Child, f.because("rows of "+name.String()+" were deleted with foreign_key_checks off"))
+		}
+	}
+}
+
+// referred returns the columns of a table that foreign keys act on at a delete
+// or an update, and whether any does. They are nil if they are not all known.
+func (f *follower) referred(name change.Name, c *codec, update bool) (columns []int, acts bool) {
+	known := c != nil
+	for _, e := range f.decoder.edges[name] {
+		if update && e.OnUpdate == "" || !update && e.OnDelete == "" {
+			continue
+		}
+		if acts, known = true, known && e.reference != nil; !known {
+			break
+		}
+		for _, r := range e.reference.Columns {
+			i := columnIndex(c.schema.Columns, r.Parent)
+			columns, known = append(columns, i), known && i >= 0
+		}
+	}
+	if !known {
+		return nil, acts
+	}
+	return columns, acts
 }

@@ -13,12 +13,15 @@ import (
 // definition is what change.Table.Source holds for a MySQL table.
 type definition struct {
 	Columns []column `json:"columns"`
-	// Index and Paging are the key, as far as a backfill can divide by it.
-	Index  string    `json:"index,omitempty"`
+	// Paging is the key, as far as a backfill can divide by it.
 	Paging []keyPart `json:"paging,omitempty"`
-	// Transactional is true if the engine keeps snapshots.
-	Transactional bool      `json:"transactional,omitempty"`
-	Cascades      []cascade `json:"cascades,omitempty"`
+	// Engine is in lower case.
+	Engine    string       `json:"engine"`
+	Collation string       `json:"collation"`
+	Indexes   []index      `json:"indexes,omitempty"`
+	Keys      []foreignKey `json:"foreign_keys,omitempty"`
+	// Above are the foreign keys through which a change can come to this table's parents.
+	Above []link `json:"above,omitempty"`
 }
 
 type keyPart struct {
@@ -37,6 +40,12 @@ type column struct {
 	Collation string `json:"collation,omitempty"`
 	// Labels are an ENUM's or SET's. One that could not be learned is nil.
 	Labels []*string `json:"labels,omitempty"`
+	// Plugin is the name of a plugged type.
+	Plugin string `json:"plugin,omitempty"`
+
+	Nullable  bool `json:"nullable,omitempty"`
+	Generated bool `json:"generated,omitempty"`
+	Auto      bool `json:"auto,omitempty"`
 }
 
 func definitionOf(t *change.Table) (*definition, error) {
@@ -54,6 +63,7 @@ type declaration struct {
 	octets, precision, scale   int
 	fraction                   int
 	nullable, virtual          bool
+	generated, auto            bool
 }
 
 // plainTypes are the types whose name says all.
@@ -84,6 +94,9 @@ var plainTypes = map[string]struct {
 	"longtext":   {change.Text, proto.MYSQL_TYPE_BLOB, 4},
 	"enum":       {change.Text, proto.MYSQL_TYPE_ENUM, 0},
 	"set":        {change.Text, proto.MYSQL_TYPE_SET, 0},
+	"uuid":       {change.Text, proto.MYSQL_TYPE_STRING, 16},
+	"inet4":      {change.Text, proto.MYSQL_TYPE_STRING, 4},
+	"inet6":      {change.Text, proto.MYSQL_TYPE_STRING, 16},
 	"json":       {change.JSON, proto.MYSQL_TYPE_JSON, 4},
 	"binary":     {change.Bytes, proto.MYSQL_TYPE_STRING, 0},
 	"varbinary":  {change.Bytes, proto.MYSQL_TYPE_VARCHAR, 0},
@@ -110,10 +123,14 @@ func (d declaration) resolve() (change.Column, column, error) {
 		}
 	}
 	public := change.Column{Name: d.name, Type: change.Type{Kind: plain.kind}, SourceType: d.columnType, Virtual: d.virtual}
-	c := column{Type: plain.code, Meta: plain.meta}
+	c := column{Type: plain.code, Meta: plain.meta, Nullable: d.nullable, Generated: d.generated, Auto: d.auto}
+	if plugged(name) {
+		c.Plugin = name
+		return public, c, nil
+	}
 	switch plain.kind {
 	case change.Text:
-		c.Charset, c.Collation = d.charset, d.collation
+		c.Charset, c.Collation = modern(d.charset), modern(d.collation)
 	case change.Int32, change.Int64, change.Float, change.Double, change.Decimal:
 		c.Unsigned = strings.Contains(d.columnType, " unsigned")
 	}

@@ -27,10 +27,11 @@ const sessionSettings = `SET SESSION time_zone = '+00:00', sql_mode = 'ALLOW_INV
 
 // Config says how to reach a server.
 type Config struct {
-	// Address is host:port.
-	Address  string
-	User     string
-	Password string
+	// Addresses are host:port, of servers that replicate from each other.
+	Addresses      []string
+	User, Password string
+	// LogicalKey names the columns that tell apart the rows of a table without a key, if the user has.
+	LogicalKey func(change.Name) []string
 }
 
 // conn is a connection that only ever reads.
@@ -43,16 +44,16 @@ type conn struct {
 var ErrUnreachable = errors.New("cannot reach the source")
 
 // dial connects, with TLS if the server offers it.
-func dial(ctx context.Context, cfg Config) (*conn, error) {
+func dial(ctx context.Context, cfg Config, address string) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	// A stock server's certificate is self-signed, so there is nothing to verify it by.
-	c, err := handshake(ctx, cfg, &tls.Config{InsecureSkipVerify: true})
+	c, err := handshake(ctx, cfg, address, &tls.Config{InsecureSkipVerify: true})
 	if err != nil && strings.Contains(err.Error(), "does not support TLS") {
-		c, err = handshake(ctx, cfg, nil)
+		c, err = handshake(ctx, cfg, address, nil)
 	}
 	if err != nil {
-		return nil, connectError(cfg, err)
+		return nil, connectError(cfg, address, err)
 	}
 	defer context.AfterFunc(ctx, c.close)()
 	for _, statement := range []string{
@@ -65,21 +66,21 @@ func dial(ctx context.Context, cfg Config) (*conn, error) {
 	} {
 		if err := c.exec(statement); err != nil && code(err) != proto.ER_UNKNOWN_SYSTEM_VARIABLE {
 			c.close()
-			return nil, connectError(cfg, err)
+			return nil, connectError(cfg, address, err)
 		}
 	}
 	return c, nil
 }
 
-func handshake(ctx context.Context, cfg Config, secure *tls.Config) (*conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", cfg.Address)
+func handshake(ctx context.Context, cfg Config, address string, secure *tls.Config) (*conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	c := &conn{socket: socket}
 	defer context.AfterFunc(ctx, c.close)()
 	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
-	c.Conn, err = client.ConnectWithDialer(ctx, "tcp", cfg.Address, cfg.User, cfg.Password, "", dialed, func(c *client.Conn) error {
+	c.Conn, err = client.ConnectWithDialer(ctx, "tcp", address, cfg.User, cfg.Password, "", dialed, func(c *client.Conn) error {
 		c.SetTLSConfig(secure)
 		c.SetAttributes(map[string]string{"program_name": "millrace"})
 		c.UnsetCapability(proto.CLIENT_DEPRECATE_EOF)
@@ -95,25 +96,25 @@ func handshake(ctx context.Context, cfg Config, secure *tls.Config) (*conn, erro
 	return c, nil
 }
 
-func connectError(cfg Config, err error) error {
+func connectError(cfg Config, address string, err error) error {
 	var refusal *proto.MyError
 	if !errors.As(err, &refusal) {
-		return fmt.Errorf("%w at %s: %w", ErrUnreachable, cfg.Address, err)
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, address, err)
 	}
 	const accountLocked, noSuchAccount = 3118, 1698
 	switch refusal.Code {
 	case proto.ER_ACCESS_DENIED_ERROR, noSuchAccount:
 		return &change.Problem{
-			Cause: fmt.Sprintf("%s refused the user or password", cfg.Address), Err: refusal,
+			Cause: fmt.Sprintf("%s refused the user or password", address), Err: refusal,
 			Fix: "check both in the source URL; a password that contains % is best given in MILLRACE_PASSWORD",
 		}
 	case proto.ER_HOST_NOT_PRIVILEGED, proto.ER_MUST_CHANGE_PASSWORD, proto.ER_MUST_CHANGE_PASSWORD_LOGIN, accountLocked:
 		return &change.Problem{
-			Cause: fmt.Sprintf("%s does not let %s in", cfg.Address, cfg.User), Err: refusal,
+			Cause: fmt.Sprintf("%s does not let %s in", address, cfg.User), Err: refusal,
 			Fix: "give the user an unlocked account for this host, with a password that has not expired",
 		}
 	}
-	return fmt.Errorf("connect to %s: %w", cfg.Address, refusal)
+	return fmt.Errorf("connect to %s: %w", address, refusal)
 }
 
 // close may be called from any goroutine, and interrupts a query.

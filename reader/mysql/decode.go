@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -21,11 +20,11 @@ type decoder struct {
 	maps   map[uint64]*tableMap
 	codecs map[change.Name]*codec
 
-	dependents map[change.Name][]dependent
-	version    int // of the schemas that dependents was built from
+	edges   map[change.Name][]edge // by parent
+	version int                    // of the schemas that edges was built from
 
 	out           output
-	before, after [][]byte
+	before, after image
 }
 
 // codec reads the row images of one version of a table.
@@ -53,15 +52,6 @@ func (f *follower) tableMap(event []byte) error {
 	return err
 }
 
-// refreshDependents is called as each transaction begins: schemas are adopted only between them.
-func (f *follower) refreshDependents() (err error) {
-	if d := &f.decoder; d.version != f.capture.Version() {
-		d.version = f.capture.Version()
-		d.dependents, err = dependents(f.capture.Schemas(), f.decoder.definition)
-	}
-	return err
-}
-
 // definition is a table's, parsed once for each version.
 func (d *decoder) definition(t *change.Table) (*definition, error) {
 	if c := d.codecs[t.Name]; c != nil && c.schema == t {
@@ -80,19 +70,7 @@ func (d *decoder) definition(t *change.Table) (*definition, error) {
 
 // wanted reports whether a table's rows bear on any captured table.
 func (f *follower) wanted(name change.Name) bool {
-	return f.capture.Table(name) != nil || len(f.decoder.dependents[name]) > 0
-}
-
-// lose resyncs a table whose changes are not known, and all that they may have cascaded to.
-func (f *follower) lose(name change.Name, reason string) {
-	f.capture.Resync(name, f.because(reason))
-	for _, d := range f.decoder.dependents[name] {
-		f.cascade(d)
-	}
-}
-
-func (f *follower) cascade(d dependent) {
-	f.capture.Resync(d.table, f.because("a foreign key may have carried a change from "+d.Parent.String()+" to it"))
+	return f.capture.Table(name) != nil || len(f.decoder.edges[name]) > 0
 }
 
 // codec returns the way to read the rows that follow a table map, or nil if
@@ -117,6 +95,7 @@ func (f *follower) codec(m *tableMap, t *reader.Table) (*codec, error) {
 		for i := range def.Columns {
 			c.extents = append(c.extents, def.Columns[i].extent())
 		}
+		c.extents = append(c.extents, slices.Repeat([]extent{{fixed: hashSize}}, def.hiddenColumns())...)
 		c.transcoders, err = f.transcoders(f.ctx, c.schema, def, fromLog)
 	}
 	return c, err
@@ -130,95 +109,33 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 		return err
 	}
 	e, err := parseRows(kind, body)
-	switch {
-	case err != nil || c != nil && e.columns != len(c.extents):
+	if err != nil || c != nil && e.columns != len(c.extents) {
 		f.lose(m.name, errBadRow.Error())
 		return nil
-	case c != nil && !e.whole:
-		f.capture.Resync(m.name, f.because("a client logged only part of a row"))
-		c = nil
 	}
-	if e.foreignKeys && e.op != change.Insert {
-		for _, d := range f.decoder.dependents[m.name] {
-			if e.op == change.Delete && d.OnDelete || e.op != change.Delete && d.OnUpdate && f.mayChange(c, e.images, d.Columns) {
-				f.cascade(d)
-			}
+	w := writing{follower: f, codec: c, table: t, event: &e, at: f.stamp(offset)}
+	first := wave{table: m.name, update: e.op == change.UpdateInsert}
+	if e.op != change.Insert && e.foreignKeys == unlogged {
+		var acts bool
+		if w.referred, acts = f.referred(m.name, c, first.update); acts && w.referred == nil {
+			w.cascaded, w.vague = true, true
 		}
+	} else if e.op == change.Delete && e.foreignKeys == unchecked {
+		f.uncheckedDelete(m.name)
 	}
-	if c == nil {
-		return nil
+	if c != nil {
+		err = w.write()
 	}
-	err = f.write(t, c, &e, f.stamp(offset))
-	if errors.Is(err, errBadRow) || errors.Is(err, errUnknownLabel) {
+	switch {
+	case errors.Is(err, errBadRow) || errors.Is(err, errUnknownLabel):
 		f.capture.Changed(m.name, f.because(err.Error()))
+		fallthrough
+	case errors.Is(err, errNoKey):
+		f.lose(m.name, err.Error())
 		return nil
+	case w.cascaded:
+		first.exact = !w.vague
+		f.cascade(first)
 	}
 	return err
-}
-
-func (d *decoder) sized(columns int) (before, after [][]byte) {
-	if len(d.before) < columns {
-		d.before, d.after = make([][]byte, columns), make([][]byte, columns)
-	}
-	return d.before[:columns], d.after[:columns]
-}
-
-func (f *follower) write(t *reader.Table, c *codec, e *rowsEvent, at change.Stamp) (err error) {
-	out, key := &f.decoder.out, c.schema.Key
-	before, after := f.decoder.sized(len(c.extents))
-	rows := f.capture.Rows(t, e.partition)
-	source := rows
-	if e.source != e.partition {
-		source = f.capture.Rows(t, e.source)
-	}
-	for images := e.images; len(images) > 0; {
-		if e.op == change.UpdateInsert {
-			if images, err = splitImage(images, c.extents, before); err != nil {
-				return err
-			}
-		}
-		if images, err = splitImage(images, c.extents, after); err != nil {
-			return err
-		}
-		if e.op == change.UpdateInsert && (len(key) == 0 || !sameValues(before, after, key)) {
-			if err := out.transcode(c.transcoders, before); err != nil {
-				return err
-			}
-			if err := source.Write(change.UpdateDelete, at, &out.Row); err != nil {
-				return err
-			}
-		}
-		if err := out.transcode(c.transcoders, after); err != nil {
-			return err
-		}
-		if err := rows.Write(e.op, at, &out.Row); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// mayChange reports whether an update could have changed one of some columns.
-func (f *follower) mayChange(c *codec, images []byte, names []string) bool {
-	if c == nil {
-		return true
-	}
-	columns := make([]int, len(names))
-	for i, name := range names {
-		columns[i] = slices.IndexFunc(c.schema.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })
-		if columns[i] < 0 {
-			return true
-		}
-	}
-	before, after := f.decoder.sized(len(c.extents))
-	for len(images) > 0 {
-		rest, err := splitImage(images, c.extents, before)
-		if err == nil {
-			images, err = splitImage(rest, c.extents, after)
-		}
-		if err != nil || !sameValues(before, after, columns) {
-			return true
-		}
-	}
-	return false
 }

@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -73,7 +72,7 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if exists, err := s.open(c, name); !exists {
 		return none, err
 	}
-	rows, err := c.query("SELECT table_type, engine, table_rows FROM information_schema.tables" + where(name))
+	rows, err := c.query("SELECT table_type, engine, table_rows, table_collation FROM information_schema.tables" + where(name))
 	if err != nil {
 		return none, err
 	}
@@ -94,7 +93,7 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if err != nil {
 		return none, err
 	}
-	t, def := &change.Table{Name: name}, &definition{Transactional: engine == "InnoDB"}
+	t, def := &change.Table{Name: name}, &definition{Engine: strings.ToLower(engine), Collation: modern(rows[0][3])}
 	if t.Columns, def.Columns, err = resolveAll(declared); err != nil {
 		return none, err
 	}
@@ -103,17 +102,26 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 			return none, err
 		}
 	}
-	if err := chooseKey(c, t, def, declared); err != nil {
+	if def.Indexes, err = indexes(c, name); err != nil {
 		return none, err
 	}
-	if def.Cascades, err = s.cascades(c, name); err != nil {
+	if err = chooseKey(t, def, s.cfg.LogicalKey(name)); err == nil && t.Logical {
+		err = checkUnique(c, t)
+	}
+	if err != nil {
 		return none, err
 	}
-	t.Source, err = json.Marshal(def)
+	if def.Keys, err = s.foreignKeys(c, name); err != nil {
+		return none, err
+	}
+	refer(t, def)
 	d := reader.Description{Table: t, Rows: estimate}
-	for _, key := range def.Cascades {
-		d.Related = append(d.Related, key.Parent)
-	}
+	def.Above, err = ancestry(name, def.Keys, func(parent change.Name) ([]link, error) {
+		d.Related = append(d.Related, parent)
+		keys, err := s.foreignKeys(c, parent)
+		return linksOf(parent, keys), err
+	})
+	t.Source, _ = json.Marshal(def) // it always marshals
 	return d, err
 }
 
@@ -127,6 +135,7 @@ func declarations(c *conn, name change.Name) ([]declaration, error) {
 			name: r[0], dataType: r[1], columnType: string(validText(nil, []byte(r[2]))), charset: r[3], collation: r[4],
 			octets: int(number(r[5])), precision: int(number(r[6])), scale: int(number(r[7])),
 			fraction: int(number(r[8])), nullable: r[9] == "YES", virtual: strings.Contains(r[10], "VIRTUAL"),
+			generated: strings.Contains(r[10], " GENERATED"), auto: strings.Contains(r[10], "auto_increment"),
 		}
 	}
 	return declared, err
@@ -154,39 +163,15 @@ func (s *Source) unchanged(c *conn, t *change.Table, def *definition) error {
 		return err
 	}
 	public, stored, err := resolveAll(declared)
-	if err != nil || !exists || !slices.Equal(public, t.Columns) ||
-		!slices.EqualFunc(stored, def.Columns, func(a, b column) bool { return a.Collation == b.Collation }) {
+	if err != nil || !exists || !slices.EqualFunc(stored, def.Columns, readsAs) ||
+		!slices.EqualFunc(public, t.Columns, func(a, b change.Column) bool { return a.Name == b.Name && a.Type == b.Type }) {
 		return reader.ErrChanged
 	}
 	return nil
 }
 
-// chooseKey takes the primary key, or else the first unique index whose columns
-// cannot be NULL.
-func chooseKey(c *conn, t *change.Table, def *definition, declared []declaration) error {
-	rows, err := c.query("SELECT index_name, column_name, collation, sub_part, index_type FROM information_schema.statistics" +
-		where(t.Name) + " AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index")
-	if err != nil {
-		return fmt.Errorf("read the indexes: %w", err)
-	}
-	for len(rows) > 0 && t.Key == nil {
-		index, usable, ordered := rows[0][0], true, true
-		var key []int
-		var paging []keyPart
-		for ; len(rows) > 0 && rows[0][0] == index; rows = rows[1:] {
-			part := rows[0]
-			i := slices.IndexFunc(declared, func(d declaration) bool { return d.name == part[1] })
-			if usable = usable && i >= 0 && !declared[i].nullable; !usable {
-				continue
-			}
-			key = append(key, i)
-			if ordered = ordered && part[3] == "" && part[4] == "BTREE" && def.Columns[i].pageable(); ordered {
-				paging = append(paging, keyPart{Column: i, Descending: part[2] == "D"})
-			}
-		}
-		if usable {
-			t.Key, def.Index, def.Paging = key, index, paging
-		}
-	}
-	return nil
+// readsAs reports whether a column of the catalog gives the values that a known one would.
+func readsAs(now, was column) bool {
+	return now.Type == was.Type && now.Meta == was.Meta && now.Unsigned == was.Unsigned && now.Collation == was.Collation && now.Plugin == was.Plugin &&
+		slices.EqualFunc(now.Labels, was.Labels, func(a, b *string) bool { return b == nil || *a == *b || strings.Contains(*a, "?") })
 }

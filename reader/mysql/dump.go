@@ -25,10 +25,11 @@ const (
 
 // The fields of an event's header, after its time.
 const (
-	typeOffset = 4
-	sizeOffset = 9
-	endOffset  = 13
-	flagOffset = 17
+	typeOffset   = 4
+	serverOffset = 5
+	sizeOffset   = 9
+	endOffset    = 13
+	flagOffset   = 17
 )
 
 // dump is a connection on which the server sends its log.
@@ -47,6 +48,9 @@ func (s *Source) openDump(ctx context.Context, from *position) (*dump, error) {
 	// that comes before the log's own word on it.
 	err = c.exec(fmt.Sprintf(`SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE',
 		@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d, @mariadb_slave_capability = 4`, heartbeat))
+	if err == nil && from.Seeking {
+		err = c.exec("SET @slave_gtid_strict_mode = 1, @slave_connect_state = " + quoteText(from.Domains.String()))
+	}
 	d := new(dump)
 	if err == nil {
 		d.packets, err = c.command(dumpCommand(from), silence)
@@ -123,6 +127,20 @@ func (d *dump) pump(ctx context.Context, free <-chan []byte, full chan<- []byte)
 		}
 		full <- batch
 	}
+}
+
+// accepts reports whether MariaDB finds a position by its GTIDs.
+func (s *Source) accepts(ctx context.Context, p *position) (bool, error) {
+	d, err := s.openDump(ctx, p)
+	if err != nil {
+		return false, err
+	}
+	defer d.conn.close()
+	defer context.AfterFunc(ctx, d.conn.close)()
+	if _, err = d.event(); code(err) == proto.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+		return false, nil
+	}
+	return true, s.denied(err, "REPLICATION SLAVE")
 }
 
 // witnessAt reads the event at an offset of a file. If no event begins there, the

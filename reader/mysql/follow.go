@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -63,6 +64,16 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) error {
 	defer d.conn.close()
 	defer stop()
 
+	superseded := make(chan error, 1)
+	if s.position.GTIDs != nil || s.position.Domains != nil {
+		pump.Go(func() { superseded <- s.watch(ctx) })
+	}
+	for _, t := range c.Schemas() {
+		if (t.Logical || len(t.Key) == 0) && !slices.EqualFunc(t.KeyColumns(), s.cfg.LogicalKey(t.Name), func(c change.Column, name string) bool { return strings.EqualFold(c.Name, name) }) {
+			c.Changed(t.Name, "its logical key has changed")
+		}
+	}
+
 	f := &follower{Source: s, ctx: ctx, capture: c, reached: pointOf(s.position.File, s.position.Offset)}
 	for err = f.boundary(); err == nil; {
 		select {
@@ -74,6 +85,7 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) error {
 			free <- batch
 		case <-c.Wake():
 			err = f.boundary()
+		case err = <-superseded:
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
@@ -136,9 +148,9 @@ func (f *follower) event(event []byte, start uint64) error {
 	case replication.XID_EVENT:
 		return f.commit()
 	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT:
-		return f.query(kind, body)
+		return f.query(event, start)
 	case replication.XA_PREPARE_LOG_EVENT:
-		return f.prepare(body)
+		return f.prepare(body, start)
 	case replication.TRANSACTION_PAYLOAD_EVENT:
 		return f.payload(body, start)
 	case replication.ROTATE_EVENT:

@@ -132,9 +132,11 @@ func literal(kind change.Kind, c *column, value []byte) (string, error) {
 	switch {
 	case kind == change.Bytes:
 		return fmt.Sprintf("X'%X'", value), nil
+	case c.Plugin != "":
+		return quoteText(string(value)), nil
 	case kind == change.Text && c.Labels == nil:
 		return fmt.Sprintf("CONVERT(X'%X' USING %s) COLLATE %s", value, quoteName(c.Charset), quoteName(c.Collation)), nil
-	case kind == change.Date || kind == change.DateTime || kind == change.Timestamp:
+	case kind.Dated():
 		return quoteText(string(value)), nil
 	case kind == change.Duration:
 		return "CAST(" + quoteText(string(value)) + " AS TIME(6))", nil

@@ -2,10 +2,17 @@ package mysql
 
 import "strings"
 
-// The bits of sql_mode that change how a statement is split.
+// The bits of sql_mode that change what a statement means.
 const (
 	modeANSIQuotes         = 1 << 2
 	modeNoBackslashEscapes = 1 << 20
+	modeStrict             = 1<<21 | 1<<22
+	// Under these, types and values are not the usual: REAL_AS_FLOAT, ORACLE, MAXDB, PAD_CHAR_TO_FULL_LENGTH.
+	modeUnusual = 1<<0 | 1<<9 | 1<<12 | 1<<31
+	// modeEmptyIsNull is MariaDB's.
+	modeEmptyIsNull = 1 << 32
+	// modeMySQL is no bit of a server's. It makes MariaDB's own versioned comments plain ones.
+	modeMySQL = 1 << 63
 )
 
 type tokenKind uint8
@@ -34,7 +41,7 @@ func lex(text string, mode uint64) []token {
 		c, n := text[0], 1
 		switch {
 		case c <= ' ':
-		case strings.HasPrefix(text, "/*!") || strings.HasPrefix(text, "/*M!"):
+		case strings.HasPrefix(text, "/*!") || strings.HasPrefix(text, "/*M!") && mode&modeMySQL == 0:
 			_, inside, _ := strings.Cut(text, "!")
 			n, versioned = len(text)-len(strings.TrimLeft(inside, "0123456789")), true
 		case versioned && strings.HasPrefix(text, "*/"):

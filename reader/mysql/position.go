@@ -25,8 +25,13 @@ type position struct {
 	Witness witness `json:"witness,omitzero"`
 	// GTIDs is nil unless every transaction so far has had one.
 	GTIDs *gtidSet `json:"gtids,omitempty"`
-	// Prepared holds the tables of each XA transaction that awaits its end.
-	Prepared map[string][]change.Name `json:"prepared,omitempty"`
+	// Domains are MariaDB's GTIDs. It is found by those only while Seeking, which
+	// is from a failover until the first transaction of the new server's log.
+	Domains domains `json:"domains,omitzero"`
+	Seeking bool    `json:"seeking,omitempty"`
+	// Prepared holds each XA transaction that awaits its end.
+	Prepared map[string]prepared `json:"prepared,omitempty"`
+	databases
 
 	asOf time.Time
 }
@@ -51,6 +56,8 @@ func (s *Source) Position() change.Position {
 	text := fmt.Sprintf("%s:%d", p.File, p.Offset)
 	if p.GTIDs != nil && len(p.GTIDs.MysqlGTIDSet) > 0 {
 		text += " " + p.GTIDs.String()
+	} else if len(p.Domains) > 0 {
+		text += " " + p.Domains.String()
 	}
 	state, _ := json.Marshal(p) // it always marshals
 	return change.Position{Source: s.server.identity, Text: text, AsOf: p.asOf.UTC(), State: state}

@@ -51,15 +51,7 @@ func (s *Source) checkLogging(ctx context.Context) error {
 		return nil
 	}
 	return s.pool.with(ctx, func(c *conn) error {
-		status, err := c.variables("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
-		replica := number(status["slaves_running"]) > 0
-		if err == nil && !s.server.mariaDB {
-			var channels [][]string
-			if channels, err = c.query("SHOW REPLICA STATUS"); code(err) == proto.ER_PARSE_ERROR {
-				channels, err = c.query("SHOW SLAVE STATUS")
-			}
-			replica = len(channels) > 0
-		}
+		replica, err := replicates(c, s.server.mariaDB)
 		if replica {
 			return &change.Problem{
 				Cause: "the source is a replica that does not log the changes it receives",

@@ -5,12 +5,11 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
-
-	"millrace/change"
 )
 
 // maxDML is as much of a statement within a transaction as is needed to
@@ -19,17 +18,23 @@ const maxDML = 1 << 20
 
 // queryEvent is a statement in the log, with the settings that it ran under.
 type queryEvent struct {
-	text      []byte
-	schema    string
-	mode      uint64
-	collation uint64
+	text   []byte
+	schema string
+	mode   uint64
+	// These are the ids of collations.
+	client, connection, server, utf8mb4 uint64
+	zone                                string
+	explicitTimestamps                  bool
+	// done is true if it was logged in the course of changing a definition, and odd if it
+	// failed, or ran in two phases, or under a map of collations.
+	done, odd bool
 	// touched are the schemas that it used, through triggers and views too.
 	// It is nil if the server does not say.
 	touched []string
 }
 
 func parseQuery(kind replication.EventType, body []byte) (q queryEvent, err error) {
-	const schemaSizeAt, statusSizeAt = 8, 11
+	const schemaSizeAt, errorAt, statusSizeAt = 8, 9, 11
 	fixed := 13
 	if kind == replication.EXECUTE_LOAD_QUERY_EVENT {
 		fixed = 26
@@ -49,43 +54,66 @@ func parseQuery(kind replication.EventType, body []byte) (q queryEvent, err erro
 		}
 	}
 	if string(q.text) != "BEGIN" {
-		q.schema = string(body[statusEnd:schemaEnd])
+		q.schema, q.odd = string(body[statusEnd:schemaEnd]), binary.LittleEndian.Uint16(body[errorAt:]) != 0
 		q.readStatus(body[fixed:statusEnd])
 	}
 	return q, nil
 }
 
-// readStatus reads status variables up to the first whose length it cannot
-// know. Those that matter come before any such.
+// The codes of a statement's status variables. Those from 128 on are MariaDB's.
+const (
+	statusFlags, statusMode, statusCharsets, statusZone, statusCatalog = 0, 1, 4, 5, 6
+	statusInvoker, statusSchemas, statusTimestamps, statusXID          = 11, 12, 16, 17
+	statusUTF8MB4, statusMariaXID, statusPhase, statusCollations       = 18, 129, 130, 131
+)
+
+var statusSizes = map[byte]int{
+	statusFlags: 4, statusMode: 8, 3: 4, statusCharsets: 6, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3,
+	statusTimestamps: 1, statusXID: 8, statusUTF8MB4: 2, 19: 1, 20: 1, 128: 3, statusMariaXID: 8,
+}
+
+// readStatus reads status variables up to the first whose length it cannot know.
 func (q *queryEvent) readStatus(b []byte) {
-	const sqlMode, charset, timeZone, catalog, invoker, schemas, tooMany = 1, 4, 5, 6, 11, 12, 254
-	sizes := [...]int{0: 4, sqlMode: 8, 3: 4, charset: 6, 7: 2, 8: 2, 9: 8, 10: 4, schemas: 0}
-	for len(b) > 1 && int(b[0]) < len(sizes) {
-		code, size := b[0], sizes[b[0]]
+	const tooMany, mariaTimestamps = 254, 1 << 24
+	for len(b) > 1 {
+		code, size := b[0], statusSizes[b[0]]
 		b = b[1:]
 		switch code {
-		case timeZone, catalog:
+		case statusZone, statusCatalog:
 			size = 1 + int(b[0])
-		case invoker:
+		case statusInvoker:
 			if size = 1 + int(b[0]); size < len(b) {
 				size += 1 + int(b[size])
 			}
-		case schemas:
+		case statusSchemas:
 			count, names := b[0], b[1:]
 			for i := byte(0); i < count && count != tooMany; i++ {
 				var name string
 				name, names = cString(names)
 				q.touched = append(q.touched, name)
 			}
+			size = len(b) - len(names)
+		case statusPhase, statusCollations:
+			q.odd = true
 		}
 		if size == 0 || size > len(b) {
 			return
 		}
 		switch code {
-		case sqlMode:
-			q.mode = binary.LittleEndian.Uint64(b)
-		case charset:
-			q.collation = uint64(binary.LittleEndian.Uint16(b))
+		case statusFlags:
+			q.explicitTimestamps = littleEndian(b[:size])&mariaTimestamps != 0
+		case statusMode:
+			q.mode = littleEndian(b[:size])
+		case statusCharsets:
+			q.client, q.connection, q.server = littleEndian(b[:2]), littleEndian(b[2:4]), littleEndian(b[4:6])
+		case statusZone:
+			q.zone = string(b[1:size])
+		case statusTimestamps:
+			q.explicitTimestamps = b[0] != 0
+		case statusXID, statusMariaXID:
+			q.done = true
+		case statusUTF8MB4:
+			q.utf8mb4 = littleEndian(b[:size])
 		}
 		b = b[size:]
 	}
@@ -93,8 +121,8 @@ func (q *queryEvent) readStatus(b []byte) {
 
 // query handles a statement. The server writes those that steer a transaction
 // itself, so they have one spelling.
-func (f *follower) query(kind replication.EventType, body []byte) error {
-	q, err := parseQuery(kind, body)
+func (f *follower) query(event []byte, offset uint64) error {
+	q, err := parseQuery(replication.EventType(event[typeOffset]), event[replication.EventHeaderSize:])
 	if err != nil {
 		return err
 	}
@@ -127,18 +155,20 @@ func (f *follower) query(kind replication.EventType, body []byte) error {
 	} else if xid, ok := after("XA END "); ok {
 		t.xid = xid
 	} else if xid, ok := after("XA COMMIT "); ok {
-		return f.endXA(xid, true)
+		return f.endXA(xid, true, offset)
 	} else if xid, ok := after("XA ROLLBACK "); ok {
-		return f.endXA(xid, false)
+		return f.endXA(xid, false, offset)
 	} else {
-		return f.statement(&q)
+		return f.statement(&q, binary.LittleEndian.Uint16(event[flagOffset:])&replication.LOG_EVENT_THREAD_SPECIFIC_F != 0)
 	}
 	return nil
 }
 
-// statement resyncs whatever a user's statement may have changed.
-func (f *follower) statement(q *queryEvent) error {
-	convert, err := f.converter(f.ctx, f.server.collations[q.collation])
+// statement applies a user's statement, or resyncs whatever it may have changed.
+// It is private if it may have used a temporary table.
+func (f *follower) statement(q *queryEvent, private bool) error {
+	d := f.dialectOf(q)
+	convert, err := f.converter(f.ctx, d.client)
 	if err != nil {
 		return err
 	}
@@ -146,11 +176,16 @@ func (f *follower) statement(q *queryEvent) error {
 	if f.trx.explicit {
 		text = text[:min(len(text), maxDML)]
 	}
-	converted, _ := convert(new([]byte), text)
-	e := effectOf(lex(string(converted), q.mode), q.schema)
-	// The server writes some statements itself, in UTF-8, under the client's character set.
-	if !bytes.Equal(converted, text) && utf8.Valid(text) {
-		e.tables = append(e.tables, effectOf(lex(string(text), q.mode), q.schema).tables...)
+	converted, exact := convert(new([]byte), text)
+	s := &ddl{follower: f, dialect: d, tokens: lex(string(converted), d.mode), schema: q.schema, done: q.done, serverCollation: f.server.collations[q.server]}
+	s.effect = effectOf(s.tokens, q.schema)
+	e, dropping := s.effect, strings.HasPrefix(s.verb, "DROP ") && s.verb != "DROP INDEX"
+	switch {
+	case !bytes.Equal(converted, text) && utf8.Valid(text):
+		// The server writes some statements itself, in UTF-8, under the client's character set.
+		s.tables, s.doubt = append(s.tables, effectOf(lex(string(text), d.mode), q.schema).tables...), "text in an uncertain character set"
+	case !exact || q.odd || !dropping && (private || d.mode&modeUnusual != 0 || d.mariaDB && d.mode&modeEmptyIsNull != 0):
+		s.doubt = "unusual settings"
 	}
 
 	switch {
@@ -158,18 +193,9 @@ func (f *follower) statement(q *queryEvent) error {
 		f.distrust("the log holds a statement that is not understood")
 	case e.rows:
 		f.statementRows(q.touched)
-	case e.schema != "":
-		dropped := f.server.name(e.schema, "").Schema
-		e.tables = slices.DeleteFunc(f.capture.Names(), func(n change.Name) bool { return n.Schema != dropped })
-	}
-	for _, name := range e.tables {
-		name = f.server.name(name.Schema, name.Table)
-		if e.ifAbsent && slices.ContainsFunc(f.capture.Schemas(), func(t *change.Table) bool { return t.Name == name }) {
-			continue
-		}
-		f.capture.Changed(name, f.because(e.verb))
-		for _, d := range f.decoder.dependents[name] {
-			f.capture.Changed(d.table, f.because(e.verb+" on "+name.String()+", which its foreign keys refer to"))
+	case e.tables != nil || e.rest != nil:
+		if err := s.apply(); err != nil {
+			return err
 		}
 	}
 	// CREATE TABLE ... SELECT is logged as the table, then its rows.
@@ -179,11 +205,29 @@ func (f *follower) statement(q *queryEvent) error {
 	return f.commit()
 }
 
+func (f *follower) dialectOf(q *queryEvent) *dialect {
+	v := &f.server
+	d := &dialect{
+		repertoire: &v.repertoire, mariaDB: v.mariaDB, mode: q.mode, client: v.charsetAt(q.client), connection: v.charsetAt(q.connection),
+		utf8mb4: v.collations[q.utf8mb4], explicitTimestamps: q.explicitTimestamps, engine: strings.ToLower(v.variables["default_storage_engine"]),
+	}
+	if !v.mariaDB {
+		d.mode |= modeMySQL
+	}
+	if offset, err := time.Parse("-07:00", q.zone); err == nil {
+		_, seconds := offset.Zone()
+		d.zone = time.FixedZone(q.zone, seconds)
+	} else if q.zone == "UTC" || q.zone == "SYSTEM" && v.variables["system_time_zone"] == "UTC" {
+		d.zone = time.UTC
+	}
+	return d
+}
+
 // statementRows deals with changes that were logged as a statement. Triggers,
 // views and functions can take those to any table of the schemas it touched.
 func (f *follower) statementRows(touched []string) {
 	names := f.capture.Names()
-	for parent := range f.decoder.dependents {
+	for parent := range f.decoder.edges {
 		names = append(names, parent)
 	}
 	for _, name := range names {

@@ -23,7 +23,21 @@ func (s *Source) Start(ctx context.Context) error {
 			return err
 		}
 	}
-	s.position.Witness, err = s.witnessAt(ctx, st.file, firstOffset)
+	err = s.pool.with(ctx, func(c *conn) error {
+		if s.server.mariaDB {
+			rows, err := c.query(fmt.Sprintf("SELECT BINLOG_GTID_POS(%s, %d)", quoteText(st.file), st.offset))
+			if err == nil {
+				err = s.position.Domains.UnmarshalText([]byte(rows[0][0]))
+			}
+			if err != nil {
+				return s.denied(err, "REPLICATION CLIENT")
+			}
+		}
+		return s.readDatabases(c)
+	})
+	if err == nil {
+		s.position.Witness, err = s.witnessAt(ctx, st.file, firstOffset)
+	}
 	return err
 }
 
@@ -31,7 +45,7 @@ func (s *Source) byGTID() bool { return s.server.variables["gtid_mode"] == "ON" 
 
 // Resume places the source at a stored position. If the log no longer
 // continues from there, it starts at the end and returns why. A position of
-// another server is refused, unless that server is to be adopted.
+// a server that shares no GTIDs with this one is refused, unless this one is to be adopted.
 func (s *Source) Resume(ctx context.Context, at change.Position, adopt bool) (gap string, err error) {
 	var p position
 	if err := json.Unmarshal(at.State, &p); err != nil {
@@ -51,11 +65,18 @@ func (s *Source) Resume(ctx context.Context, at change.Position, adopt bool) (ga
 		if gap == gapReplaced && s.server.mariaDB {
 			stranger = "its log is not the one that the stream has read up to " + at.Text
 		}
+	} else if !adopt {
+		var related bool
+		if related, gap, err = s.failOver(ctx, &p); err != nil {
+			return "", err
+		} else if related {
+			stranger = ""
+		}
 	}
 	switch {
 	case stranger != "" && !adopt:
 		return "", &change.Problem{
-			Cause: fmt.Sprintf("a different server answers at %s: %s", s.cfg.Address, stranger),
+			Cause: fmt.Sprintf("a different server answers at %s: %s", s.address, stranger),
 			Fix: "point --source at the original server; to replace the replica's contents with this server's, " +
 				"run once with --adopt-source; to keep both, use another --data-dir and bucket",
 		}
@@ -75,6 +96,12 @@ const (
 
 // findGap says why the log does not continue from a position, if it does not.
 func (s *Source) findGap(ctx context.Context, p *position) (string, error) {
+	if p.Seeking {
+		if ok, err := s.accepts(ctx, p); !ok {
+			return gapPurged, err
+		}
+		return "", nil
+	}
 	var files, sets [][]string
 	err := s.pool.with(ctx, func(c *conn) (err error) {
 		if files, err = c.query("SHOW BINARY LOGS"); err == nil && p.GTIDs != nil {

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"bytes"
 	"encoding/binary"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
@@ -73,16 +72,14 @@ func bitmapSize(bits int) int { return (bits + 7) / 8 }
 
 func bit(bitmap []byte, i int) bool { return bitmap[i/8]>>(i%8)&1 != 0 }
 
-// sameValues compares some columns of two rows byte for byte, whatever their
-// collation would say.
-func sameValues(a, b [][]byte, columns []int) bool {
-	for _, i := range columns {
-		if (a[i] == nil) != (b[i] == nil) || !bytes.Equal(a[i], b[i]) {
-			return false
-		}
-	}
-	return true
-}
+// enforcement is what the source did about foreign keys in an event's statement.
+type enforcement uint8
+
+const (
+	unlogged  enforcement = iota // it carried them out, and the log does not show how
+	logged                       // as MySQL does from 9.6 on
+	unchecked                    // it did not
+)
 
 // rowsEvent is the header of an event that holds row images.
 type rowsEvent struct {
@@ -91,8 +88,10 @@ type rowsEvent struct {
 	partition, source int
 	columns           int
 	// whole is false if an image leaves out columns, or holds edits to JSON.
-	whole       bool
-	foreignKeys bool // were being enforced
+	whole, edits bool
+	// present has a bit for each column, of the first image of a row and of the second.
+	present     [2][]byte
+	foreignKeys enforcement
 	images      []byte
 }
 
@@ -114,13 +113,17 @@ func rowsKind(t replication.EventType) (op change.Op, extra, compressed, ok bool
 const tableIDSize = 6
 
 func parseRows(t replication.EventType, body []byte) (e rowsEvent, err error) {
-	const noForeignKeyChecks, partitionInfo = 2, 1
+	const partitionInfo = 1
 	op, extra, compressed, _ := rowsKind(t)
 	if len(body) < tableIDSize+4 {
 		return e, errBadRow
 	}
 	e = rowsEvent{op: op, partition: change.NoPartition, whole: t != replication.PARTIAL_UPDATE_ROWS_EVENT}
-	e.foreignKeys = body[tableIDSize]&noForeignKeyChecks == 0
+	if e.edits = !e.whole; body[tableIDSize]&replication.NO_FOREIGN_KEY_CHECKS_F != 0 {
+		e.foreignKeys = unchecked
+	} else if body[tableIDSize]&replication.USE_SQL_FOREIGN_KEY_F != 0 {
+		e.foreignKeys = logged
+	}
 	body = body[tableIDSize+2:]
 	var info []byte
 	if extra {
@@ -146,14 +149,14 @@ func parseRows(t replication.EventType, body []byte) (e rowsEvent, err error) {
 	if op == change.UpdateInsert {
 		bitmaps = 2
 	}
-	for range bitmaps {
+	for image := range bitmaps {
 		if len(body) < bitmapSize(e.columns) {
 			return e, errBadRow
 		}
 		for i := range e.columns {
 			e.whole = e.whole && bit(body, i)
 		}
-		body = body[bitmapSize(e.columns):]
+		e.present[image], body = body[:bitmapSize(e.columns)], body[bitmapSize(e.columns):]
 	}
 	if e.images = body; compressed {
 		e.images, err = proto.DecompressMariadbData(body)

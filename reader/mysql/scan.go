@@ -16,7 +16,19 @@ import (
 
 // Scan implements reader.Scanner.
 func (s *Source) Scan(ctx context.Context, t *change.Table, r change.Range, emit func(*avro.Row) error) error {
-	q, err := s.newScan(ctx, t, r, emit)
+	def, err := definitionOf(t)
+	if err != nil {
+		return err
+	}
+	filter, err := rangeFilter(t, def, r)
+	if err != nil {
+		return err
+	}
+	return s.scan(ctx, t, filter, emit)
+}
+
+func (s *Source) scan(ctx context.Context, t *change.Table, filter string, emit func(*avro.Row) error) error {
+	q, err := s.newScan(ctx, t, filter, emit)
 	if err != nil {
 		return err
 	}
@@ -37,7 +49,7 @@ func (s *Source) Scan(ctx context.Context, t *change.Table, r change.Range, emit
 // Snapshot implements reader.Scanner. It locks the table for as long as it takes
 // to open a snapshot, or for the whole read if the engine has none.
 func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(reader.Head), emit func(*avro.Row) error) error {
-	q, err := s.newScan(ctx, t, change.Range{}, emit)
+	q, err := s.newScan(ctx, t, "", emit)
 	if err != nil {
 		return err
 	}
@@ -53,7 +65,7 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(read
 		return err
 	}
 	return s.pool.with(ctx, func(c *conn) error {
-		if !q.def.Transactional {
+		if q.def.Engine != "innodb" {
 			return s.locked(c, t.Name, func() error {
 				if err := pin(c); err != nil {
 					return err
@@ -116,12 +128,8 @@ type scan struct {
 	emit        func(*avro.Row) error
 }
 
-func (s *Source) newScan(ctx context.Context, t *change.Table, r change.Range, emit func(*avro.Row) error) (*scan, error) {
+func (s *Source) newScan(ctx context.Context, t *change.Table, filter string, emit func(*avro.Row) error) (*scan, error) {
 	def, err := definitionOf(t)
-	if err != nil {
-		return nil, err
-	}
-	filter, err := rangeFilter(t, def, r)
 	if err != nil {
 		return nil, err
 	}

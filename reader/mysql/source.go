@@ -20,6 +20,7 @@ import (
 // Source is a connected server. It implements reader.Source.
 type Source struct {
 	cfg      Config
+	address  string
 	server   server
 	pool     pool
 	charsets charsets
@@ -32,22 +33,29 @@ type Source struct {
 
 // server is what does not change while a server runs.
 type server struct {
-	identity   string
-	mariaDB    bool
-	version    [3]int
-	foldNames  bool
-	variables  map[string]string
-	account    string            // as GRANT wants it
-	collations map[uint64]string // the character set of each, by id
+	identity  string
+	mariaDB   bool
+	version   [3]int
+	foldNames bool
+	variables map[string]string
+	account   string // as GRANT wants it
+	repertoire
 }
 
-// Connect reaches a server and learns what it is.
-func Connect(ctx context.Context, cfg Config, now func() time.Time) (*Source, error) {
-	c, err := dial(ctx, cfg)
+// Connect reaches a server and learns what it is. Of several, it prefers the one that was read last, which may be none.
+func Connect(ctx context.Context, cfg Config, last string, now func() time.Time) (*Source, error) {
+	s := &Source{cfg: cfg, address: cfg.Addresses[0], now: now}
+	if len(cfg.Addresses) > 1 {
+		best, err := choose(ctx, cfg, last)
+		if err != nil {
+			return nil, err
+		}
+		s.address = best.address
+	}
+	c, err := dial(ctx, cfg, s.address)
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{cfg: cfg, now: now}
 	s.pool.connect = s.reconnect
 	s.pool.put(c)
 	return s, s.pool.with(ctx, s.server.inspect)
@@ -56,19 +64,22 @@ func Connect(ctx context.Context, cfg Config, now func() time.Time) (*Source, er
 // Close ends the source's connections.
 func (s *Source) Close() { s.pool.close() }
 
+// Address is the one of the configured addresses that is being read.
+func (s *Source) Address() string { return s.address }
+
 // Version is the server's own version string.
 func (s *Source) Version() string { return s.server.variables["version"] }
 
 // reconnect makes sure that the address still leads to the same server.
 func (s *Source) reconnect(ctx context.Context) (*conn, error) {
-	c, err := dial(ctx, s.cfg)
+	c, err := dial(ctx, s.cfg, s.address)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, c.close)()
 	vars, err := c.variables("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'server_id')")
 	if err == nil && identity(vars) != s.server.identity {
-		err = fmt.Errorf("%s now leads to the server %s", s.cfg.Address, identity(vars))
+		err = fmt.Errorf("%s now leads to the server %s", s.address, identity(vars))
 	}
 	if err != nil {
 		c.close()
@@ -101,13 +112,10 @@ func (v *server) inspect(c *conn) (err error) {
 	at := strings.LastIndexByte(rows[0][0], '@')
 	v.account = quoteText(rows[0][0][:at]) + "@" + quoteText(rows[0][0][at+1:])
 
-	rows, err = c.query("SELECT id, character_set_name FROM information_schema.collations WHERE id IS NOT NULL")
-	v.collations = make(map[uint64]string, len(rows))
-	for _, row := range rows {
-		v.collations[uint64(number(row[0]))] = row[1]
-	}
-	return err
+	return v.load(c)
 }
+
+func (v *server) fold(n change.Name) change.Name { return v.name(n.Schema, n.Table) }
 
 // name is a table's name in the one spelling that the server's rules allow.
 func (v *server) name(schema, table string) change.Name {

@@ -15,8 +15,13 @@ type effect struct {
 	tables []change.Name
 	// ifAbsent means that a table that was there already is untouched.
 	ifAbsent bool
-	// schema, if set, has lost all its tables.
-	schema string
+	// replaces, ignores and renames are true for OR REPLACE, for ALTER IGNORE, and for an ALTER that renames its table.
+	replaces, ignores, renames bool
+	// index is the one that a statement on an index names.
+	index  string
+	unique bool
+	// rest is what follows the first table's name, or the word DATABASE.
+	rest []token
 	// rows means that it changed rows of tables that it need not even name.
 	rows bool
 	// unknown means that it could have done anything.
@@ -60,19 +65,19 @@ func (p *parser) definition(e *effect) {
 			e.unknown = true
 		case t.is("TEMPORARY") || slices.ContainsFunc(otherObjects, t.is):
 		case t.is("DATABASE") || t.is("SCHEMA"):
-			if e.verb == "DROP" || p.replaces {
-				p.accept("IF", "EXISTS")
-				e.schema = p.next().text
-			}
-			e.verb += " DATABASE"
+			e.verb, e.rest = e.verb+" DATABASE", p.tokens
 		case t.is("INDEX"):
+			e.ifAbsent = p.accept("IF", "NOT", "EXISTS")
+			p.accept("IF", "EXISTS")
+			e.index = p.next().text
 			p.skipPast("ON")
 			e.verb, e.tables = e.verb+" INDEX", []change.Name{p.name()}
+			e.rest = p.tokens
 		case t.is("TABLE") || t.is("TABLES"):
 			p.tableNames(e)
 			e.verb += " TABLE"
 		default:
-			p.replaces = p.replaces || t.is("REPLACE")
+			e.replaces, e.ignores, e.unique = e.replaces || t.is("REPLACE"), e.ignores || t.is("IGNORE"), e.unique || t.is("UNIQUE")
 			continue
 		}
 		return
@@ -83,7 +88,7 @@ func (p *parser) tableNames(e *effect) {
 	e.ifAbsent = p.accept("IF", "NOT", "EXISTS")
 	p.accept("IF", "EXISTS")
 	e.tables = []change.Name{p.name()}
-	for e.verb != "CREATE" && len(p.tokens) > 0 {
+	for e.rest = p.tokens; e.verb != "CREATE" && len(p.tokens) > 0; {
 		t := p.next()
 		switch {
 		case t.is("."): // what follows is a name, even if it spells a keyword
@@ -95,49 +100,8 @@ func (p *parser) tableNames(e *effect) {
 		case t.is("TABLE"): // of a partition that is exchanged or converted
 			e.tables = append(e.tables, p.name())
 		case t.is("RENAME") && !p.accept("COLUMN") && !p.accept("INDEX") && !p.accept("KEY"):
-			_ = p.accept("TO") || p.accept("AS") || p.accept("=")
-			e.tables = append(e.tables, p.name())
+			p.either("TO", "AS", "=")
+			e.tables, e.renames = append(e.tables, p.name()), true
 		}
 	}
-}
-
-// parser walks the tokens of one statement.
-type parser struct {
-	tokens   []token
-	schema   string
-	replaces bool // CREATE OR REPLACE
-}
-
-func (p *parser) next() (t token) {
-	if len(p.tokens) > 0 {
-		t, p.tokens = p.tokens[0], p.tokens[1:]
-	}
-	return t
-}
-
-// accept moves past the given words if they come next.
-func (p *parser) accept(words ...string) bool {
-	if len(p.tokens) < len(words) || !slices.EqualFunc(p.tokens[:len(words)], words, token.is) {
-		return false
-	}
-	p.tokens = p.tokens[len(words):]
-	return true
-}
-
-func (p *parser) skipPast(word string) bool {
-	for len(p.tokens) > 0 {
-		if p.next().is(word) {
-			return true
-		}
-	}
-	return false
-}
-
-func (p *parser) name() change.Name {
-	p.accept(".")
-	first := p.next().text
-	if p.accept(".") {
-		return change.Name{Schema: first, Table: p.next().text}
-	}
-	return change.Name{Schema: p.schema, Table: first}
 }

@@ -20,9 +20,9 @@ func TestEffectOfStatements(t *testing.T) {
 		"CREATE UNIQUE INDEX `on` USING BTREE ON t (a)":                   "app.t",
 		"SET STATEMENT max_statement_time=1 FOR DROP INDEX i ON x.t":      "x.t",
 		"REPAIR TABLE a, b":                                     "app.a app.b",
-		"DROP SCHEMA IF EXISTS x":                               "schema x",
-		"CREATE OR REPLACE DATABASE x":                          "schema x",
-		"ALTER DATABASE x CHARACTER SET latin1":                 "",
+		"DROP SCHEMA IF EXISTS x":                               "DROP DATABASE",
+		"CREATE OR REPLACE DATABASE x":                          "CREATE DATABASE",
+		"ALTER DATABASE x CHARACTER SET latin1":                 "ALTER DATABASE",
 		"DROP /*!40005 TEMPORARY */ TABLE IF EXISTS t":          "",
 		"CREATE DEFINER=`table`@`%` PROCEDURE p() DROP TABLE t": "",
 		"GRANT ALL ON TABLE t TO u":                             "",
@@ -34,8 +34,8 @@ func TestEffectOfStatements(t *testing.T) {
 		e := effectOf(lex(statement, 0), "app")
 		got := strings.Trim(fmt.Sprint(e.tables), "[]")
 		switch {
-		case e.schema != "":
-			got += "schema " + e.schema
+		case strings.HasSuffix(e.verb, "DATABASE"):
+			got += e.verb
 		case e.rows:
 			got += "rows"
 		case e.unknown:

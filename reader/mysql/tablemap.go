@@ -15,9 +15,10 @@ import (
 
 // tableMap is the log's own account of a table, which precedes its rows.
 type tableMap struct {
-	body  []byte
-	name  change.Name
-	event *replication.TableMapEvent // nil if it could not be parsed
+	// whole is the event, and body its part after the header.
+	whole, body []byte
+	name        change.Name
+	event       *replication.TableMapEvent // nil if it could not be parsed
 	// checked is the schema that it was last found to match.
 	checked *change.Table
 }
@@ -25,7 +26,10 @@ type tableMap struct {
 // parseTableMap reads a table map, given the format event of its log file.
 func (v *server) parseTableMap(format, event []byte) (*tableMap, error) {
 	event = slices.Clone(event)
-	m := &tableMap{body: event[replication.EventHeaderSize:]}
+	if len(event) < replication.EventHeaderSize {
+		return nil, errBadEvent
+	}
+	m := &tableMap{whole: event, body: event[replication.EventHeaderSize:]}
 	names := m.body[min(len(m.body), tableIDSize+3):]
 	schema, names := cString(names)
 	if len(names) == 0 {
@@ -51,22 +55,28 @@ func (v *server) parseTableMap(format, event []byte) (*tableMap, error) {
 	return m, nil
 }
 
+// hashSize is the length of one of MariaDB's hidden columns.
+const hashSize = 8
+
 // check compares all that a table map says with a schema.
 func (v *server) check(m *replication.TableMapEvent, t *change.Table, def *definition) error {
 	if m == nil {
 		return errors.New("its table map cannot be read")
 	}
-	if len(m.ColumnType) != len(def.Columns) {
-		return fmt.Errorf("the log has %d columns for it, and its schema has %d", len(m.ColumnType), len(def.Columns))
+	if columns := len(def.Columns) + def.hiddenColumns(); len(m.ColumnType) != columns {
+		return fmt.Errorf("the log has %d columns for it, and its schema has %d", len(m.ColumnType), columns)
 	}
 	collations, names := m.CollationMap(), m.ColumnNameString()
 	for i, c := range def.Columns {
 		code, meta := loggedType(m.ColumnType[i], int(m.ColumnMeta[i]))
 		same := code == c.Type && meta == c.Meta
-		if charset := v.collations[collations[i]]; charset != "" && c.Labels == nil {
+		if charset := v.charsetAt(collations[i]); charset != "" && c.Labels == nil && c.Plugin == "" {
 			same = same && (charset == c.Charset || charset == "binary" && c.Charset == "")
 		}
-		if len(names) == len(def.Columns) {
+		if _, nullable := m.Nullable(i); nullable && !c.Nullable { // a key could have come to hold NULL
+			same = false
+		}
+		if len(names) == len(m.ColumnType) {
 			same = same && strings.EqualFold(names[i], t.Columns[i].Name)
 		}
 		if !same {

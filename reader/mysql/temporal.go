@@ -3,6 +3,8 @@ package mysql
 import (
 	"encoding/binary"
 	"time"
+
+	"millrace/change"
 )
 
 const (
@@ -28,6 +30,14 @@ func (c civil) instant() (int64, bool) {
 
 func (c civil) clock() int64 {
 	return int64((c.hour*60+c.minute)*60+c.second)*microsPerSecond + int64(c.micro)
+}
+
+// appendText prints it as the server does.
+func (c civil) appendText(b []byte, kind change.Kind, fraction int) []byte {
+	if b = c.appendDate(b); kind == change.Date {
+		return b
+	}
+	return c.appendClock(append(b, ' '), fraction)
 }
 
 func (c civil) appendDate(b []byte) []byte {

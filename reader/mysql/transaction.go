@@ -30,6 +30,8 @@ type transaction struct {
 	xa       bool
 	xid      string
 	id       gtid
+	domain   uint32
+	inDomain domainID
 	micros   int64
 	witness  witness
 
@@ -39,6 +41,8 @@ type transaction struct {
 	tables     []change.Name // of those events
 	emitted    int           // how many of them reach up to the last that was not passed over
 	savepoints map[string]int
+	// inserted holds the logical keys that it has given to rows.
+	inserted map[string]bool
 }
 
 type heldRows struct {
@@ -61,7 +65,7 @@ func (f *follower) begin(event []byte, offset uint64) error {
 			return err
 		}
 	}
-	if err := f.refreshDependents(); err != nil {
+	if err := f.refreshEdges(); err != nil {
 		return err
 	}
 	if len(f.decoder.maps) > maxTableMaps {
@@ -76,10 +80,12 @@ func (f *follower) begin(event []byte, offset uint64) error {
 	body := event[replication.EventHeaderSize:]
 	switch replication.EventType(event[typeOffset]) {
 	case replication.MARIADB_GTID_EVENT:
-		const flagsAt, preparedXA = 12, 64
+		const domainAt, flagsAt, preparedXA = 8, 12, 64
 		if len(body) <= flagsAt {
 			return errBadEvent
 		}
+		t.domain = binary.LittleEndian.Uint32(body[domainAt:])
+		t.inDomain = domainID{binary.LittleEndian.Uint32(event[serverOffset:]), binary.LittleEndian.Uint64(body)}
 		t.explicit, t.xa = body[flagsAt]&replication.BINLOG_MARIADB_FL_STANDALONE == 0, body[flagsAt]&preparedXA != 0
 	case replication.GTID_TAGGED_LOG_EVENT:
 		var e replication.GtidTaggedLogEvent
@@ -114,11 +120,11 @@ func (f *follower) rows(kind replication.EventType, body []byte, offset uint64) 
 	if m == nil {
 		return fmt.Errorf("%w: rows without their table map", errBadEvent)
 	}
-	if !f.wanted(m.name) {
-		return nil
-	}
-	if t.xa {
+	// A table can be included by the time that a prepared transaction commits.
+	if wanted := f.wanted(m.name); t.xa && (!wanted || len(t.bodies)+len(body) > maxPrepared) {
 		t.note(m.name)
+		return nil
+	} else if !wanted {
 		return nil
 	}
 	if len(t.bodies)+len(body) > maxHeld {
@@ -209,37 +215,10 @@ func (f *follower) commit() error {
 	if p.GTIDs != nil {
 		p.GTIDs.add(t.id)
 	}
-	p.Witness = cmp.Or(t.witness, p.Witness)
+	if p.Domains != nil && t.inDomain.number != 0 {
+		p.Domains[t.domain] = t.inDomain
+	}
+	p.Witness, p.Seeking = cmp.Or(t.witness, p.Witness), false
 	t.open, p.asOf = false, time.UnixMicro(t.micros)
 	return nil
-}
-
-// prepare ends the first phase of an XA transaction. Its rows are not kept: if it
-// commits, its tables are resynced.
-func (f *follower) prepare(body []byte) error {
-	if len(body) == 0 {
-		return errBadEvent
-	}
-	if f.position.Prepared == nil {
-		f.position.Prepared = map[string][]change.Name{}
-	}
-	f.position.Prepared[f.trx.xid] = slices.Clone(f.trx.tables)
-	if onePhase := body[0] != 0; onePhase {
-		return f.endXA(f.trx.xid, true)
-	}
-	return f.commit()
-}
-
-func (f *follower) endXA(xid string, committed bool) error {
-	tables, known := f.position.Prepared[xid]
-	if !known { // it was prepared before the stream began
-		tables = f.capture.Names()
-	}
-	delete(f.position.Prepared, xid)
-	if committed {
-		for _, name := range tables {
-			f.lose(name, "an XA transaction committed")
-		}
-	}
-	return f.commit()
 }

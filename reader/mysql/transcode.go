@@ -63,6 +63,12 @@ func compile(public change.Column, c *column, convert converter, from origin, in
 		return enumTranscoder(c.Labels, key, inKey)
 	case c.Type == proto.MYSQL_TYPE_SET:
 		return setTranscoder(c.Labels)
+	case c.Plugin != "" && from == fromLog:
+		return func(o *output, v []byte) error {
+			o.scratch = appendPlugged(o.scratch[:0], c.Plugin, v)
+			o.String(o.scratch)
+			return nil
+		}
 	case c.Type == proto.MYSQL_TYPE_BIT:
 		return func(o *output, v []byte) error { o.Long(int64(bigEndian(v))); return nil }
 	case c.Type == proto.MYSQL_TYPE_YEAR && from == fromLog:
@@ -131,9 +137,7 @@ func temporalTranscoder(kind change.Kind, fraction int, key []byte, from origin)
 			o.Long(micros)
 			return
 		}
-		if o.scratch = c.appendDate(o.scratch[:0]); kind != change.Date {
-			o.scratch = c.appendClock(append(o.scratch, ' '), fraction)
-		}
+		o.scratch = c.appendText(o.scratch[:0], kind, fraction)
 		o.Null()
 		o.Original(key, o.scratch)
 	}
@@ -162,7 +166,7 @@ func temporalTranscoder(kind change.Kind, fraction int, key []byte, from origin)
 func enumTranscoder(labels []*string, key []byte, inKey bool) transcoder {
 	// Number 0 is the empty string that stands for an invalid value. In a key it
 	// must stay apart from an empty label.
-	ambiguous := inKey && slices.ContainsFunc(labels, func(l *string) bool { return l != nil && *l == "" })
+	ambiguous := inKey && (&column{Labels: labels}).hasEmptyLabel()
 	return func(o *output, v []byte) error {
 		o.scratch = o.scratch[:0]
 		switch n := littleEndian(v); {

@@ -1,5 +1,6 @@
 -- Rows that the log takes back may be more than can be held until the end of their transaction.
 -- needs: no GTIDs
+-- resyncs: tome, note
 CREATE TABLE note (id INT PRIMARY KEY) ENGINE=MyISAM;
 CREATE TABLE tome (id INT PRIMARY KEY, body LONGTEXT);
 -- sync

@@ -1,4 +1,5 @@
 -- DDL that a table map cannot show: swapped names, relabelled ENUMs, and a client that speaks latin1.
+-- resyncs: bär
 CREATE TABLE `bär` (id INT PRIMARY KEY, a INT, b INT, e ENUM('x', 'y'));
 INSERT INTO `bär` VALUES (1, 10, 20, 'x');
 -- sync

@@ -5,7 +5,6 @@ CREATE TABLE Peg (id INT PRIMARY KEY, _metadata_deleted INT, _METADATA_SEQUENCE 
 CREATE TABLE peg (id INT PRIMARY KEY); CREATE TABLE app_log.Peg_log (id INT PRIMARY KEY); CREATE TABLE temp.t (id INT PRIMARY KEY);
 -- sync
 INSERT INTO Peg VALUES (1, 2, 3, 4); INSERT INTO peg VALUES (5); INSERT INTO app_log.Peg_log VALUES (6); INSERT INTO temp.t VALUES (7);
--- resyncs
 -- source: SELECT * FROM app.Peg
 -- replica: SELECT id, _metadata_deleted_2, _METADATA_SEQUENCE_2, rowid FROM app.Peg
 -- source: SELECT id FROM app.peg

@@ -1,5 +1,5 @@
 -- MySQL's catalog shows a label beyond U+FFFF as a question mark; the replica must not.
--- resyncs
+-- resyncs: mood
 CREATE TABLE mood (id INT PRIMARY KEY, face ENUM('😀', '?', '😢', 'a\\b', 'x\ny') COLLATE utf8mb4_bin, tags SET('', 'é', '🌧', '🌞 up') COLLATE utf16_bin);
 INSERT INTO mood VALUES (1, '😀', 'é,🌧');
 -- sync

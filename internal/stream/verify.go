@@ -1,0 +1,174 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/internal/config"
+	"millrace/internal/verify"
+	"millrace/merger"
+	"millrace/writer"
+)
+
+const proofFile = "verified.json"
+
+// Verification says what to compare, and how.
+type Verification struct {
+	// Source is empty for the stream's own.
+	Source config.Source `json:"source"`
+	// Include and Exclude pick among the stream's tables.
+	Include []string `json:"include,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
+	Repair  bool     `json:"repair,omitempty"`
+	// RowsPerSecond is 0 for the stream's own limit.
+	RowsPerSecond int64 `json:"rows_per_second,omitempty"`
+}
+
+// Proof is what is remembered of a table's comparisons.
+type Proof struct {
+	change.Name
+	// Equal is when it was last proved so.
+	Equal time.Time `json:"equal,omitzero"`
+	// Drift is set if the latest comparison found a difference. It began at Sequence.
+	Drift    string `json:"drift,omitempty"`
+	Sequence int64  `json:"sequence"`
+}
+
+// Read implements verify.Stream.
+func (s *Stream) Read(ctx context.Context, selection merger.Selection, visit func(*avro.Batch) error) error {
+	return s.warehouse.Read(ctx, selection, visit)
+}
+
+// Verify compares the replica with the source, while the stream runs. It waits for another comparison to end.
+func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verify.Progress)) ([]*verify.Result, error) {
+	if s.merger == nil {
+		return nil, &change.Problem{Cause: "this daemon only captures", Fix: "run verify with the data directory of the merger"}
+	}
+	cfg := *s.Config
+	if len(v.Source.Addresses) > 0 {
+		cfg.Source = v.Source
+	} else if len(cfg.Source.Addresses) == 0 {
+		return nil, &change.Problem{Cause: "no source is given to compare with", Fix: "pass --source mysql://user:password@host:3306"}
+	}
+	var picked config.Selection
+	for patterns, texts := range map[*config.Patterns][]string{&picked.Include: v.Include, &picked.Exclude: v.Exclude} {
+		for _, text := range texts {
+			if err := patterns.Add(text); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := s.verifying.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.verifying.Release(1)
+
+	cut, err := writer.LatestCut(ctx, s.bucket, cfg.Prefix, s.Ledger().Cut)
+	if err != nil {
+		return nil, err
+	} else if cut == nil {
+		return nil, &change.Problem{Cause: "the stream has not begun", Fix: "start millrace run first"}
+	}
+	source, err := connect(ctx, &cfg, cut, s.Now)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	// Another server could be ahead of the stream or behind it, and that would look like drift.
+	if at := cut.Checkpoint.Position.Source; source.Position().Source != at {
+		return nil, &change.Problem{
+			Cause: fmt.Sprintf("%s is the server %s, and the stream reads %s", source.Address(), source.Position().Source, at),
+			Fix:   "give the --source that capture has",
+		}
+	}
+	cfg.Backfill.RowsPerSecond = cmp.Or(v.RowsPerSecond, cfg.VerifyRate, cfg.Backfill.RowsPerSecond)
+	results, err := verify.Run(ctx, verify.Options{
+		Source: source, Stream: s, Load: cfg.Backfill, ParsesJSON: s.warehouse.Traits().ParsesJSON, Repair: v.Repair,
+		Dir: s.dir.Path("verify.tmp"), Progress: progress, Now: s.Now,
+		Selected: func(name change.Name) bool {
+			// A merger on its own does not know what capture includes.
+			return picked.Has(name) && selected(&cfg)(name) && (cfg.Capture || s.Ledger().Tables[name] != nil)
+		},
+	})
+	if err != nil {
+		return nil, Explain(&cfg, err)
+	}
+	return results, s.dir.prove(results)
+}
+
+// verifyOften is the schedule. A restart does not put it off, nor bring it forward.
+func (s *Stream) verifyOften(ctx context.Context, working func()) error {
+	const stamp = "verified.last"
+	for {
+		due := time.Duration(0)
+		if info, err := os.Stat(s.dir.Path(stamp)); err == nil {
+			due = min(s.Config.VerifyInterval, s.Config.VerifyInterval-s.Now().Sub(info.ModTime()))
+		} else if err := os.WriteFile(s.dir.Path(stamp), nil, 0o644); err != nil {
+			return err
+		} else {
+			continue
+		}
+		select {
+		case <-time.After(due):
+		case <-ctx.Done():
+			return nil
+		}
+		results, err := s.Verify(ctx, Verification{Repair: s.Config.VerifyRepair}, func(verify.Progress) {})
+		if err != nil { // which must not stop the stream, whatever it is
+			return errors.New(err.Error())
+		}
+		working()
+		for _, r := range results {
+			if r.Verdict != verify.Equal {
+				s.Log.Warn("verify", "table", r.Name, "verdict", r.Verdict, "drifted_rows", r.Drifted, "note", r.Note)
+			}
+		}
+		s.Log.Info("verify is done", "tables", len(results))
+		if err := os.Chtimes(s.dir.Path(stamp), s.Now(), s.Now()); err != nil {
+			return err
+		}
+	}
+}
+
+func (d DataDir) proofs() (map[change.Name]Proof, error) {
+	var list []Proof
+	data, err := os.ReadFile(d.Path(proofFile))
+	if err == nil {
+		err = json.Unmarshal(data, &list)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, &change.Problem{Cause: "cannot read " + d.Path(proofFile), Err: err, Fix: "remove it, and run millrace verify again"}
+	}
+	proofs := map[change.Name]Proof{}
+	for _, p := range list {
+		proofs[p.Name] = p
+	}
+	return proofs, nil
+}
+
+func (d DataDir) prove(results []*verify.Result) error {
+	proofs, err := d.proofs()
+	if err != nil {
+		return err
+	}
+	for _, r := range results {
+		p := Proof{Name: r.Name, Equal: proofs[r.Name].Equal, Sequence: r.Sequence}
+		if r.Sound() {
+			p.Equal = r.At
+		} else if p.Drift = cmp.Or(r.Note, fmt.Sprintf("rows that differ: %d", r.Drifted)); r.Verdict == verify.Unchecked {
+			continue
+		}
+		proofs[r.Name] = p
+	}
+	return writeJSON(d.Path(proofFile), slices.SortedFunc(maps.Values(proofs), func(a, b Proof) int { return a.Compare(b.Name) }))
+}

@@ -1,0 +1,228 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/merger"
+	"millrace/reader"
+)
+
+const (
+	// Shown is how many differences are spelt out for a table.
+	Shown = 100
+	// maxRepair is how many bytes of keys are read again one by one. More take a backfill.
+	maxRepair = 2 << 20
+	// gone is the verdict on a table that neither side has any more.
+	gone Verdict = "gone"
+)
+
+// comparison is one attempt on one table.
+type comparison struct {
+	*Options
+	*Result
+	schema *change.Table
+	target *merger.Target
+	// suspects are the keys that differ, until it is known whether the log has changed them.
+	suspects *spill
+	// fault, if set, is a difference of the table as a whole, unless the log turns out to explain it.
+	fault string
+	// failed is true if that is an error, and no difference.
+	failed bool
+}
+
+// begin reads both sides. It leaves no verdict if that needs the next barrier.
+func (c *comparison) begin(ctx context.Context, state *State) error {
+	c.schema, c.target = state.Schemas[c.Name], state.Ledger.Tables[c.Name]
+	if c.unready(state) {
+		return nil
+	}
+	d, err := c.Source.Describe(ctx, c.Name)
+	switch {
+	case change.IsProblem(err):
+		c.Verdict, c.Note = Unchecked, err.Error()
+		return nil
+	case err != nil && !errors.Is(err, reader.ErrChanged):
+		return err
+	case err == nil && d.Table == nil && c.schema == nil:
+		c.Verdict = gone
+	case err == nil && d.Table == nil:
+		c.fault = "the source has no such table"
+	case c.schema == nil:
+		c.fault = "the stream has not heard of it"
+	default:
+		if err = c.compare(ctx, d.Rows); err != nil && ctx.Err() == nil {
+			// Either side may have been altered under the read.
+			c.fault, c.suspects = "its columns are not the source's", nil
+			if !errors.Is(err, reader.ErrChanged) {
+				c.fault, c.failed = err.Error(), true
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// unready gives a verdict to a table that is known not to be whole.
+func (c *comparison) unready(state *State) bool {
+	p, t := state.Pending[c.Name], state.Ledger.Tables[c.Name]
+	switch {
+	case p.Trouble != "":
+		c.Note = p.Trouble
+	case p.Excluded:
+		c.Note = "it is no longer included"
+	case p.Owed != "" || p.Backfill != nil || state.Schemas[c.Name] != nil && (t == nil || !t.Following || t.Backfill != nil || t.Wants != nil):
+		c.Note, c.again = "it is being backfilled", true
+	default:
+		return false
+	}
+	c.Verdict = Unchecked
+	return true
+}
+
+func (c *comparison) compare(ctx context.Context, estimate int64) error {
+	rows := newSpill(c.Dir)
+	group, reading := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.readSource(reading, rows, estimate) })
+	group.Go(func() error {
+		return c.readWarehouse(reading, merger.Selection{Target: c.target, Bare: true}, inReplica, rows)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	c.suspects = newSpill(c.Dir)
+	found := false
+	err := rows.drain(func(key string, t *tally) error {
+		if t.copies[inSource] == t.copies[inReplica] && t.sums[inSource] == t.sums[inReplica] {
+			return nil
+		}
+		found = true
+		for _, from := range []side{inSource, inReplica} {
+			for range t.copies[from] {
+				if err := c.suspects.add(from, []byte(key), t.sums[from]); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil && !found {
+		c.Verdict = Equal
+	}
+	return errors.Join(err, c.suspects.park())
+}
+
+// readSource reads by chunks, as a backfill does, and as gently.
+func (c *comparison) readSource(ctx context.Context, into *spill, estimate int64) error {
+	var count atomic.Int64
+	defer func() { c.Rows = count.Load() }()
+	limiter := c.Load.Limiter()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(c.Load.Workers)
+	for after, more := change.Bound(nil), true; more; {
+		through, err := c.Source.Split(ctx, c.schema, after, c.Load.Chunk())
+		if err != nil {
+			return errors.Join(group.Wait(), err)
+		}
+		chunk := change.Range{After: after, Through: through}
+		after, more = through, len(through) > 0
+		group.Go(func() error {
+			h, rows := c.newHasher(), int64(0)
+			defer func() { count.Add(rows % reader.ThrottleRows) }()
+			return c.Source.Scan(ctx, c.schema, chunk, func(row *avro.Row) error {
+				if rows++; rows%reader.ThrottleRows == 0 {
+					c.Progress(Progress{c.Name, count.Add(reader.ThrottleRows), estimate})
+					if err := limiter.WaitN(ctx, reader.ThrottleRows); err != nil {
+						return err
+					}
+				}
+				key, sum := h.hash(row)
+				return into.add(inSource, key, sum)
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (c *comparison) readWarehouse(ctx context.Context, s merger.Selection, from side, into *spill) error {
+	h := c.newHasher()
+	var row avro.Row
+	return c.Stream.Read(ctx, s, func(b *avro.Batch) error {
+		for i := range b.Rows {
+			b.Row(i, c.schema.Columns, &row)
+			key, sum := h.hash(&row)
+			if err := into.add(from, key, sum); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// conclude tells lag from drift, now that the replica has all that the source held during the reads.
+func (c *comparison) conclude(ctx context.Context, state *State) error {
+	now := state.Ledger.Tables[c.Name]
+	if c.unready(state) {
+		return nil
+	}
+	if schema := state.Schemas[c.Name]; (schema == nil) != (c.schema == nil) || schema != nil && !schema.SameShape(c.schema) ||
+		now != nil && max(now.Base, now.Altered, now.Expired) > c.Sequence {
+		c.Verdict, c.Note, c.again = Unchecked, "it was altered or replaced during each comparison", true
+		return nil
+	}
+	if c.Verdict, c.Note = Differs, c.fault; c.failed {
+		c.Verdict, c.again = Unchecked, true
+	}
+	if c.fault != "" {
+		return nil
+	}
+	err := c.readWarehouse(ctx, merger.Selection{Target: now, Staged: c.Sequence + 1, Bare: true}, inLog, c.suspects)
+	for _, key := range state.Pending[c.Name].Stale {
+		if err == nil {
+			err = c.suspects.add(inLog, c.newHasher().rekey(key), sum{})
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Name, err)
+	}
+
+	keys, size := &change.Rows{Table: c.Name, Columns: c.schema.KeyColumns()}, 0
+	var first []drift
+	err = c.suspects.drain(func(key string, t *tally) error {
+		rows := int64(max(1, t.copies[inSource]-t.copies[inReplica], t.copies[inReplica]-t.copies[inSource]))
+		switch {
+		case t.copies[inSource]+t.copies[inReplica] == 0:
+		case t.copies[inLog] > 0:
+			c.Lagging += rows
+		default:
+			if c.Drifted, size = c.Drifted+rows, size+len(key); size <= maxRepair {
+				keys.Keys = append(keys.Keys, []byte(key))
+			}
+			if len(first) < Shown {
+				first = append(first, drift{key, *t})
+			}
+			if t.copies[inReplica] > 1 { // which no change to the key would mend
+				size = maxRepair + 1
+			}
+		}
+		return nil
+	})
+	if c.Drifted == 0 {
+		c.Verdict = Equal
+	}
+	if err != nil || c.Drifted == 0 {
+		return err
+	}
+	if len(c.schema.Key) > 0 && size <= maxRepair {
+		c.keys = keys
+	}
+	slices.SortFunc(first, func(a, b drift) int { return strings.Compare(a.key, b.key) })
+	return c.explain(ctx, first)
+}

@@ -1,0 +1,146 @@
+package reader
+
+import (
+	"slices"
+
+	"millrace/change"
+)
+
+// Move gives a table's rows a new schema, which may have a new name.
+type Move struct {
+	From    change.Name
+	Schema  *change.Table
+	Origins []change.Origin
+}
+
+// Known is a table's schema at this point of the log, or nil. Unlike Table, it discovers nothing.
+func (c *Capture) Known(name change.Name) *change.Table {
+	if t := c.tables[name]; t != nil {
+		return t.schema
+	}
+	return nil
+}
+
+// Absent reports whether a table would be captured, and is not there as far as the capture knows.
+func (c *Capture) Absent(name change.Name) bool {
+	return c.opts.Selected(name) && c.tables[name] == nil
+}
+
+// Empty reports whether a table is known to have no rows.
+func (c *Capture) Empty(name change.Name) bool { return c.tables[name] != nil && c.tables[name].empty }
+
+// Selected reports whether a table is one that the stream captures.
+func (c *Capture) Selected(name change.Name) bool { return c.opts.Selected(name) }
+
+// Define must be called before a statement's DDL is applied, while the log's
+// position is still the one before it. It cuts if the events of those tables
+// could not follow what the next cut holds. Only the tables of a Move need be named.
+func (c *Capture) Define(moved ...change.Name) error {
+	if c.cascaded || slices.ContainsFunc(moved, c.opts.Sink.Holds) {
+		return fromSink(c.cut(true))
+	}
+	return nil
+}
+
+// follow makes a table steady with a schema. Whatever it owed is void.
+func (c *Capture) follow(t *Table, schema *change.Table) {
+	c.touch(t.name)
+	c.cancelBackfill(t)
+	c.dropStale(t)
+	c.setSchema(t, schema)
+	t.epoch++
+	t.owed, t.urgent, t.ahead, t.empty = "", false, Point{}, false
+	t.recovered()
+}
+
+// Created says that a table is new and empty.
+func (c *Capture) Created(schema *change.Table, reason string) error {
+	if !c.opts.Selected(schema.Name) {
+		return nil
+	}
+	t := c.track(schema.Name)
+	c.follow(t, schema)
+	t.empty = true
+	c.opts.Log.Info("table is created", "table", t.name)
+	if err := c.event(change.SchemaChanged, t, reason); err != nil {
+		return err
+	}
+	return c.event(change.Truncated, t, reason)
+}
+
+// Truncated says that a table has lost all its rows.
+func (c *Capture) Truncated(name change.Name, reason string) error {
+	if c.Known(name) == nil {
+		c.Changed(name, reason)
+		return nil
+	}
+	t := c.tables[name]
+	c.follow(t, t.schema)
+	t.empty = true
+	c.opts.Log.Info("table is truncated", "table", name)
+	return c.event(change.Truncated, t, reason)
+}
+
+// Dropped says that a table is gone.
+func (c *Capture) Dropped(name change.Name, reason string) error {
+	c.touch(name)
+	t := c.tables[name]
+	if t == nil || t.excluded {
+		return nil
+	}
+	c.follow(t, nil)
+	t.gone = true
+	delete(c.tables, name)
+	c.schemas = nil
+	c.version++
+	c.opts.Log.Info("table is not on the source", "table", name)
+	return c.event(change.Dropped, t, reason)
+}
+
+// Redefine takes a schema that has the shape of the one before, and that a running backfill can go on with.
+func (c *Capture) Redefine(schema *change.Table) {
+	c.touch(schema.Name)
+	t := c.tables[schema.Name]
+	t.epoch++
+	c.setSchema(t, schema)
+}
+
+// Alter applies the moves of one statement at once. They are from tables whose
+// schemas are known, to tables that are selected. Names that they leave are the caller's to drop.
+func (c *Capture) Alter(moves []Move, reason string) error {
+	was := make([]Table, len(moves))
+	for i, m := range moves {
+		was[i] = *c.tables[m.From]
+	}
+	for i, m := range moves {
+		from := &was[i]
+		// Rows that were read ahead of the log may have been read after this.
+		if from.owed != "" || from.run != nil || c.at.Before(from.ahead) || len(from.stale) > 0 && !sameKey(from.schema, m) {
+			c.Changed(m.Schema.Name, reason)
+			continue
+		}
+		t := c.track(m.Schema.Name)
+		t.floor, t.refers = max(t.floor, from.floor), t.refers || from.refers
+		c.follow(t, m.Schema)
+		t.empty = from.empty
+		for key := range from.stale {
+			c.markStale(t, key)
+		}
+		c.link(t)
+		if source := c.tables[m.From]; source != t {
+			c.link(source)
+		}
+		c.opts.Log.Info("table is altered in place", "table", t.name, "by", reason)
+		if err := c.emit(t, change.Event{Kind: change.Altered, Reason: reason, Schema: m.Schema, From: m.From, Origins: m.Origins}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sameKey reports whether a row's key has the same bytes after a move.
+func sameKey(before *change.Table, m Move) bool {
+	return slices.EqualFunc(before.Key, m.Schema.Key, func(a, b int) bool {
+		return m.Origins[b] == change.Origin{Column: a} && before.Columns[a].Type == m.Schema.Columns[b].Type
+	})
+}

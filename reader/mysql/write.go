@@ -1,0 +1,136 @@
+package mysql
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"millrace/change"
+	"millrace/reader"
+)
+
+// maxInserted bounds the logical keys that a transaction is remembered to have written.
+const maxInserted = 100_000
+
+var errNoKey = errors.New("a client logged too little of a row to find it by")
+
+// writing turns the row images of one event into changes.
+type writing struct {
+	*follower
+	*codec
+	table *reader.Table
+	event *rowsEvent
+	at    change.Stamp
+	// referred are the columns through which the event may cascade, if they are known.
+	referred []int
+	// cascaded is true once a row has, and vague if the merger will not know enough of one.
+	cascaded, vague bool
+
+	// outputs are those of the rows before and after, first as they are and then if they cascade.
+	outputs [2][2]reader.Rows
+}
+
+func (w *writing) write() (err error) {
+	e, before, after := w.event, &w.decoder.before, &w.decoder.after
+	for i, cascades := range [...]bool{false, true} {
+		if !cascades || w.referred != nil {
+			w.outputs[i][1] = w.capture.Rows(w.table, e.partition, cascades)
+			w.outputs[i][0] = w.outputs[i][1].In(e.source)
+		}
+	}
+	for images := e.images; len(images) > 0 && err == nil; {
+		if e.op == change.UpdateInsert {
+			if images, err = e.split(images, w.codec, before, false); err != nil {
+				return err
+			}
+		}
+		if images, err = e.split(images, w.codec, after, e.op == change.UpdateInsert); err != nil {
+			return err
+		}
+		switch e.op {
+		case change.Insert:
+			err = w.insert(&w.outputs[0][1], change.Insert, after)
+		case change.Delete:
+			err = w.delete(&w.outputs[w.cascades(after.has(w.referred))][1], change.Delete, after)
+		default:
+			err = w.update(before, after)
+		}
+	}
+	return err
+}
+
+// cascades notes that a row acts on those that refer to it, and picks its outputs.
+func (w *writing) cascades(known bool) int {
+	if w.referred == nil {
+		return 0
+	}
+	if w.cascaded = true; !known {
+		w.vague = true
+		return 0
+	}
+	return 1
+}
+
+func (w *writing) update(before, after *image) error {
+	key, cascades := w.schema.Key, 0
+	referredChanges := w.referred != nil && after.differs(before, w.referred)
+	moves := len(key) == 0 || after.differs(before, key)
+	if after.inherit(before); referredChanges {
+		cascades = w.cascades(before.has(w.referred) && after.whole(len(w.transcoders)))
+	}
+	if moves || cascades == 1 {
+		if err := w.delete(&w.outputs[cascades][0], change.UpdateDelete, before); err != nil {
+			return err
+		}
+	}
+	return w.insert(&w.outputs[cascades][1], change.UpdateInsert, after)
+}
+
+// transcode builds the row of an image, with NULL for what it leaves out.
+func (w *writing) transcode(row *image) (whole bool, err error) {
+	whole = row.whole(len(w.transcoders))
+	if !whole && (len(w.schema.Key) == 0 || !row.has(w.schema.Key)) {
+		return false, errNoKey
+	}
+	return whole, w.decoder.out.transcode(w.transcoders, row.values[:len(w.transcoders)])
+}
+
+func (w *writing) insert(to *reader.Rows, op change.Op, row *image) error {
+	whole, err := w.transcode(row)
+	if err != nil {
+		return err
+	}
+	if t := &w.trx; w.schema.Logical && len(t.inserted) <= maxInserted {
+		if t.inserted == nil {
+			t.inserted = map[string]bool{}
+		}
+		t.inserted[w.logicalKey(row)] = true
+	}
+	if !whole {
+		to.Stale(&w.decoder.out.Row)
+		return nil
+	}
+	return to.Write(op, w.at, &w.decoder.out.Row)
+}
+
+func (w *writing) delete(to *reader.Rows, op change.Op, row *image) error {
+	if _, err := w.transcode(row); err != nil {
+		return err
+	}
+	if err := to.Write(op, w.at, &w.decoder.out.Row); err != nil {
+		return err
+	}
+	// Nothing keeps two rows from sharing a logical key within a transaction, as
+	// in SET n = n + 1. Then the one that leaves need not be the last.
+	if inserted := w.trx.inserted; w.schema.Logical && (len(inserted) > maxInserted || inserted[w.logicalKey(row)]) {
+		to.Stale(&w.decoder.out.Row)
+	}
+	return nil
+}
+
+func (w *writing) logicalKey(row *image) string {
+	key := []byte(w.schema.Name.String())
+	for _, i := range w.schema.Key {
+		key = append(binary.AppendUvarint(key, uint64(len(row.values[i]))), row.values[i]...)
+	}
+	return string(key)
+}

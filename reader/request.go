@@ -1,0 +1,77 @@
+package reader
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"millrace/change"
+)
+
+// keptBarriers is how many a checkpoint lists.
+const keptBarriers = 8
+
+// Request is something that capture is asked to do.
+type Request struct {
+	change.Request
+	// Restart is true if a running backfill is to be given up for the new one.
+	Restart bool
+	// Done is called once a cut records it.
+	Done func() error
+}
+
+func (c *Capture) takeRequests() error {
+	requests, err := c.opts.Requests()
+	if err != nil || len(requests) == 0 {
+		return err
+	}
+	for _, r := range requests {
+		c.take(r)
+	}
+	if err := errors.Join(c.cut(true), c.opts.Sink.Wait()); err != nil {
+		return fromSink(err)
+	}
+	for _, r := range requests {
+		if err := r.Done(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Capture) take(r Request) {
+	for _, name := range r.Tables {
+		if t := c.Table(name); t != nil && r.Restart {
+			c.cancelBackfill(t)
+			c.owe(t, r.Reason)
+			t.notBefore = time.Time{}
+		} else {
+			c.Resync(name, cmp.Or(r.Reason, "a request in the bucket names it"))
+		}
+	}
+	for _, rows := range r.Rows {
+		if schema := c.Known(rows.Table); schema == nil || len(schema.Key) == 0 || !slices.Equal(schema.KeyColumns(), rows.Columns) {
+			c.Resync(rows.Table, r.Reason)
+			continue
+		}
+		for _, key := range rows.Keys {
+			c.markStale(c.tables[rows.Table], string(key))
+		}
+	}
+	if r.Barrier == "" {
+		return
+	}
+	// A barrier that is lost with the connection is asked for again.
+	c.tasks.Go(func() {
+		head, err := c.opts.Source.Head(c.ctx)
+		c.post(func() error {
+			c.when(head.Point, func() error {
+				c.passed = append(slices.Clone(c.passed[max(0, len(c.passed)+1-keptBarriers):]), r.Barrier)
+				c.cutNow = true
+				return nil
+			})
+			return err
+		})
+	})
+}
