@@ -57,11 +57,13 @@ func main() {
 type measure struct {
 	wall, cpu time.Duration
 	memory    int64
+	output    []byte
 }
 
 func measured(cmd *exec.Cmd) (measure, error) {
 	start := time.Now()
-	if out, err := mysqltest.Child(cmd).CombinedOutput(); err != nil {
+	out, err := mysqltest.Child(cmd).CombinedOutput()
+	if err != nil {
 		return measure{}, fmt.Errorf("%s: %w\n%s", cmd.Path, err, out)
 	}
 	state := cmd.ProcessState
@@ -69,7 +71,7 @@ func measured(cmd *exec.Cmd) (measure, error) {
 	if runtime.GOOS == "linux" { // which counts in kilobytes
 		memory *= 1024
 	}
-	return measure{time.Since(start), state.UserTime() + state.SystemTime(), memory}, nil
+	return measure{time.Since(start), state.UserTime() + state.SystemTime(), memory, out}, nil
 }
 
 func median[T cmp.Ordered](measures []measure, of func(measure) T) T {
@@ -103,7 +105,7 @@ func run(ctx context.Context, binary string, runs int) (err error) {
 			measures[i] = append(measures[i], m)
 		}
 	}
-	return b.report(contenders, measures)
+	return errors.Join(b.report(contenders, measures), b.verify(runs))
 }
 
 func (b *bench) report(contenders []contender, measures [][]measure) error {

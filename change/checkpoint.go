@@ -12,7 +12,14 @@ type Checkpoint struct {
 	// Pending lists the tables that are in a backfill, or owe one or some rows.
 	Pending []Pending `json:"pending,omitempty"`
 	// Passed holds the latest few barriers that capture has passed.
-	Passed []string `json:"passed,omitempty"`
+	Passed []Barrier `json:"passed,omitempty"`
+}
+
+// Barrier answers a request. All that the source held at the request has at
+// most that sequence, and the source's queries see all that does.
+type Barrier struct {
+	ID       string `json:"id"`
+	Sequence int64  `json:"sequence"`
 }
 
 // Position is a place between two transactions in one server's log.

@@ -18,7 +18,7 @@ type Cut struct {
 	Files  []File    `json:"files,omitempty"`
 	Events []Event   `json:"events,omitempty"`
 	// Links join, directly or through others, the tables that shared a transaction.
-	Links      [][2]Name  `json:"links,omitempty"`
+	Links [][2]Name `json:"links,omitempty"`
 	// Reached are the tables that the files which cascade may act on, and whose rows the merger is to change.
 	Reached    []Name     `json:"reached,omitempty"`
 	Checkpoint Checkpoint `json:"checkpoint"`

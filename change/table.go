@@ -42,6 +42,16 @@ func (n Name) Original() Name {
 	return n
 }
 
+var companion = regexp.MustCompile(`(?s)^_+(.+)_(gho|ghc|del|new|old)$`)
+
+// Subject is like Original, for every table in which those tools may keep a table's rows.
+func (n Name) Subject() Name {
+	if len(n.Table) > 0 && n.Table[0] == '_' {
+		n.Table = companion.ReplaceAllString(n.Table, "$1")
+	}
+	return n
+}
+
 // Kind is what a column's values are, whatever the source calls its type.
 type Kind string
 
@@ -105,7 +115,7 @@ type Table struct {
 func (t *Table) SameShape(o *Table) bool {
 	return t.Name == o.Name && slices.Equal(t.Columns, o.Columns) && slices.Equal(t.Key, o.Key) && t.Logical == o.Logical &&
 		slices.EqualFunc(t.References, o.References, func(a, b Reference) bool {
-			return a.Parent == b.Parent && a.OnDelete == b.OnDelete && a.OnUpdate == b.OnUpdate && slices.Equal(a.Columns, b.Columns)
+			return a.Parent == b.Parent && a.OnDelete == b.OnDelete && a.OnUpdate == b.OnUpdate && a.Feeds == b.Feeds && slices.Equal(a.Columns, b.Columns)
 		})
 }
 
@@ -116,6 +126,8 @@ type Reference struct {
 	Columns  []Referring `json:"columns"`
 	OnDelete Action      `json:"on_delete,omitempty"`
 	OnUpdate Action      `json:"on_update,omitempty"`
+	// Feeds is true if a generated column may rest on one of its columns.
+	Feeds bool `json:"feeds,omitempty"`
 }
 
 // Referring is one column of a foreign key.

@@ -24,7 +24,7 @@ const (
 	maxCascade = 128 << 20
 	maxProbe   = 3 << 20
 	// overhead is about what a row or a value costs besides its bytes.
-	rowOverhead, probeOverhead = 400, 16
+	rowOverhead, valueOverhead, probeOverhead = 300, 48, 16
 	// cascadePiece names the staged rows in a Refusal.
 	cascadePiece = "cascade "
 )
@@ -89,7 +89,10 @@ func (b *batch) playOut(ctx context.Context, p *play) error {
 			return err
 		}
 	}
-	for p.run() {
+	for {
+		if again, err := p.run(); !again {
+			return err
+		}
 		for _, t := range p.tables {
 			if !t.grew {
 				continue
@@ -99,7 +102,6 @@ func (b *batch) playOut(ctx context.Context, p *play) error {
 			}
 		}
 	}
-	return nil
 }
 
 // readCauses reads the logged deletes and updates of a table that others refer to.
@@ -129,8 +131,38 @@ func (b *batch) readCauses(ctx context.Context, p *play, parent change.Name) err
 
 // readRows reads, as they were and as the batch changes them, the rows of a table that the play needs.
 func (b *batch) readRows(ctx context.Context, p *play, t *player) error {
-	p.forget(t)
 	add := func(rows *avro.Batch) error { return p.addRows(t, rows) }
+	// Of a row's identity the replica has nothing more to say.
+	if t.moreKeys || b.Redo {
+		p.forget(t, 0)
+		s, err := t.selection(b.Redo)
+		if err == nil {
+			err = b.Warehouse.Read(ctx, s, add)
+		}
+		if t.stored = len(t.history); err != nil {
+			return err
+		}
+	}
+	p.forget(t, t.stored)
+	for _, f := range b.files[t.Source] {
+		if f.Backfill {
+			continue
+		}
+		err := b.readFile(ctx, f, func(rows *avro.Batch, columns []change.Column) error {
+			if !slices.Equal(columns, t.columns) {
+				return errUnreadable
+			}
+			return add(rows)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// selection is of the replica's rows that the play needs, or else those staged since the backfill began.
+func (t *player) selection(staged bool) (Selection, error) {
 	s := Selection{Target: t.Target, Any: []Filter{}}
 	size := 0
 	for i, r := range t.References {
@@ -147,7 +179,7 @@ func (b *batch) readRows(ctx context.Context, p *play, t *player) error {
 		}
 		s.Any = append(s.Any, filter)
 	}
-	if b.Redo {
+	if staged {
 		if s.Staged = t.Backfill.Sequence; len(t.Key) > 0 && len(t.identities) > 0 {
 			s.Any = append(s.Any, KeyFilter(t.Target, slices.Collect(maps.Values(t.identities))))
 			for identity := range t.identities {
@@ -156,26 +188,9 @@ func (b *batch) readRows(ctx context.Context, p *play, t *player) error {
 		}
 	}
 	if size > maxProbe {
-		return errTooMany
+		return s, errTooMany
 	}
-	if err := b.Warehouse.Read(ctx, s, add); err != nil {
-		return err
-	}
-	for _, f := range b.files[t.Source] {
-		if f.Backfill {
-			continue
-		}
-		err := b.readFile(ctx, f, func(rows *avro.Batch, columns []change.Column) error {
-			if !slices.Equal(columns, t.columns) {
-				return errUnreadable
-			}
-			return add(rows)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return s, nil
 }
 
 func (b *batch) readFile(ctx context.Context, f *change.File, visit func(*avro.Batch, []change.Column) error) error {

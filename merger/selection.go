@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"millrace/avro"
 	"millrace/change"
@@ -18,7 +19,7 @@ type Selection struct {
 	Deletes bool
 	// Any, unless it is nil, keeps only the rows that pass one of its filters.
 	Any []Filter
-	// Bare leaves a batch's metadata empty, but for the originals.
+	// Bare leaves a batch's metadata empty, but for Deleted and Original.
 	Bare bool
 }
 
@@ -26,7 +27,7 @@ type Selection struct {
 func (s *Selection) Columns() []Column {
 	all := s.Target.AllColumns()
 	if s.Bare {
-		return append(all[:len(s.Target.Columns)], all[len(all)-1])
+		return slices.DeleteFunc(all, func(c Column) bool { return c.Source.Name == "" && c.Name != DeletedColumn && c.Name != OriginalColumn })
 	}
 	return all
 }
@@ -35,7 +36,7 @@ func (s *Selection) Columns() []Column {
 func (s *Selection) Vectors(b *avro.Batch) []*avro.Vector {
 	all := Vectors(b)
 	if s.Bare {
-		return append(all[:len(b.Payload)], &b.Original)
+		return append(all[:len(b.Payload)], &b.Deleted, &b.Original)
 	}
 	return all
 }
@@ -66,6 +67,23 @@ func folded(v avro.Value, t change.Type, match change.Match) (text string, ok bo
 		return strings.ToLower(text), !strings.HasSuffix(text, " ") && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 	}
 	return text, match == change.Exact
+}
+
+// mayMatch is false if two texts surely differ under change.Caseless: in the ASCII or
+// the common Chinese characters that they begin or end with. Any other can stand for anything, or for nothing.
+func mayMatch(a, b string) bool {
+	sure := func(r rune) bool { return ' ' <= r && r <= '~' || 0x4e00 <= r && r <= 0x9fa5 }
+	x, y := []rune(strings.TrimRight(a, " ")), []rune(strings.TrimRight(b, " "))
+	for range 2 {
+		for i := 0; i < min(len(x), len(y)) && sure(x[i]) && sure(y[i]); i++ {
+			if unicode.ToLower(x[i]) != unicode.ToLower(y[i]) {
+				return false
+			}
+		}
+		slices.Reverse(x)
+		slices.Reverse(y)
+	}
+	return true
 }
 
 // KeyFilter passes the rows of a table that have some keys, and maybe others.

@@ -84,7 +84,7 @@ type Capture struct {
 	marks  []mark // by point
 	midway bool   // rows of an unfinished transaction are in the sink
 	links  links
-	passed []string
+	passed []change.Barrier
 	// cascaded is true if the next cut has a file that cascades, and cutNow if it must not get one.
 	cascaded, cutNow bool
 	overdue          time.Time // since when a cut has been waiting for stale rows

@@ -66,11 +66,21 @@ func (c *Capture) take(r Request) {
 	c.tasks.Go(func() {
 		head, err := c.opts.Source.Head(c.ctx)
 		c.post(func() error {
-			c.when(head.Point, func() error {
-				c.passed = append(slices.Clone(c.passed[max(0, len(c.passed)+1-keptBarriers):]), r.Barrier)
-				c.cutNow = true
-				return nil
-			})
+			if err == nil {
+				c.when(head.Point, func() error { c.pass(change.Barrier{ID: r.Barrier, Sequence: c.clock.Sequence}); return nil })
+			}
+			return err
+		})
+	})
+}
+
+func (c *Capture) pass(b change.Barrier) {
+	c.tasks.Go(func() {
+		err := c.opts.Source.Settle(c.ctx)
+		c.post(func() error {
+			if err == nil {
+				c.passed, c.cutNow = append(slices.Clone(c.passed[max(0, len(c.passed)+1-keptBarriers):]), b), true
+			}
 			return err
 		})
 	})

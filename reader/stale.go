@@ -180,10 +180,12 @@ func (c *Capture) fetchSome(t *Table, keys []string, settled int64) (err error) 
 	rows := c.Rows(t, change.NoPartition, false)
 	err = c.opts.Source.Fetch(c.ctx, t.schema, values, func(row *avro.Row) error {
 		key := c.keyOf(t, row)
-		if missing[string(key)] == nil { // the source's collation takes it for one that was asked for
+		if values, asked := missing[string(key)]; !asked { // the source's collation takes it for one that was
 			return nil
+		} else if values == nil {
+			c.Resync(t.name, "two of its rows have the same logical key")
 		}
-		delete(missing, string(key))
+		missing[string(key)] = nil
 		return rows.write(change.UpdateInsert, c.clock.Last, row)
 	})
 	for _, key := range keys {

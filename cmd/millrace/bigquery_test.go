@@ -224,8 +224,9 @@ func TestCasesInBigQuery(t *testing.T) {
 				c.Rewrite(" MICROSECOND", " MICROSECOND AS STRING)")
 				return forward()
 			})
-			for i := range h.steps { // its MERGE takes such a column for its own
-				h.steps[i] = strings.ReplaceAll(h.steps[i], "rowid", "row_id")
+			// Its MERGE takes a column rowid for its own, and a zero byte in a literal ends its statement.
+			for i := range h.steps {
+				h.steps[i] = strings.NewReplacer("rowid", "row_id", `é\0`, "é").Replace(h.steps[i])
 			}
 		}
 		r.sync()

@@ -36,7 +36,7 @@ func TestHistoryIsUnbroken(t *testing.T) {
 		}
 		s, p := sharedSource(t, true), newProject(t)
 		run(s, p.replica(s))
-		p.expect("SELECT id, CAST(litres AS INT64), glaze, lid FROM staging.urn_log", want)
+		p.expect("SELECT id, CAST(litres AS INT64), IFNULL(glaze, '<NULL>'), IFNULL(CAST(lid AS STRING), '<NULL>') FROM staging.urn_log", want)
 	})
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -266,7 +267,8 @@ func TestRandomHistories(t *testing.T) {
 			if t.Failed() {
 				path := filepath.Join(os.TempDir(), fmt.Sprintf("history-%d.sql", seed))
 				must(t, os.WriteFile(path, []byte(strings.Join(s.told, ";\n")+"\n/*\n"+r.log.String()+"*/\n"), 0o600))
-				t.Logf("the history is in %s", path)
+				must(t, errors.Join(os.RemoveAll(path+".data"), os.CopyFS(path+".data", os.DirFS(r.path()))))
+				t.Logf("the history is in %s, and the data directory beside it", path)
 			}
 		}()
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"math"
 	"math/big"
 	"math/rand/v2"
 	"slices"
@@ -94,13 +93,10 @@ func (t randomTable) selection(expressions map[form]string) string {
 	return "SELECT " + strings.Join(parts, ", ") + " FROM app." + t.name
 }
 
-// negativeZero is what the source's reading gives for -0, which MariaDB prints with no sign.
-const negativeZero = -1.234567e-301
-
 func (t randomTable) sourceRows(s source) [][]string {
 	return t.normal(s.rows("SET time_zone = '+00:00'; " + t.selection(map[form]string{
 		asInteger: "CAST(@ + 0 AS DECIMAL(30))", asDecimal: "CAST(@ AS CHAR)", asBytes: "HEX(@)",
-		asFloat: "IF(@ = 0 AND ATAN2(@, -1) < 0, " + fmt.Sprint(negativeZero) + ", CAST(@ AS DOUBLE))",
+		asFloat: "CAST(@ AS DOUBLE)",
 		asText:  "HEX(CONVERT(@ USING utf8mb4))", asDate: "CAST(@ AS CHAR)", asDateTime: "CAST(@ AS CHAR)",
 		asTime: "TIMESTAMPDIFF(MICROSECOND, '2000-01-01', TIMESTAMP('2000-01-01', @))",
 	})))
@@ -122,9 +118,7 @@ func (t randomTable) normal(rows [][]string) [][]string {
 			case v == mysqltest.Null:
 			case c.form == asFloat:
 				f, _ := strconv.ParseFloat(v, 64)
-				if f == negativeZero {
-					f = math.Copysign(0, -1)
-				}
+
 				row[i] = strconv.FormatFloat(f, 'x', -1, 64)
 			case c.form == asDecimal:
 				row[i] = strings.TrimLeft(v, "0") // of ZEROFILL

@@ -34,7 +34,9 @@ func verifyCommand() *cobra.Command {
 			}
 			results, err := server.Verify(cmd.Context(), cfg, v, newLogger(cfg, screen), screen.verifying)
 			screen.clear()
-			if err == nil && len(results) == 0 {
+			if cmd.Context().Err() != nil {
+				err = errors.New("verify was interrupted, and has proved nothing")
+			} else if err == nil && len(results) == 0 {
 				err = errors.New("no table of the stream is included; millrace status lists them")
 			}
 			if err != nil {

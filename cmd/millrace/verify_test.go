@@ -130,6 +130,42 @@ func TestVerifyUnderLoad(t *testing.T) {
 	}
 }
 
+// Changes to one copy of a row do not excuse the drift of the others.
+func TestVerifyCountsCopiesUnderLoad(t *testing.T) {
+	s := sharedSource(t, true)
+	b := newBank(s, 10)
+	s.exec("INSERT INTO journal SELECT 1 FROM %s", numbers(50000))
+	r := newReplica(t, s)
+	r.sync()
+	r.start()
+	s.exec(unlogged + "DELETE FROM journal LIMIT 40000")
+	b.run(1)
+	b.await(r, 20)
+	if result := r.verify("--include=app.journal")["journal"]; result.Verdict != verify.Differs || result.Drifted > 40000 {
+		t.Errorf("verify finds %+v", result)
+	}
+}
+
+// The log can deliver a transaction that no query sees yet.
+func TestVerifyWaitsForADeliveredTransaction(t *testing.T) {
+	s := ownSource(t, true, "--sync-binlog=0")
+	if s.MariaDB {
+		t.Skip("MariaDB has no setting that holds a commit open; make test-all runs this on MySQL")
+	}
+	s.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 0)")
+	r := newReplica(t, s)
+	r.sync()
+	r.start()
+	s.exec("SET GLOBAL binlog_group_commit_sync_delay = 1000000")
+	for range 3 {
+		before, done := r.status().Position, make(chan error)
+		go func() { done <- s.Exec("UPDATE app.t SET n = n + 1") }()
+		r.await("the update is delivered", func() bool { return r.status().Position != before })
+		r.do("verify")
+		must(t, <-done)
+	}
+}
+
 func TestVerifyOnASchedule(t *testing.T) {
 	s := sharedSource(t, true)
 	s.exec("CREATE TABLE coin (id INT PRIMARY KEY, n INT); INSERT INTO coin VALUES (1, 1)")

@@ -14,9 +14,10 @@ type Selection struct{ Include, Exclude Patterns }
 
 // Has reports whether a table is included and not excluded. The copy that an online
 // schema change makes of such a table counts as included, so that its swap needs no backfill.
+// Those of an excluded table are excluded.
 func (s Selection) Has(name change.Name) bool {
-	included := func(n change.Name) bool { return (len(s.Include) == 0 || s.Include.Match(n)) && !s.Exclude.Match(n) }
-	return included(name) || included(name.Original()) && !s.Exclude.Match(name)
+	return (len(s.Include) == 0 || s.Include.Match(name) || s.Include.Match(name.Original())) &&
+		!s.Exclude.Match(name) && !s.Exclude.Match(name.Original()) && !s.Exclude.Match(name.Subject())
 }
 
 // Texts are the patterns as Add takes them.

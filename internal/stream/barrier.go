@@ -17,8 +17,8 @@ import (
 const (
 	// barrierLife is how long a barrier is waited for before it is asked for again.
 	barrierLife = 30 * time.Second
-	// noCapture is how long a request may lie in the bucket before nobody is taken to be there for it.
-	noCapture = 2 * time.Minute
+	// standstill is how long capture may commit nothing, or the merger be in trouble, before a barrier is given up.
+	standstill = 2 * time.Minute
 )
 
 // Barrier implements verify.Stream.
@@ -35,8 +35,9 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 			return ctx.Err()
 		}
 	}
-	var passed, first int64
-	for asked := (time.Time{}); passed == 0; {
+	var latest int64
+	state := &verify.State{Sequence: -1, Schemas: map[change.Name]*change.Table{}, Pending: map[change.Name]change.Pending{}}
+	for asked := (time.Time{}); state.Sequence < 0; {
 		if s.Now().Sub(asked).Abs() >= barrierLife {
 			if err := s.Ask(ctx, change.Request{Barrier: id}); err != nil {
 				return nil, err
@@ -47,25 +48,29 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 			return nil, err
 		}
 		cut, err := writer.LatestCut(ctx, s.bucket, s.Config.Prefix, s.Ledger().Cut)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case cut == nil:
-		case slices.Contains(cut.Checkpoint.Passed, id):
-			passed = cut.Number
-		case first == 0:
-			first = cut.Number
-		case cut.Number == first && s.Now().Sub(began) > noCapture:
-			return nil, &change.Problem{Cause: fmt.Sprintf("capture has not committed a cut in %v", noCapture), Fix: "start it, or see what millrace status says of it"}
+		} else if cut != nil && cut.Number != latest {
+			latest, began = cut.Number, s.Now()
+			if i := slices.IndexFunc(cut.Checkpoint.Passed, func(b change.Barrier) bool { return b.ID == id }); i >= 0 {
+				state.Sequence = cut.Checkpoint.Passed[i].Sequence
+			}
+		} else if s.Now().Sub(began) > standstill {
+			return nil, &change.Problem{Cause: fmt.Sprintf("capture has not committed a cut in %v", standstill), Fix: "start it, or see what millrace status says of it"}
 		}
 	}
-	for s.merger.Hurry(); !s.merged(passed); {
+	for s.merger.Hurry(); s.Ledger().Cut < latest; {
+		if trouble := s.monitor.troubleOf("merge"); trouble == "" {
+			began = s.Now()
+		} else if s.Now().Sub(began) > standstill {
+			return nil, fmt.Errorf("the replica does not catch up: %s", trouble)
+		}
 		if err := wait(); err != nil {
 			return nil, err
 		}
 	}
 
-	state := &verify.State{Ledger: s.Ledger(), Schemas: map[change.Name]*change.Table{}, Pending: map[change.Name]change.Pending{}}
+	state.Ledger = s.Ledger()
 	cut, schemas, err := writer.At(ctx, s.bucket, s.Config.Prefix.Cut(state.Ledger.Cut))
 	if err != nil {
 		return nil, err
@@ -78,8 +83,6 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 	}
 	return state, nil
 }
-
-func (s *Stream) merged(cut int64) bool { return s.Ledger().Cut >= cut }
 
 // Ledger is the merger's. It is empty until that has read it.
 func (s *Stream) Ledger() *merger.Ledger {

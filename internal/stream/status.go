@@ -97,6 +97,12 @@ func (m *monitor) setCut(number int64) {
 	m.cut = number
 }
 
+func (m *monitor) troubleOf(half string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.trouble[half]
+}
+
 // setTrouble reports whether that is news.
 func (m *monitor) setTrouble(half, trouble string) bool {
 	m.mu.Lock()

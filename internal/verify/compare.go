@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (c *comparison) compare(ctx context.Context, estimate int64) error {
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.readSource(reading, rows, estimate) })
 	group.Go(func() error {
-		return c.readWarehouse(reading, merger.Selection{Target: c.target, Bare: true}, inReplica, rows)
+		return c.readWarehouse(reading, merger.Selection{Target: c.target, Bare: true}, rows)
 	})
 	if err := group.Wait(); err != nil {
 		return err
@@ -123,7 +124,7 @@ func (c *comparison) compare(ctx context.Context, estimate int64) error {
 func (c *comparison) readSource(ctx context.Context, into *spill, estimate int64) error {
 	var count atomic.Int64
 	defer func() { c.Rows = count.Load() }()
-	limiter := c.Load.Limiter()
+
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(c.Load.Workers)
 	for after, more := change.Bound(nil), true; more; {
@@ -135,35 +136,55 @@ func (c *comparison) readSource(ctx context.Context, into *spill, estimate int64
 		after, more = through, len(through) > 0
 		group.Go(func() error {
 			h, rows := c.newHasher(), int64(0)
-			defer func() { count.Add(rows % reader.ThrottleRows) }()
-			return c.Source.Scan(ctx, c.schema, chunk, func(row *avro.Row) error {
+			report := func(rows int64) error {
+				c.Progress(Progress{c.Name, count.Add(rows), estimate})
+				return c.limiter.WaitN(ctx, int(rows))
+			}
+			err := c.Source.Scan(ctx, c.schema, chunk, func(row *avro.Row) error {
 				if rows++; rows%reader.ThrottleRows == 0 {
-					c.Progress(Progress{c.Name, count.Add(reader.ThrottleRows), estimate})
-					if err := limiter.WaitN(ctx, reader.ThrottleRows); err != nil {
+					if err := report(reader.ThrottleRows); err != nil {
 						return err
 					}
 				}
 				key, sum := h.hash(row)
 				return into.add(inSource, key, sum)
 			})
+			return cmp.Or(err, report(rows%reader.ThrottleRows))
 		})
 	}
 	return group.Wait()
 }
 
-func (c *comparison) readWarehouse(ctx context.Context, s merger.Selection, from side, into *spill) error {
+func (c *comparison) readWarehouse(ctx context.Context, s merger.Selection, into *spill) error {
 	h := c.newHasher()
 	var row avro.Row
 	return c.Stream.Read(ctx, s, func(b *avro.Batch) error {
 		for i := range b.Rows {
 			b.Row(i, c.schema.Columns, &row)
 			key, sum := h.hash(&row)
+			from := inReplica
+			if s.Staged != 0 {
+				from = given + side(b.Deleted.Ints[i])
+			}
 			if err := into.add(from, key, sum); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// explained divides the rows of a key that differs into those that the log's changes account for, and the rest.
+func (t *tally) explained(keyed bool) (lagging, drifted int64) {
+	more := t.copies[inSource] - t.copies[inReplica]
+	rows, changes := max(more, -more), t.copies[given]
+	if more < 0 {
+		changes = t.copies[taken]
+	}
+	if keyed && t.copies[inSource]+t.copies[inReplica] > 0 {
+		rows, changes = max(rows, 1), t.copies[given]+t.copies[taken]
+	}
+	return int64(min(rows, changes)), int64(max(0, rows-changes))
 }
 
 // conclude tells lag from drift, now that the replica has all that the source held during the reads.
@@ -183,10 +204,10 @@ func (c *comparison) conclude(ctx context.Context, state *State) error {
 	if c.fault != "" {
 		return nil
 	}
-	err := c.readWarehouse(ctx, merger.Selection{Target: now, Staged: c.Sequence + 1, Bare: true}, inLog, c.suspects)
+	err := c.readWarehouse(ctx, merger.Selection{Target: now, Staged: c.Sequence + 1, Bare: true}, c.suspects)
 	for _, key := range state.Pending[c.Name].Stale {
 		if err == nil {
-			err = c.suspects.add(inLog, c.newHasher().rekey(key), sum{})
+			err = c.suspects.add(given, c.newHasher().rekey(key), sum{})
 		}
 	}
 	if err != nil {
@@ -196,12 +217,8 @@ func (c *comparison) conclude(ctx context.Context, state *State) error {
 	keys, size := &change.Rows{Table: c.Name, Columns: c.schema.KeyColumns()}, 0
 	var first []drift
 	err = c.suspects.drain(func(key string, t *tally) error {
-		rows := int64(max(1, t.copies[inSource]-t.copies[inReplica], t.copies[inReplica]-t.copies[inSource]))
-		switch {
-		case t.copies[inSource]+t.copies[inReplica] == 0:
-		case t.copies[inLog] > 0:
-			c.Lagging += rows
-		default:
+		lagging, rows := t.explained(len(c.schema.Key) > 0)
+		if c.Lagging += lagging; rows > 0 {
 			if c.Drifted, size = c.Drifted+rows, size+len(key); size <= maxRepair {
 				keys.Keys = append(keys.Keys, []byte(key))
 			}

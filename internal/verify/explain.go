@@ -66,7 +66,7 @@ func (c *comparison) explain(ctx context.Context, drifts []drift) error {
 	}
 	var keys []avro.Values
 	// rows holds, by key, what the source and the replica have for each column.
-	rows := map[string]*[inLog][]cell{}
+	rows := map[string]*[given][]cell{}
 	for _, d := range drifts {
 		key, err := avro.Unpack([]byte(d.key), columns)
 		if err != nil {
@@ -77,7 +77,7 @@ func (c *comparison) explain(ctx context.Context, drifts []drift) error {
 			difference.Key = append(difference.Key, Field{column.Name, text(key[i], column.Type)})
 		}
 		if c.Differences = append(c.Differences, difference); len(c.schema.Key) > 0 && d.copies[inSource] > 0 && d.copies[inReplica] > 0 {
-			keys, rows[d.key] = append(keys, key), new([inLog][]cell)
+			keys, rows[d.key] = append(keys, key), new([given][]cell)
 		}
 	}
 	if keys == nil {

@@ -26,7 +26,9 @@ type side byte
 const (
 	inSource side = iota
 	inReplica
-	inLog
+	// A change in the log has given the row, or taken it.
+	given
+	taken
 )
 
 // sum stands for all the bytes of a row.
@@ -90,8 +92,8 @@ func (s *spill) park() error {
 
 // tally is all that was seen of one key.
 type tally struct {
-	copies [inLog + 1]int
-	sums   [inLog + 1]sum
+	copies [taken + 1]int
+	sums   [inReplica + 1]sum
 }
 
 // drain visits each key once, and removes the files.
@@ -112,8 +114,9 @@ func (s *spill) drain(visit func(key string, t *tally) error) error {
 					at, all = len(all), append(all, tally{})
 					tallies[string(key)] = at
 				}
-				all[at].copies[from]++
-				all[at].sums[from] = row
+				if all[at].copies[from]++; from <= inReplica {
+					all[at].sums[from] = row
+				}
 			})
 			for key, at := range tallies {
 				if err == nil {

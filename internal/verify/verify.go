@@ -16,6 +16,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"millrace/avro"
 	"millrace/change"
 	"millrace/merger"
@@ -37,7 +39,9 @@ type Stream interface {
 
 // State is the stream just after a barrier.
 type State struct {
-	Ledger *merger.Ledger
+	// Sequence is one up to which every change is in the replica, and seen by the source's queries.
+	Sequence int64
+	Ledger   *merger.Ledger
 	// Schemas and Pending are those of the ledger's last cut.
 	Schemas map[change.Name]*change.Table
 	Pending map[change.Name]change.Pending
@@ -62,6 +66,8 @@ type Options struct {
 	Dir      string
 	Progress func(Progress)
 	Now      func() time.Time
+
+	limiter *rate.Limiter
 }
 
 // Progress is how far the reading of the source has come.
@@ -113,6 +119,7 @@ func Run(ctx context.Context, o Options) (_ []*Result, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(o.Dir)) }()
+	o.limiter = o.Load.Limiter()
 	names, err := o.Source.Tables(ctx)
 	if err != nil {
 		return nil, err
@@ -138,7 +145,7 @@ func (o *Options) judge(ctx context.Context, names []change.Name) (map[change.Na
 	for attempt := 0; attempt < attempts && len(names) > 0 && err == nil; attempt++ {
 		var open []*comparison
 		for _, name := range names {
-			c := &comparison{Options: o, Result: &Result{Name: name, At: o.Now().UTC(), Sequence: state.Ledger.Sequence}}
+			c := &comparison{Options: o, Result: &Result{Name: name, At: o.Now().UTC(), Sequence: state.Sequence}}
 			if err := c.begin(ctx, state); err != nil {
 				return nil, err
 			}

@@ -73,7 +73,17 @@ func (tx *tx) prepareMove(ctx context.Context, t *table, force bool) error {
 	w, m := tx.warehouse, t.move
 	scratch := change.Name{Schema: w.Dataset, Table: fmt.Sprintf("%s%d_moved_%s", w.scratchPrefix(tx.turn.Shard), tx.turn.Revision, digest(w.owner(t.Target)))}
 	copied, err := w.lookUp(ctx, scratch)
-	if err != nil || copied == nil && !force && m.inPlace(t.replica) {
+	if err != nil {
+		return err
+	}
+	if copied == nil && !force && m.inPlace(t.replica) {
+		if !slices.ContainsFunc(t.replica.schema, func(f *bq.FieldSchema) bool { return !hasColumn(m.To.AllColumns(), f.Name) }) {
+			return nil
+		}
+		guarded, err := w.hasRowPolicies(ctx, t.Replica)
+		if guarded {
+			return errGuarded("a column of " + t.Replica.String() + " must be dropped or renamed, which BigQuery does not allow under row access policies")
+		}
 		return err
 	}
 	w.littered.Store(true)
@@ -90,17 +100,17 @@ func (tx *tx) prepareMove(ctx context.Context, t *table, force bool) error {
 		return cmp.Or(err, errGone(m.From.Replica))
 	}
 	guarded := m.from.tagged()
-	if t.replica == nil && !guarded {
+	if !guarded {
 		guarded, err = w.hasRowPolicies(ctx, m.From.Replica)
 	}
-	// Only a table that is there can have policies of its own, and only a column that keeps its name keeps its tags.
-	if guarded && (t.replica == nil || !m.Renames()) {
-		return &change.Problem{
-			Cause: fmt.Sprintf("the rows of %s must be copied to %s, where they would not have its policy tags or row access policies", m.From.Replica, m.To.Replica),
-			Fix:   "close the datasets to their readers, remove the policies, start Millrace again, and give the new table its policies",
-		}
+	if guarded {
+		return errGuarded("the rows of " + m.From.Replica.String() + " must be copied, and the copy would not have its policy tags or row access policies")
 	}
 	return err
+}
+
+func errGuarded(cause string) error {
+	return &change.Problem{Cause: cause, Fix: "close the datasets to their readers, remove the policies, start Millrace again, and then put them back"}
 }
 
 // addMove leaves t.replica as the shape that a merge will meet.
@@ -126,7 +136,7 @@ func (m *move) alter(s *script, old, wanted *shape) *shape {
 		name := m.To.Columns[i].Name
 		if origin.Column == change.Added {
 			if origin.Value != nil {
-				sets = append(sets, quoteName(name)+" = "+m.value(i, old, after))
+				sets = append(sets, "r."+quoteName(name)+" = "+m.value(i, old, after))
 			}
 			continue
 		}
@@ -169,7 +179,7 @@ func (m *move) value(i int, from, to *shape) string {
 	origin, c := m.Origins[i], m.To.Columns[i]
 	value, has, wants := "NULL", bq.FieldType(""), to.schema[i].Type
 	if origin.Value != nil {
-		value, has = fromText(quoteText(*origin.Value), c.Source.Type), wants
+		value, has = fromText(quoteText(*origin.Value), c.Source.Type), fieldType(c.Source.Type)
 	} else if origin.Column != change.Added {
 		// An attempt in place may have got as far as renaming it.
 		f := cmp.Or(from.field(m.From.Columns[origin.Column].Name), &bq.FieldSchema{Name: c.Name, Type: wants})

@@ -73,7 +73,7 @@ func (s *segment) changes(from int64, base, earlier bool) string {
 
 // key lists expressions that together tell a row from all others, given the
 // expression for each column. None is NULL, so that a join can be on equality.
-func (s *segment) key(column func(int) string) (terms []string) {
+func (s *segment) key(column func(int) string, window bool) (terms []string) {
 	for _, part := range s.target.KeyParts() {
 		c, value := s.columns[part.Index], column(part.Index)
 		if s.target.Logical {
@@ -81,6 +81,9 @@ func (s *segment) key(column func(int) string) (terms []string) {
 		}
 		if part.Nullable { // the original tells a date's NULL from that day
 			value = fmt.Sprintf("IFNULL(%s, %s)", value, anyValue(c.Source.Type))
+		}
+		if window && fieldType(c.Source.Type) == bq.FloatFieldType { // which cannot divide one; adding 0 makes one zero of both
+			value = "CAST(" + value + " + 0 AS STRING)"
 		}
 		if terms = append(terms, value); part.Original {
 			terms = append(terms, "IFNULL("+originalOf(column(s.index(merger.OriginalColumn)), c.Source.Name)+", '')")
@@ -109,12 +112,7 @@ func parseJSON(value string) string { return "PARSE_JSON(" + value + ", wide_num
 
 // latest keeps the last change to each key.
 func (s *segment) latest(changes string) string {
-	terms := s.key(func(i int) string {
-		if fieldType(s.columns[i].Source.Type) == bq.FloatFieldType { // which cannot divide a window; adding 0 makes one zero of both
-			return "CAST(" + position(i) + " + 0 AS STRING)"
-		}
-		return position(i)
-	})
+	terms := s.key(position, true)
 	return fmt.Sprintf("(SELECT * FROM %s WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY %s ORDER BY %s DESC) = 1)",
 		changes, strings.Join(terms, ", "), s.at(merger.SequenceColumn))
 }
@@ -194,8 +192,8 @@ func (r replica) merge(from int64, earlier bool, variable string) (statements []
 		return []string{r.mergeKeyless(changes, insert)}
 	}
 	var on []string
-	theirs := r.key(func(i int) string { return "s." + position(i) })
-	for i, ours := range r.key(r.old) {
+	theirs := r.key(func(i int) string { return "s." + position(i) }, false)
+	for i, ours := range r.key(r.old, false) {
 		on = append(on, ours+" = "+theirs[i])
 	}
 	bounded := false

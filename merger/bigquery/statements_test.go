@@ -98,11 +98,42 @@ func sampleOf(t *testing.T, name string, w *Warehouse, tb *table) sample {
 	describe(w.ledger, ledgerSchema)
 	describe(tb.Staging, stagingSchema(tb.Columns))
 	describe(tb.Replica, w.wanted(tb.Target).schema)
+	if m := tb.move; m != nil {
+		describe(m.copy, w.wanted(tb.Target).schema)
+		describe(m.From.Replica, m.from.schema)
+		describe(m.From.Staging, stagingSchema(m.staged))
+	}
 	describe(nextTable(tb.Replica, w.owner(tb.Target)), w.wanted(tb.Target).schema)
 	for _, scratch := range tb.source.tables {
 		describe(scratch, tb.source.loadSchema())
 	}
 	return out
+}
+
+func textOf(column int) string {
+	var v avro.Vector
+	sample := everyType[column%len(everyType)]
+	_ = v.AddJSON([]byte(sample.value), sample.Type) // fixture has checked it
+	return v.Text(0, sample.Type)
+}
+
+// moveOf brings the rows and the history of another table, which has the other setting for JSON, narrower decimals and other originals.
+func moveOf(w *Warehouse, t *table) *move {
+	t.Staged = t.Columns
+	m := &move{Move: merger.Move{From: *t.Target, To: *t.Target, Origins: change.Unmoved(len(t.Columns)), History: true}, staged: t.Staged}
+	m.From.Source.Table, m.From.Replica.Table, m.From.Staging.Table = "from", "from", "from_log"
+	m.from = w.wanted(t.Target)
+	for i, c := range t.Columns {
+		switch f := m.from.schema[i]; {
+		case c.Source.Kind.Dated():
+			m.Origins[i].Original = ".0"
+		case c.Source.Kind == change.JSON:
+			f.Type = map[bool]bq.FieldType{true: bq.StringFieldType, false: bq.JSONFieldType}[w.JSON]
+		case f.Type == bq.BigNumericFieldType:
+			f.Type = bq.NumericFieldType
+		}
+	}
+	return m
 }
 
 // actions are all that a transaction can do to a table.
@@ -115,7 +146,17 @@ var actions = map[string]func(w *Warehouse, t *table){
 	"alter": func(_ *Warehouse, t *table) {
 		t.action, t.replica.schema = rebuilding, bq.Schema{{Name: "gone", Type: bq.IntegerFieldType}, {Name: "gone too", Type: bq.IntegerFieldType}}
 	},
-	"swap":   func(_ *Warehouse, t *table) { t.action, t.replica.Unit = rebuilding, "another" },
+	"swap": func(_ *Warehouse, t *table) { t.action, t.replica.Unit = rebuilding, "another" },
+	"move": func(w *Warehouse, t *table) {
+		t.action, t.move = merging, moveOf(w, t)
+		t.move.copy = change.Name{Schema: "d", Table: strings.Repeat("z", 90)}
+	},
+	"fill": func(w *Warehouse, t *table) {
+		t.action, t.move = merging, moveOf(w, t)
+		for i := range t.move.Origins {
+			t.move.Origins[i] = change.Origin{Column: change.Added, Value: new(textOf(i))}
+		}
+	},
 	"drop":   func(_ *Warehouse, t *table) { t.action = dropping },
 	"expire": func(_ *Warehouse, t *table) { t.action = expiring },
 }
@@ -128,13 +169,14 @@ func TestCorpus(t *testing.T) {
 		}
 	}
 	var corpus []sample
-	for keys, key := range map[string][]int{"no key": nil, "one column": {0}, "every type": all} {
+	for keys, key := range map[string][]int{"no key": nil, "one column": {0}, "every type": all, "logical": all} {
 		for i, design := range []Design{
 			{}, {Partition: "changes", Unit: "DAY"}, {Partition: "changes", Unit: "YEAR"}, {Partition: "a.b", Unit: "HOUR"},
 			{Partition: "1st", Unit: "MONTH", Cluster: []string{"s", "r"}},
 		} {
 			for action, prepare := range actions {
 				w, tb := fixture(t, len(everyType), key)
+				tb.Logical, tb.source.target.Logical = keys == "logical", keys == "logical"
 				w.JSON, w.Design = i%2 == 1, func(change.Name) Design { return design }
 				if tb.replica = w.wanted(tb.Target); (tb.replica.Partition == "") != (i == 0) {
 					t.Fatalf("the design %v is not taken", design)
@@ -147,6 +189,15 @@ func TestCorpus(t *testing.T) {
 	w, tb := fixture(t, len(everyType), nil)
 	other := sampleOf(t, "the rest", w, tb)
 	other.Script = w.readLedger() + ";\n" + countRows(tb.Replica) + ";\n" + renameColumn(tb.Staging, merger.Rename{From: "it's", To: "it's__old"})
+	other.Script += ";\n" + widenColumn(tb.Staging, tb.Columns[0].Name, bq.NumericFieldType) + ";\n" + widenColumn(tb.Staging, tb.Columns[2].Name, bq.BigNumericFieldType)
+	for i := range everyType {
+		for _, match := range []change.Match{change.Exact, change.Padded, change.Caseless} {
+			if match == change.Exact || everyType[i].Kind == change.Text {
+				sql, _ := selectStatement(&merger.Selection{Target: tb.Target, Staged: int64(i % 2), Deletes: true, Any: []merger.Filter{{{Column: i, Match: match}}}})
+				other.Script += ";\n" + sql
+			}
+		}
+	}
 	if *corpusPath == "" {
 		return
 	}

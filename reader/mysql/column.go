@@ -46,6 +46,8 @@ type column struct {
 	Nullable  bool `json:"nullable,omitempty"`
 	Generated bool `json:"generated,omitempty"`
 	Auto      bool `json:"auto,omitempty"`
+	// Uses are the names in a generated column's expression, in lower case.
+	Uses []string `json:"uses,omitempty"`
 }
 
 func definitionOf(t *change.Table) (*definition, error) {
@@ -64,6 +66,7 @@ type declaration struct {
 	fraction                   int
 	nullable, virtual          bool
 	generated, auto            bool
+	uses                       []string
 }
 
 // plainTypes are the types whose name says all.
@@ -123,7 +126,7 @@ func (d declaration) resolve() (change.Column, column, error) {
 		}
 	}
 	public := change.Column{Name: d.name, Type: change.Type{Kind: plain.kind}, SourceType: d.columnType, Virtual: d.virtual}
-	c := column{Type: plain.code, Meta: plain.meta, Nullable: d.nullable, Generated: d.generated, Auto: d.auto}
+	c := column{Type: plain.code, Meta: plain.meta, Nullable: d.nullable, Generated: d.generated, Auto: d.auto, Uses: d.uses}
 	if plugged(name) {
 		c.Plugin = name
 		return public, c, nil

@@ -94,9 +94,35 @@ func (s *ddl) giveUp() {
 	has := func(word string) bool { return slices.ContainsFunc(s.tokens, func(t token) bool { return t.is(word) }) }
 	s.unsure = append(s.unsure, s.tables...)
 	for _, name := range s.tables {
-		if has("REFERENCES") && (has("CASCADE") || has("SET")) || (has("RENAME") || has("CHANGE")) && (s.capture.Selected(name) || s.doubt != "") {
+		if has("REFERENCES") && (has("CASCADE") || has("SET")) || has("RENAME") && s.doubt != "" || s.renamesReferred(name) {
 			s.unsure = append(s.unsure, s.descendants(name)...)
 		}
+	}
+}
+
+// renamesReferred reports whether the statement may rename a column of a captured table that a foreign key refers to.
+func (s *ddl) renamesReferred(name change.Name) bool {
+	for p := (parser{tokens: s.rest}); len(p.tokens) > 0 && s.capture.Selected(name); {
+		if !p.accept("CHANGE", "COLUMN") && !p.accept("CHANGE") && !p.accept("RENAME", "COLUMN") {
+			p.next()
+			continue
+		}
+		p.accept("IF", "EXISTS")
+		from := strings.ToLower(p.next().text)
+		if p.accept("TO"); !strings.EqualFold(from, p.next().text) && slices.ContainsFunc(s.decoder.edges[name], func(e edge) bool {
+			return e.reference != nil && slices.ContainsFunc(e.reference.Columns, func(c change.Referring) bool { return c.Parent == from })
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// arrives deals with a table that is not known, and has taken a name. Foreign keys that
+// refer to that name, and do not follow an earlier table away from it, now lead to its own.
+func (s *ddl) arrives(name change.Name) {
+	if _, left := s.renamed[name]; !left {
+		s.unsure = append(s.unsure, s.descendants(name)...)
 	}
 }
 
@@ -117,6 +143,14 @@ func (s *ddl) create(name change.Name) error {
 		d.def.Keys, d.def.Above = nil, nil
 	} else {
 		d.create()
+		// A session can have a default engine of its own, and only InnoDB has foreign keys.
+		if !d.namesEngine && slices.ContainsFunc(s.rest, func(t token) bool { return t.is("REFERENCES") }) && s.capture.Selected(name) {
+			if engine, err := s.engineOf(s.ctx, name); err != nil {
+				return err
+			} else if engine != "" && engine != d.def.Engine {
+				d.refuse("a session's own engine")
+			}
+		}
 	}
 	s.checkParents(d, nil)
 	if s.created = s.finish(d); s.created == nil || !s.capture.Selected(name) {
@@ -143,7 +177,9 @@ func (s *ddl) alter(name change.Name) error {
 		s.renamed = map[change.Name]change.Name{name: s.tables[1]}
 	}
 	if was == nil {
-		s.giveUp()
+		if s.giveUp(); s.renamed != nil {
+			s.arrives(s.tables[1])
+		}
 		return nil
 	}
 	d := s.draft(name)
@@ -152,9 +188,11 @@ func (s *ddl) alter(name change.Name) error {
 	}
 	switch d.empty = s.capture.Empty(name); s.verb {
 	case "CREATE INDEX":
-		d.add([]index{d.index(s.index, s.unique)}, nil)
-		if s.ifAbsent || s.replaces {
-			d.refuse("an index that may be there")
+		if s.replaces {
+			d.apply(&alteration{dropIndexes: []string{s.index}})
+		}
+		if !s.ifAbsent || d.isNew(s.index, s.unique) {
+			d.add([]index{d.index(s.index, s.unique)}, nil)
 		}
 	case "DROP INDEX":
 		d.apply(&alteration{dropIndexes: []string{s.index}})
@@ -189,7 +227,8 @@ func (s *ddl) alter(name change.Name) error {
 func (s *ddl) move(was, is *change.Table, d *draft) {
 	// An ENUM's invalid value has an original only in a key.
 	sameKey := slices.EqualFunc(was.Key, is.Key, func(a, b int) bool { return d.origins[b].Column == a })
-	if !sameKey && slices.ContainsFunc(d.fields, func(f field) bool { return f.stored.hasEmptyLabel() }) {
+	// And only a backfill checks that a logical one is unique.
+	if !sameKey && (is.Logical && !d.empty || slices.ContainsFunc(d.fields, func(f field) bool { return f.stored.hasEmptyLabel() })) {
 		s.unsure = append(s.unsure, is.Name)
 	} else if s.capture.Selected(is.Name) {
 		s.moves = append(s.moves, reader.Move{From: was.Name, Schema: is, Origins: d.origins})
@@ -205,14 +244,18 @@ func (s *ddl) rename() error {
 		holds[pair[1]] = from
 	}
 	s.renamed = map[change.Name]change.Name{}
+	for to, from := range holds {
+		s.renamed[from] = to
+	}
 	for _, to := range slices.SortedFunc(maps.Keys(holds), change.Name.Compare) {
 		from := holds[to]
-		if s.renamed[from] = to; holds[from] == (change.Name{}) {
+		if holds[from] == (change.Name{}) {
 			s.dropped = append(s.dropped, from)
 		}
 		was, d := s.capture.Known(from), s.draft(from)
 		if was == nil {
 			s.unsure = append(s.unsure, to)
+			s.arrives(to)
 			continue
 		}
 		if err := d.load(was); err != nil {

@@ -25,6 +25,8 @@ type alteration struct {
 	keys        []foreignKey
 	to          *change.Name
 	converts    bool
+	// defaults are the columns that an ALTER clause names.
+	defaults []string
 }
 
 // redefinition adds a column, or changes the one that old names.
@@ -72,6 +74,10 @@ func (d *draft) clause(a *alteration) {
 	case d.at("CHANGE", "MODIFY"):
 		named := d.next().is("CHANGE")
 		d.accept("COLUMN")
+		if d.accept("IF", "EXISTS") && d.fieldAt(d.peek().text) < 0 && len(a.columns) == 0 {
+			d.skipItem()
+			return
+		}
 		old := d.peek().text
 		if named {
 			d.identifier()
@@ -87,6 +93,9 @@ func (d *draft) clause(a *alteration) {
 	case d.either("ALGORITHM", "LOCK"):
 		d.setting()
 	case d.accept("ALTER"): // a default, or whether something is visible or enforced
+		d.accept("COLUMN")
+		d.accept("IF", "EXISTS")
+		a.defaults = append(a.defaults, d.peek().text)
 		d.skipItem()
 	case d.accept("FORCE") || d.accept("ENABLE", "KEYS") || d.accept("DISABLE", "KEYS") || d.accept("WITH", "VALIDATION") || d.accept("WITHOUT", "VALIDATION"):
 	case d.accept("CONVERT", "TO"):
@@ -143,8 +152,8 @@ func (d *draft) dropClause(a *alteration) {
 	case d.either("INDEX", "KEY"):
 		a.dropIndexes = append(a.dropIndexes, named())
 	case d.accept("FOREIGN", "KEY"):
-		name := named()
-		if a.dropKeys = append(a.dropKeys, name); d.keyAt(name) < 0 {
+		optional, name := d.at("IF"), named()
+		if a.dropKeys = append(a.dropKeys, name); d.keyAt(name) < 0 && (!optional || strings.Contains(name, keyInfix)) {
 			d.refuse("a foreign key that is not known")
 		}
 	case d.accept("CHECK"):
@@ -184,11 +193,14 @@ func (d *draft) apply(a *alteration) {
 	d.carryIndexes(a, before)
 	d.add(a.indexes, a.keys)
 
-	retyped := false
+	var stored []column
+	for _, f := range d.fields {
+		stored = append(stored, f.stored)
+	}
 	for i := range d.fields {
 		f, origin, ok := &d.fields[i], &d.origins[i], false
 		if origin.Column == change.Added {
-			if *origin, ok = d.fill(added[f.public.Name], f.public, &f.stored); !ok {
+			if *origin, ok = d.fill(added[f.public.Name], f.public, &f.stored); !ok || hasName(a.defaults, f.public.Name) {
 				d.rewrites("a new column whose values the source computes")
 			}
 			continue
@@ -204,10 +216,13 @@ func (d *draft) apply(a *alteration) {
 		if was.stored.Nullable && !f.stored.Nullable && (d.mode&modeStrict == 0 || d.def.Engine != "innodb" || f.public.Kind == change.Timestamp) {
 			d.rewrites("a column that can no longer be NULL")
 		}
-		retyped = retyped || !same
-	}
-	if retyped && slices.ContainsFunc(d.fields, func(f field) bool { return f.stored.Generated }) {
-		d.rewrites("a type that its generated columns may rest on")
+		if !same && feeds(f.public.Name, stored) {
+			d.rewrites("a type that a generated column rests on")
+		}
+		// Without strict mode, a date that the session would not take becomes a zero one as it is copied.
+		if f.public.Kind.Dated() && d.mode&modeStrict == 0 && (d.mode&modeNoZeroDates != 0 || !same && d.mode&modeInvalidDates == 0) {
+			d.rewrites("an sql_mode that may change its dates")
+		}
 	}
 	if a.to != nil {
 		d.rename(*a.to)
@@ -226,7 +241,7 @@ func (d *draft) convert(a *alteration) {
 		} else if to := d.charsetOf[d.def.Collation]; c.Labels != nil && !strings.HasPrefix(to, "utf8") && to != "latin1" {
 			d.refuse("a conversion of its labels")
 		}
-		s := spec{name: f.public.Name, notNull: !c.Nullable, generated: c.Generated, virtual: f.public.Virtual}
+		s := spec{name: f.public.Name, notNull: !c.Nullable, generated: c.Generated, virtual: f.public.Virtual, uses: c.Uses}
 		if s.dataType, _, _ = strings.Cut(f.public.SourceType, "("); c.Type == proto.MYSQL_TYPE_BLOB {
 			s.dataType, s.sizes = "text", []int{(1<<(8*c.Meta) - 1) / unit}
 		} else if c.Labels == nil {
@@ -327,6 +342,14 @@ func (d *draft) carryIndexes(a *alteration, before []field) {
 		}
 	}
 	d.def.Indexes = kept
+	for i := range d.fields { // MariaDB rewrites the expressions
+		c := &d.fields[i].stored
+		for _, name := range c.Uses {
+			if to := strings.ToLower(now[name]); to != "" && to != name {
+				c.Uses = append(c.Uses, to)
+			}
+		}
+	}
 	for _, key := range d.def.Keys {
 		for i, name := range key.Columns {
 			if key.Columns[i] = now[strings.ToLower(name)]; key.Columns[i] == "" {

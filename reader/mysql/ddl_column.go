@@ -20,6 +20,7 @@ type spec struct {
 	null, notNull      bool
 	generated, virtual bool
 	auto               bool
+	uses               []string
 	initial            constant
 	// primary and unique give it an index of its own.
 	primary, unique bool
@@ -28,7 +29,7 @@ type spec struct {
 // synonyms are the other names of types, longest first where one begins another.
 var synonyms = [][2]string{
 	{"INTEGER", "int"}, {"INT1", "tinyint"}, {"INT2", "smallint"}, {"INT3", "mediumint"}, {"MIDDLEINT", "mediumint"}, {"INT4", "int"}, {"INT8", "bigint"},
-	{"DEC", "decimal"}, {"NUMERIC", "decimal"}, {"FIXED", "decimal"}, {"DOUBLE PRECISION", "double"}, {"REAL", "double"}, {"FLOAT4", "float"}, {"FLOAT8", "double"},
+	{"DEC", "decimal"}, {"NUMERIC", "decimal"}, {"FIXED", "decimal"}, {"DOUBLE PRECISION", "double"}, {"FLOAT4", "float"}, {"FLOAT8", "double"},
 	{"CHARACTER VARYING", "varchar"}, {"CHAR VARYING", "varchar"}, {"CHARACTER", "char"},
 	{"LONG VARBINARY", "mediumblob"}, {"LONG VARCHAR", "mediumtext"}, {"LONG", "mediumtext"},
 }
@@ -103,9 +104,11 @@ func (p *parser) column() (s spec) {
 			p.next()
 			p.skipGroup()
 		case p.accept("GENERATED", "ALWAYS", "AS") || p.accept("AS"):
+			expression := p.tokens
 			if s.generated, s.virtual = true, true; !p.skipGroup() {
 				p.refuse(unknownSyntax)
 			}
+			s.uses = namesIn(expression[:len(expression)-len(p.tokens)])
 		case p.either("STORED", "PERSISTENT"):
 			s.virtual = false
 		case p.accept("CONSTRAINT"):
@@ -131,7 +134,7 @@ var blobSizes = []string{"tiny", "", "medium", "long"}
 
 // declare gives what information_schema would say of a column, in a table of some collation.
 func (d *dialect) declare(s spec, tableCollation string) (_ declaration, ok bool) {
-	c := declaration{name: s.name, dataType: s.dataType, nullable: !s.notNull, virtual: s.virtual, generated: s.generated, auto: s.auto}
+	c := declaration{name: s.name, dataType: s.dataType, nullable: !s.notNull, virtual: s.virtual, generated: s.generated, auto: s.auto, uses: s.uses}
 	size := func(i, otherwise int) int {
 		if i < len(s.sizes) {
 			return s.sizes[i]
@@ -140,7 +143,12 @@ func (d *dialect) declare(s spec, tableCollation string) (_ declaration, ok bool
 	}
 	var shown []int
 	unit := 1 // the most bytes of a character
-	if s.dataType == "json" && d.mariaDB {
+	switch {
+	case s.dataType == "real" && d.mode&modeRealAsFloat != 0:
+		c.dataType = "float"
+	case s.dataType == "real":
+		c.dataType = "double"
+	case s.dataType == "json" && d.mariaDB:
 		c.dataType, s.charset, s.collation = "longtext", "", "utf8mb4_bin"
 	}
 	if plainTypes[c.dataType].kind == change.Text && !plugged(c.dataType) {

@@ -21,6 +21,8 @@ import (
 type constant struct {
 	kind constantKind
 	text string
+	// unchecked is true if it is in brackets. Only strict mode then refuses one that does not fit.
+	unchecked bool
 }
 
 type constantKind uint8
@@ -41,7 +43,12 @@ func (p *parser) constant() (c constant) {
 		if c = inner.constant(); !inner.at(")") {
 			return constant{kind: notConstant}
 		}
+		c.unchecked = true
 		return c
+	} else if p.accept("JSON_OBJECT", "(", ")") {
+		return constant{kind: textConstant, text: "{}"}
+	} else if p.accept("JSON_ARRAY", "(", ")") {
+		return constant{kind: textConstant, text: "[]"}
 	}
 	sign := ""
 	if p.at("-", "+") {
@@ -53,7 +60,7 @@ func (p *parser) constant() (c constant) {
 	t := p.next()
 	switch {
 	case t.kind == tokenString && sign == "":
-		for c = (constant{textConstant, t.text}); p.peek().kind == tokenString; {
+		for c = (constant{kind: textConstant, text: t.text}); p.peek().kind == tokenString; {
 			c.text += p.next().text
 		}
 		return c
@@ -61,9 +68,9 @@ func (p *parser) constant() (c constant) {
 	case t.is("NULL"):
 		return constant{kind: nullConstant}
 	case t.is("TRUE"):
-		return constant{numberConstant, "1"}
+		return constant{kind: numberConstant, text: "1"}
 	case t.is("FALSE"):
-		return constant{numberConstant, "0"}
+		return constant{kind: numberConstant, text: "0"}
 	case (t.is("X") || t.is("B")) && p.peek().kind == tokenString:
 		return digits(t.is("X"), p.next().text)
 	case strings.HasPrefix(t.text, "0x") || strings.HasPrefix(t.text, "0b"):
@@ -77,7 +84,7 @@ func (p *parser) constant() (c constant) {
 		if strings.HasSuffix(strings.ToLower(text), "e") && p.at("-", "+") {
 			text += p.next().text + p.next().text
 		}
-		return constant{numberConstant, sign + text}
+		return constant{kind: numberConstant, text: sign + text}
 	case p.peek().kind == tokenString: // after a character set or a type
 		p.next()
 	}
@@ -93,9 +100,9 @@ func ascii(text string) bool {
 
 func digits(hexadecimal bool, text string) constant {
 	if data, err := hex.DecodeString(strings.Repeat("0", len(text)%2) + text); hexadecimal && err == nil {
-		return constant{bytesConstant, string(data)}
+		return constant{kind: bytesConstant, text: string(data)}
 	} else if n, ok := new(big.Int).SetString(text, 2); !hexadecimal && ok {
-		return constant{bytesConstant, string(n.FillBytes(make([]byte, (len(text)+7)/8)))}
+		return constant{kind: bytesConstant, text: string(n.FillBytes(make([]byte, (len(text)+7)/8)))}
 	}
 	return constant{kind: notConstant}
 }
@@ -104,8 +111,10 @@ func digits(hexadecimal bool, text string) constant {
 // takes only the spellings that the server has no need to round, cut or convert.
 func (d *dialect) fill(s spec, public change.Column, stored *column) (_ change.Origin, ok bool) {
 	origin, c := change.Origin{Column: change.Added}, s.initial
+	const shortText = 63 // which fits the smallest TEXT in any character set
+	fits := !c.unchecked || d.mode&modeStrict != 0 || public.Kind == change.JSON || stored.Type == proto.MYSQL_TYPE_BLOB && len(c.text) <= shortText
 	switch {
-	case s.generated || s.auto || c.kind == notConstant:
+	case s.generated || s.auto || c.kind == notConstant || !fits:
 		return origin, false
 	case c.kind == nullConstant || c.kind == noConstant && stored.Nullable:
 		return origin, stored.Nullable
@@ -126,7 +135,9 @@ func (d *dialect) fill(s spec, public change.Column, stored *column) (_ change.O
 		return d.datedValue(c, kind, stored.Meta)
 	case kind == change.Duration:
 		text, ok = durationValue(c, stored.Meta)
-	case kind != change.JSON:
+	case kind == change.JSON:
+		text, ok = c.text, c.kind == textConstant && (c.text == "{}" || c.text == "[]" || c.text == "null")
+	default:
 		text, ok = numberValue(c, public, stored)
 	}
 	var check avro.Vector
@@ -141,15 +152,17 @@ func (d *dialect) fill(s spec, public change.Column, stored *column) (_ change.O
 func implicit(kind change.Kind, c *column) constant {
 	switch {
 	case c.Plugin != "":
-		return constant{textConstant, string(appendPlugged(nil, c.Plugin, nil))}
+		return constant{kind: textConstant, text: string(appendPlugged(nil, c.Plugin, nil))}
 	case c.Type == proto.MYSQL_TYPE_ENUM:
-		return constant{textConstant, *c.Labels[0]}
+		return constant{kind: textConstant, text: *c.Labels[0]}
 	case c.Type == proto.MYSQL_TYPE_GEOMETRY || c.Type == proto.MYSQL_TYPE_VECTOR:
 		return constant{kind: notConstant}
+	case kind == change.JSON:
+		return constant{kind: textConstant, text: "null"}
 	case kind == change.Text || kind == change.Bytes:
 		return constant{kind: textConstant}
 	}
-	return constant{numberConstant, "0"}
+	return constant{kind: numberConstant, text: "0"}
 }
 
 var plainNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
@@ -175,12 +188,12 @@ var floatNumber = regexp.MustCompile(`^-?[0-9]*\.?[0-9]*([eE][-+]?[0-9]+)?$`)
 
 func numberValue(c constant, public change.Column, stored *column) (string, bool) {
 	switch {
-	case stored.Type == proto.MYSQL_TYPE_BIT && c.kind == bytesConstant:
+	case (stored.Type == proto.MYSQL_TYPE_BIT || stored.integer() && (c.text == "\x00" || c.text == "\x01")) && c.kind == bytesConstant:
 		return new(big.Int).SetBytes([]byte(c.text)).String(), true
 	case c.kind == bytesConstant || stored.Type == proto.MYSQL_TYPE_BIT && c.kind == textConstant:
 		return "", false
 	case stored.Type == proto.MYSQL_TYPE_YEAR:
-		return c.text, len(c.text) == 4 && c.text > "1900" || c == constant{numberConstant, "0"}
+		return c.text, len(c.text) == 4 && c.text > "1900" || c == constant{kind: numberConstant, text: "0"}
 	}
 	value, err := strconv.ParseFloat(c.text, 64)
 	if err != nil || !floatNumber.MatchString(c.text) || value == 0 && strings.HasPrefix(c.text, "-") {
@@ -208,8 +221,8 @@ func clockOf(parts []string, digits int) (c civil, ok bool) {
 
 func (d *dialect) datedValue(c constant, kind change.Kind, fraction int) (change.Origin, bool) {
 	origin := change.Origin{Column: change.Added}
-	if c == (constant{numberConstant, "0"}) {
-		c = constant{textConstant, "0000-00-00"}
+	if c == (constant{kind: numberConstant, text: "0"}) {
+		c = constant{kind: textConstant, text: "0000-00-00"}
 	}
 	parts := datedForm.FindStringSubmatch(c.text)
 	if parts == nil || c.kind != textConstant {
@@ -237,7 +250,7 @@ func (d *dialect) datedValue(c constant, kind change.Kind, fraction int) (change
 func durationValue(c constant, fraction int) (string, bool) {
 	parts := durationForm.FindStringSubmatch(c.text)
 	if parts == nil {
-		return "0", c == constant{numberConstant, "0"}
+		return "0", c == constant{kind: numberConstant, text: "0"}
 	}
 	at, ok := clockOf(parts[2:], fraction)
 	return parts[1] + strconv.FormatInt(at.clock(), 10), ok

@@ -31,7 +31,8 @@ type draft struct {
 	empty, rewritten bool
 
 	charset, collation string // as its options give them
-	lastKey            int    // the highest number in the name of a foreign key
+	namesEngine        bool
+	lastKey            int // the highest number in the name of a foreign key
 }
 
 // rewrites refuses the statement, unless there is no row for it to change.
@@ -59,7 +60,7 @@ func (d *draft) option() bool {
 		if !slices.Contains(engines, engine) || engine == "aria" && !d.mariaDB || d.def.Keys != nil && engine != "innodb" {
 			d.refuse("another engine")
 		}
-		d.def.Engine = engine
+		d.def.Engine, d.namesEngine = engine, true
 	case d.either("AUTO_INCREMENT", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM", "COMMENT", "COMPRESSION", "DELAY_KEY_WRITE", "ENCRYPTED", "ENCRYPTION",
 		"ENGINE_ATTRIBUTE", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_CHECKSUM", "PAGE_COMPRESSED", "ROW_FORMAT", "SECONDARY_ENGINE",
 		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "STORAGE", "TABLESPACE", "TRANSACTIONAL") || d.accept("DATA", "DIRECTORY"):
@@ -92,8 +93,16 @@ func (d *draft) constraint() (added []index, keys []foreignKey) {
 	}
 	kind := d.peek()
 	d.either("PRIMARY", "UNIQUE", "FULLTEXT", "SPATIAL", "FOREIGN")
-	if d.either("KEY", "INDEX"); !d.at("(", "USING") {
+	d.either("KEY", "INDEX")
+	optional := d.accept("IF", "NOT", "EXISTS")
+	if !d.at("(", "USING") {
 		name = d.identifier()
+	}
+	if optional && (kind.is("FOREIGN") || !d.isNew(name, kind.is("UNIQUE") || kind.is("PRIMARY"))) {
+		if d.skipItem(); kind.is("FOREIGN") && d.keyAt(cmp.Or(symbol, name)) < 0 {
+			d.refuse("a foreign key that may be there")
+		}
+		return nil, nil
 	}
 	if !kind.is("FOREIGN") {
 		i := d.index(cmp.Or(name, symbol), kind.is("UNIQUE") || kind.is("PRIMARY"))
@@ -111,6 +120,14 @@ func (d *draft) constraint() (added []index, keys []foreignKey) {
 	key := d.foreignKey(symbol)
 	d.schema = session
 	return nil, []foreignKey{key}
+}
+
+// isNew reports whether an index is added that is to be only if its name is free. One that the server made by itself may have that name.
+func (d *draft) isNew(name string, unique bool) bool {
+	if d.indexAt(name) < 0 && unique && (name == "" || d.def.Keys != nil) {
+		d.refuse("an index that may be there")
+	}
+	return d.indexAt(name) < 0
 }
 
 // index reads from after an index's name to its end.

@@ -125,9 +125,21 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	return d, err
 }
 
+// engineOf is empty if there is no such table now.
+func (s *Source) engineOf(ctx context.Context, name change.Name) (engine string, err error) {
+	err = s.pool.with(ctx, func(c *conn) error {
+		rows, err := c.query("SELECT engine FROM information_schema.tables" + where(name))
+		if len(rows) > 0 {
+			engine = strings.ToLower(rows[0][0])
+		}
+		return err
+	})
+	return engine, err
+}
+
 func declarations(c *conn, name change.Name) ([]declaration, error) {
 	rows, err := c.query(`SELECT column_name, data_type, column_type, character_set_name, collation_name,
-		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable, extra
+		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable, extra, generation_expression
 		FROM information_schema.columns` + where(name) + " ORDER BY ordinal_position")
 	declared := make([]declaration, len(rows))
 	for i, r := range rows {
@@ -135,7 +147,7 @@ func declarations(c *conn, name change.Name) ([]declaration, error) {
 			name: r[0], dataType: r[1], columnType: string(validText(nil, []byte(r[2]))), charset: r[3], collation: r[4],
 			octets: int(number(r[5])), precision: int(number(r[6])), scale: int(number(r[7])),
 			fraction: int(number(r[8])), nullable: r[9] == "YES", virtual: strings.Contains(r[10], "VIRTUAL"),
-			generated: strings.Contains(r[10], " GENERATED"), auto: strings.Contains(r[10], "auto_increment"),
+			generated: strings.Contains(r[10], " GENERATED"), auto: strings.Contains(r[10], "auto_increment"), uses: uses(r[11]),
 		}
 	}
 	return declared, err

@@ -109,6 +109,7 @@ func refer(t *change.Table, def *definition) {
 		for i, name := range key.Columns {
 			if at := columnIndex(t.Columns, name); at >= 0 {
 				r.Columns = append(r.Columns, change.Referring{Column: at, Parent: strings.ToLower(key.ParentColumns[i]), Match: def.Columns[at].match()})
+				r.Feeds = r.Feeds || feeds(name, def.Columns)
 			}
 		}
 		if key.acts() {

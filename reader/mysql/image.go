@@ -9,7 +9,7 @@ import (
 
 // image is a row as the log has it, which need not be all of it.
 type image struct {
-	// values has nil for a NULL, and for a value that is not known.
+	// values has nil for a NULL, and for a value that is omitted.
 	values [][]byte
 	// states is empty if every value is known.
 	states []state
@@ -54,7 +54,8 @@ func (e *rowsEvent) split(data []byte, c *codec, into *image, second bool) ([]by
 		var value []byte
 		if !bit(present, i) {
 			into.states[i] = omitted
-		} else if n--; into.states[i] == known {
+		} else {
+			n--
 			value = into.values[n]
 		}
 		into.values[i] = value
@@ -117,11 +118,21 @@ func (m *image) differs(before *image, columns []int) bool {
 	return false
 }
 
-// inherit takes the values that an update left alone from the image before it.
+// inherit takes the values that an update left alone from the image before it, and edits those that it edited.
 func (m *image) inherit(before *image) {
 	for i, s := range m.states {
-		if s == omitted {
+		switch {
+		case s == omitted:
 			m.values[i], m.states[i] = before.values[i], before.state(i)
+		case s == edited && m.values[i] == nil:
+			m.states[i] = known
+		case s == edited:
+			edits := m.values[i]
+			if m.values[i] = nil; before.values[i] == nil {
+				continue
+			} else if doc, ok := editJSON(before.values[i], edits); ok {
+				m.values[i], m.states[i] = doc, known
+			}
 		}
 	}
 }

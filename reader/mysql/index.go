@@ -29,17 +29,17 @@ type indexPart struct {
 }
 
 func indexes(c *conn, name change.Name) (all []index, err error) {
-	rows, err := c.query("SELECT index_name, non_unique, index_type, column_name, collation, sub_part FROM information_schema.statistics" +
-		where(name) + " ORDER BY index_name, seq_in_index")
+	const notUnique, indexName, column, order, prefix, kind = 1, 2, 4, 5, 7, 10
+	rows, err := c.query("SHOW INDEX FROM " + quoteTable(name))
 	if err != nil {
 		return nil, fmt.Errorf("read the indexes: %w", err)
 	}
 	for _, r := range rows {
-		if len(all) == 0 || all[len(all)-1].Name != r[0] {
-			all = append(all, index{Name: r[0], Unique: r[1] == "0", Hash: r[2] == "HASH"})
+		if len(all) == 0 || all[len(all)-1].Name != r[indexName] {
+			all = append(all, index{Name: r[indexName], Unique: r[notUnique] == "0", Hash: r[kind] == "HASH"})
 		}
 		last := &all[len(all)-1]
-		last.Parts = append(last.Parts, indexPart{Column: r[3], Descending: r[4] == "D", Prefix: r[5] != ""})
+		last.Parts = append(last.Parts, indexPart{Column: r[column], Descending: r[order] == "D", Prefix: r[prefix] != ""})
 	}
 	return all, nil
 }
@@ -51,10 +51,16 @@ func columnIndex(columns []change.Column, name string) int {
 // chooseKey takes the primary key, or else the first unique index whose columns
 // cannot be NULL, or else the columns that the user has named.
 func chooseKey(t *change.Table, def *definition, logical []string) error {
-	slices.SortStableFunc(def.Indexes, func(a, b index) int {
-		rank := func(i index) string { return strings.ToLower(strings.TrimPrefix(i.Name+"\x00", primary+"\x00")) }
-		return cmp.Compare(rank(a), rank(b))
-	})
+	// This is the server's own order. A MINIMAL image has the columns of its first.
+	rank := func(i index) int {
+		nullable := slices.ContainsFunc(i.Parts, func(p indexPart) bool {
+			at := columnIndex(t.Columns, p.Column)
+			return at < 0 || def.Columns[at].Nullable
+		})
+		prefixed, hashed := slices.ContainsFunc(i.Parts, func(p indexPart) bool { return p.Prefix }), i.Hash && def.Engine != "memory"
+		return -slices.Index([]bool{!i.Unique, hashed, nullable && prefixed, nullable, i.Name != primary && prefixed, i.Name != primary, true}, true)
+	}
+	slices.SortStableFunc(def.Indexes, func(a, b index) int { return cmp.Compare(rank(a), rank(b)) })
 	t.Key, t.Logical, def.Paging = nil, false, nil
 	for _, candidate := range def.Indexes {
 		var key []int
@@ -83,6 +89,26 @@ func chooseKey(t *change.Table, def *definition, logical []string) error {
 		t.Key, t.Logical = append(t.Key, i), true
 	}
 	return nil
+}
+
+// uses returns the names in a generated column's expression, as the catalog has it.
+func uses(expression string) []string {
+	return namesIn(lex(strings.NewReplacer(`\'`, "'", `\\`, `\`).Replace(expression), 0))
+}
+
+// namesIn returns the words and names among some tokens, in lower case.
+func namesIn(tokens []token) (names []string) {
+	for _, t := range tokens {
+		if t.kind == tokenName || t.kind == tokenWord && wordByte(t.text[0]) {
+			names = append(names, strings.ToLower(t.text))
+		}
+	}
+	return names
+}
+
+// feeds reports whether a generated column may rest on one.
+func feeds(name string, columns []column) bool {
+	return slices.ContainsFunc(columns, func(c column) bool { return slices.Contains(c.Uses, strings.ToLower(name)) })
 }
 
 // checkUnique refuses a logical key that two rows share.

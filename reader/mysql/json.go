@@ -42,6 +42,9 @@ func appendJSON(dst, doc []byte) ([]byte, bool) {
 	if len(doc) == 0 { // what a NOT NULL column gets when it is given no value
 		return append(dst, "null"...), true
 	}
+	if doc[0] == jsonPrinted {
+		return append(dst, doc[1:]...), true
+	}
 	p := jsonPrinter{out: dst, limit: len(dst) + 8*len(doc) + 64}
 	ok := p.value(doc[0], doc[1:], 0)
 	return p.out, ok

@@ -7,8 +7,11 @@ const (
 	modeANSIQuotes         = 1 << 2
 	modeNoBackslashEscapes = 1 << 20
 	modeStrict             = 1<<21 | 1<<22
-	// Under these, types and values are not the usual: REAL_AS_FLOAT, ORACLE, MAXDB, PAD_CHAR_TO_FULL_LENGTH.
-	modeUnusual = 1<<0 | 1<<9 | 1<<12 | 1<<31
+	modeRealAsFloat        = 1 << 0
+	modeNoZeroDates        = 1<<23 | 1<<24
+	modeInvalidDates       = 1 << 25
+	// Under these, types and values are not the usual: ORACLE, MAXDB, PAD_CHAR_TO_FULL_LENGTH.
+	modeUnusual = 1<<9 | 1<<12 | 1<<31
 	// modeEmptyIsNull is MariaDB's.
 	modeEmptyIsNull = 1 << 32
 	// modeMySQL is no bit of a server's. It makes MariaDB's own versioned comments plain ones.

@@ -41,8 +41,6 @@ type transaction struct {
 	tables     []change.Name // of those events
 	emitted    int           // how many of them reach up to the last that was not passed over
 	savepoints map[string]int
-	// inserted holds the logical keys that it has given to rows.
-	inserted map[string]bool
 }
 
 type heldRows struct {

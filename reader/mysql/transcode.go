@@ -52,8 +52,21 @@ func (s *Source) transcoders(ctx context.Context, t *change.Table, def *definiti
 			}
 		}
 		all[i] = compile(public, stored, convert, from, slices.Contains(t.Key, i))
+		if s.server.mariaDB && (public.Kind == change.Float || public.Kind == change.Double) {
+			all[i] = unsignedZero
+		}
 	}
 	return all, nil
+}
+
+// unsignedZero is for MariaDB's floats. Its log can have a -0 where a query gives 0.
+func unsignedZero(o *output, v []byte) error {
+	var zero [8]byte
+	if littleEndian(v) == 1<<(8*len(v)-1) {
+		v = zero[:len(v)]
+	}
+	o.Float(v)
+	return nil
 }
 
 func compile(public change.Column, c *column, convert converter, from origin, inKey bool) transcoder {

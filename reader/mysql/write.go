@@ -1,15 +1,11 @@
 package mysql
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"millrace/change"
 	"millrace/reader"
 )
-
-// maxInserted bounds the logical keys that a transaction is remembered to have written.
-const maxInserted = 100_000
 
 var errNoKey = errors.New("a client logged too little of a row to find it by")
 
@@ -99,12 +95,6 @@ func (w *writing) insert(to *reader.Rows, op change.Op, row *image) error {
 	if err != nil {
 		return err
 	}
-	if t := &w.trx; w.schema.Logical && len(t.inserted) <= maxInserted {
-		if t.inserted == nil {
-			t.inserted = map[string]bool{}
-		}
-		t.inserted[w.logicalKey(row)] = true
-	}
 	if !whole {
 		to.Stale(&w.decoder.out.Row)
 		return nil
@@ -119,18 +109,10 @@ func (w *writing) delete(to *reader.Rows, op change.Op, row *image) error {
 	if err := to.Write(op, w.at, &w.decoder.out.Row); err != nil {
 		return err
 	}
-	// Nothing keeps two rows from sharing a logical key within a transaction, as
-	// in SET n = n + 1. Then the one that leaves need not be the last.
-	if inserted := w.trx.inserted; w.schema.Logical && (len(inserted) > maxInserted || inserted[w.logicalKey(row)]) {
+	// Nothing keeps two rows from sharing a logical key for a while, as in
+	// SET n = n + 1. Then the one that leaves need not be the last.
+	if w.schema.Logical {
 		to.Stale(&w.decoder.out.Row)
 	}
 	return nil
-}
-
-func (w *writing) logicalKey(row *image) string {
-	key := []byte(w.schema.Name.String())
-	for _, i := range w.schema.Key {
-		key = append(binary.AppendUvarint(key, uint64(len(row.values[i]))), row.values[i]...)
-	}
-	return string(key)
 }

@@ -52,6 +52,8 @@ func newAnalyser(tables map[string][][2]string) *analyser {
 	must(a.options.AddQueryParameter("entries", a.typeOf("ARRAY<STRUCT<name STRING, revision INT64, state STRING>>")))
 	must(a.options.AddQueryParameter("days", a.typeOf("ARRAY<DATE>")))
 
+	must(a.options.AddQueryParameter("values_0", a.typeOf("ARRAY<STRING>")))
+
 	dataset := get(sql.NewSimpleCatalog("d", a.types))
 	must(a.catalog.AddCatalog(dataset))
 	a.kept = append(a.kept, dataset)
@@ -132,7 +134,7 @@ func TestEveryStatementIsValid(t *testing.T) {
 			}
 		}
 	}
-	if t.Log(verbs); len(verbs) != 13 {
+	if t.Log(verbs); len(verbs) != 14 {
 		t.Errorf("there are %d kinds of statement", len(verbs))
 	}
 }

@@ -7,6 +7,8 @@ CREATE TABLE post (id INT PRIMARY KEY, reply INT, FOREIGN KEY (reply) REFERENCES
 INSERT INTO land VALUES ('fr', 33), ('de', 49), ('it', 39); INSERT INTO town VALUES ('FR', 1), ('fr', 2), ('de', 1), ('it', 1);
 INSERT INTO lane VALUES ('Fr', 1, 'a'), ('Fr', 1, 'a'), ('de', 1, 'b'), ('it', 1, 'c'); INSERT INTO phone VALUES (1, 33), (2, 49), (3, 39);
 INSERT INTO post VALUES (1, NULL), (2, 1), (3, 2), (4, 3), (5, NULL), (6, 5);
+CREATE TABLE crew (id INT PRIMARY KEY, post INT, mate INT, FOREIGN KEY (post) REFERENCES post (id) ON DELETE CASCADE, FOREIGN KEY (mate) REFERENCES crew (id) ON DELETE SET NULL);
+INSERT INTO crew VALUES (1, 1, NULL), (2, 1, 1), (3, 6, 2);
 -- sync
 INSERT INTO lane VALUES ('FR', 2, 'z'); UPDATE land SET code = 'FR' WHERE code = 'fr';
 UPDATE land SET code = 'gaul' WHERE code = 'fr'; INSERT INTO lane VALUES ('gaul', 2, 'd'); DELETE FROM town WHERE land = 'gaul' AND n = 2;
@@ -21,3 +23,4 @@ UPDATE realm SET name = 'fr' WHERE name = 'gaul'; ALTER TABLE post DROP FOREIGN 
 -- same: SELECT land, town, name FROM app.lane
 -- same: SELECT id, dial FROM app.phone
 -- same: SELECT id, reply FROM app.post
+-- same: SELECT id, post, mate FROM app.crew

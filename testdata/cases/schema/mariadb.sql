@@ -1,5 +1,7 @@
 -- MariaDB's own types, hidden hash columns, compressed events and DDL.
 -- needs: MariaDB
+-- resyncs: late
+CREATE TABLE late (id INT PRIMARY KEY); INSERT INTO late VALUES (1);
 CREATE TABLE host (id UUID PRIMARY KEY, four INET4, six INET6, url TEXT, n INT, UNIQUE (url), UNIQUE (n) USING HASH);
 CREATE TABLE page (body TEXT NOT NULL, n INT, UNIQUE (body));
 -- sync
@@ -11,7 +13,10 @@ INSERT INTO page VALUES ('a', 1), ('b', 2); UPDATE page SET n = 3 WHERE n = 1; U
 ALTER TABLE host ADD COLUMN IF NOT EXISTS seen UUID NOT NULL, DROP COLUMN IF EXISTS nothing, DROP INDEX n; UPDATE host SET n = 9 WHERE n = 2;
 SET binlog_row_image = 'MINIMAL'; UPDATE host SET n = 10 WHERE n = 3;
 CREATE OR REPLACE TABLE spare (doc JSON); INSERT INTO spare VALUES ('[1]'); CREATE OR REPLACE TABLE spare (n INT) SELECT 4 AS n;
+CREATE INDEX IF NOT EXISTS by_n ON page (n); ALTER TABLE page ADD INDEX IF NOT EXISTS by_n (n), DROP FOREIGN KEY IF EXISTS none, MODIFY COLUMN IF EXISTS n BIGINT;
+ALTER TABLE late ADD n INT DEFAULT 1, ALTER n SET DEFAULT 2;
 SET GLOBAL log_bin_compress = OFF;
+-- same: SELECT id, n FROM app.late
 -- same: SELECT id, four, six, url, n, seen FROM app.host
 -- same: SELECT body, n FROM app.page
 -- same: SELECT n FROM app.spare
