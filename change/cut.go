@@ -37,7 +37,9 @@ type File struct {
 	Backfill bool   `json:"backfill,omitempty"`
 	// Cascades is true if its deletes and updates act on the rows that refer to
 	// them. Each of those updates has an UpdateDelete, one sequence earlier.
-	Cascades   bool   `json:"cascades,omitempty"`
+	Cascades bool `json:"cascades,omitempty"`
+	// Keys is true if it is there only for that: its table is not captured, and it has only the columns that are referred to.
+	Keys       bool   `json:"keys,omitempty"`
 	Partition  int    `json:"partition"`
 	Rows       int64  `json:"rows"`
 	Size       int64  `json:"size"`

@@ -40,6 +40,9 @@ func (l Layout) Intent(cut int64, writer int32) string {
 	return fmt.Sprintf("%s%020d_%d.json", l.Intents(), cut, writer)
 }
 
+// Keys is the folder of the files of Keys.
+func (l Layout) Keys() string { return string(l) + ".millrace/keys/" }
+
 // Requests is the folder of what capture is asked to do.
 func (l Layout) Requests() string { return string(l) + ".millrace/requests/" }
 

@@ -106,27 +106,50 @@ func (b *batch) playOut(ctx context.Context, p *play) error {
 
 // readCauses reads the logged deletes and updates of a table that others refer to.
 func (b *batch) readCauses(ctx context.Context, p *play, parent change.Name) error {
-	if !b.Redo {
-		for _, f := range b.files[parent] {
-			if !f.Cascades {
-				continue
-			}
-			if err := b.readFile(ctx, f, func(rows *avro.Batch, columns []change.Column) error { return p.addCauses(parent, rows, columns) }); err != nil {
-				return err
-			}
+	files, t := b.files[parent], b.target(parent)
+	if b.Redo && (t == nil || !t.Following && t.Backfill == nil) { // it is not captured
+		var err error
+		if files, err = b.keysSince(ctx, parent, p.tables[0].Backfill.Cut); err != nil {
+			return err
 		}
+	}
+	for _, f := range files {
+		if !f.Cascades {
+			continue
+		}
+		if err := b.readFile(ctx, f, func(rows *avro.Batch, columns []change.Column) error { return p.addCauses(parent, rows, columns) }); err != nil {
+			return err
+		}
+	}
+	if !b.Redo {
 		return nil
 	}
-	from, t := p.tables[0].Backfill.Sequence, b.target(parent)
+	from := p.tables[0].Backfill.Sequence
 	if t == nil || t.Staged == nil {
 		return nil
-	} else if t.Expired >= from {
+	} else if t.Expired >= from && t.Last > from {
 		return errUnreadable
 	}
 	p.until = b.sequence
 	return b.Warehouse.Read(ctx, Selection{Target: t, Staged: from, Deletes: true}, func(rows *avro.Batch) error {
 		return p.addCauses(parent, rows, t.SourceColumns())
 	})
+}
+
+// keysSince returns a table's files of Keys, from a cut to the last that is merged.
+func (b *batch) keysSince(ctx context.Context, table change.Name, first int64) (files []*change.File, err error) {
+	for number := first; number <= b.next.Cut; number++ {
+		cut, err := b.readCut(ctx, number)
+		if cut == nil {
+			return nil, cmp.Or(err, errUnreadable)
+		}
+		for i, f := range cut.Files {
+			if f.Keys && f.Table == table {
+				files = append(files, &cut.Files[i])
+			}
+		}
+	}
+	return files, nil
 }
 
 // readRows reads, as they were and as the batch changes them, the rows of a table that the play needs.
@@ -199,7 +222,7 @@ func (b *batch) readFile(ctx context.Context, f *change.File, visit func(*avro.B
 		for rows := new(avro.Batch); err == nil; {
 			if err = cmp.Or(ctx.Err(), r.Read(rows)); err == nil {
 				err = visit(rows, r.Columns)
-			} else if err == io.EOF {
+			} else if errors.Is(err, io.EOF) {
 				return nil
 			}
 		}

@@ -43,7 +43,7 @@ func stepsOf(l *Ledger, cuts []*change.Cut) map[change.Name][]step {
 				table, s.file, files = files[0].Table, &files[0], files[1:]
 			}
 			// A table that has no place was gone before its schema was known.
-			if t := l.Tables[table]; t != nil && l.Shard.Has(table) && cut.Number > t.Cut {
+			if t := l.Tables[table]; t != nil && (s.file == nil || !s.file.Keys) && l.Shard.Has(table) && cut.Number > t.Cut {
 				steps[table] = append(steps[table], s)
 			}
 		}

@@ -30,7 +30,9 @@ func (c *Capture) restore() error {
 	for _, schema := range o.Schemas {
 		c.setSchema(c.track(schema.Name), schema)
 	}
-	c.saved.version = c.version
+	if c.saved.version = c.version; o.Failover { // so that a cut soon names the new server
+		c.version++
+	}
 	for _, p := range o.Resume.Pending {
 		t := c.track(p.Table)
 		t.excluded = p.Excluded

@@ -86,6 +86,7 @@ type Source interface {
 // Sink takes what capture produces. The writer is one.
 type Sink interface {
 	Output(t *change.Table, partition int, cascades bool) change.Output
+	Keys(t *change.Table) change.Output
 	Chunk(t *change.Table) change.Chunk
 	Event(e change.Event) error
 	Link(a, b change.Name)

@@ -132,7 +132,9 @@ func (c *Capture) touch(name change.Name) {
 // Table returns the state of a table that the log names, or nil if it is not
 // selected. The result is good until Version changes.
 func (c *Capture) Table(name change.Name) *Table {
-	if !c.opts.Selected(name) {
+	if t := c.tables[name]; t != nil && !t.excluded {
+		return t
+	} else if !c.opts.Selected(name) {
 		return nil
 	}
 	if c.tables[name] == nil {
@@ -197,8 +199,8 @@ type Rows struct {
 	out     change.Output
 	read    int64
 
-	partition int
-	cascades  bool
+	partition      int
+	cascades, keys bool
 }
 
 // Rows returns the way to write rows of a table that has a schema. If they
@@ -210,6 +212,12 @@ func (c *Capture) Rows(t *Table, partition int, cascades bool) Rows {
 	c.link(t)
 	t.empty = false
 	return Rows{capture: c, table: t, read: c.opts.Now().UnixMilli(), partition: partition, cascades: cascades}
+}
+
+// Keys returns the way to write rows that cascade from a table that is not captured, with some of its columns.
+func (c *Capture) Keys(schema *change.Table) Rows {
+	t := &Table{name: schema.Name, schema: schema, envelope: avro.NewEnvelope(schema, c.opts.Stream, false)}
+	return Rows{capture: c, table: t, read: c.opts.Now().UnixMilli(), cascades: true, keys: true}
 }
 
 // In returns the same for another partition.
@@ -229,7 +237,9 @@ func (r *Rows) Write(op change.Op, at change.Stamp, row *avro.Row) error {
 
 func (r *Rows) write(op change.Op, at change.Stamp, row *avro.Row) error {
 	c := r.capture
-	if r.out == nil {
+	if r.out == nil && r.keys {
+		r.out, c.cascaded = c.opts.Sink.Keys(r.table.schema), true
+	} else if r.out == nil {
 		r.out, c.cascaded = c.opts.Sink.Output(r.table.schema, r.partition, r.cascades), c.cascaded || r.cascades
 	}
 	h := avro.Header{Op: op, Sequence: c.clock.Next(), Stamp: c.clock.Stamp(at, r.table.floor), ReadMillis: r.read}

@@ -46,8 +46,11 @@ func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas 
 
 	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(a.First, b.First) })
 	for i, f := range files {
-		f.Name = fmt.Sprintf("%s%s_%s_%d_%d_%d.avro",
-			w.Layout.Folder(f.Table, cut.Time), f.schemaKey, avro.Method(f.Backfill), w.id, cut.Number, i)
+		folder := w.Layout.Folder(f.Table, cut.Time)
+		if f.Keys {
+			folder = w.Layout.Keys()
+		}
+		f.Name = fmt.Sprintf("%s%s_%s_%d_%d_%d.avro", folder, f.schemaKey, avro.Method(f.Backfill), w.id, cut.Number, i)
 		cut.Files = append(cut.Files, f.File)
 	}
 	done := make(chan error, 1)
@@ -135,9 +138,11 @@ func (w *Writer) announce(ctx context.Context, cut *change.Cut) bool {
 	if len(cut.Files)+len(cut.Events) == 0 {
 		return true
 	}
-	objects := make([]notify.Object, len(cut.Files))
-	for i, f := range cut.Files {
-		objects[i] = notify.Object{Name: f.Name, Size: f.Size, CRC32C: f.CRC32C, Generation: f.Generation, Time: cut.Time}
+	var objects []notify.Object
+	for _, f := range cut.Files {
+		if !f.Keys {
+			objects = append(objects, notify.Object{Name: f.Name, Size: f.Size, CRC32C: f.CRC32C, Generation: f.Generation, Time: cut.Time})
+		}
 	}
 	err := w.Publisher.Publish(ctx, objects)
 	if err != nil {

@@ -61,6 +61,7 @@ type Writer struct {
 type stripe struct {
 	partition int
 	cascades  bool
+	keys      *change.Table
 }
 
 // New returns a writer that continues after a cut, or begins a stream if that is nil.
@@ -75,10 +76,18 @@ func New(o Options, last *change.Cut) *Writer {
 // Output returns where a table's logged rows go. It is good until the next
 // event or cut.
 func (w *Writer) Output(t *change.Table, partition int, cascades bool) change.Output {
-	key := stripe{partition, cascades}
+	return w.output(t, stripe{partition: partition, cascades: cascades})
+}
+
+// Keys is Output for a file of Keys, whose schema may change with no event.
+func (w *Writer) Keys(t *change.Table) change.Output {
+	return w.output(t, stripe{change.NoPartition, true, t})
+}
+
+func (w *Writer) output(t *change.Table, key stripe) change.Output {
 	s := w.open[t.Name][key]
 	if s == nil {
-		s = w.newSeries(t, change.File{Partition: partition, Cascades: cascades}, &w.scratch)
+		s = w.newSeries(t, change.File{Partition: key.partition, Cascades: key.cascades, Keys: key.keys != nil}, &w.scratch)
 		s.grew = w.grew
 		if w.open[t.Name] == nil {
 			w.open[t.Name] = map[stripe]*series{}

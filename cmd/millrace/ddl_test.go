@@ -1,9 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -64,6 +68,11 @@ func TestCascadeCostsOnlyItsRows(t *testing.T) {
 
 // Deletes that never stop must not keep a child's backfills from ending.
 func TestCascadesDuringBackfills(t *testing.T) {
+	t.Run("parent captured", func(t *testing.T) { fellDuringBackfills(t, 3) })
+	t.Run("parent excluded", func(t *testing.T) { fellDuringBackfills(t, 2, "--exclude=app.tree") })
+}
+
+func fellDuringBackfills(t *testing.T, tables int, args ...string) {
 	s := sharedSource(t, true)
 	s.exec(orchard, numbers(600))
 	ctx, stop := context.WithCancel(t.Context())
@@ -79,9 +88,9 @@ func TestCascadesDuringBackfills(t *testing.T) {
 			}
 		}
 	})
-	r := newReplica(t, s)
+	r := newReplica(t, s, args...)
 	d := r.start("--backfill-rows-per-second=1500", "--backfill-chunk-rows=50")
-	r.await("every table streams", func() bool { return strings.Count(r.do("status", "--json").stdout, `"state": "streaming"`) == 3 })
+	r.await("every table streams", func() bool { return strings.Count(r.do("status", "--json").stdout, `"state": "streaming"`) == tables })
 	backfills := strings.Count(r.log.String(), "backfill begins")
 	r.do("verify")
 	stop()
@@ -89,8 +98,8 @@ func TestCascadesDuringBackfills(t *testing.T) {
 	d.kill()
 	r.sync()
 	r.hasOrchard(s)
-	if backfills > 4 || strings.Count(r.log.String(), "backfill begins") != backfills {
-		t.Errorf("3 tables had %d backfills, and then %d", backfills, strings.Count(r.log.String(), "backfill begins"))
+	if backfills > tables+1 || strings.Count(r.log.String(), "backfill begins") != backfills {
+		t.Errorf("%d tables had %d backfills, and then %d", tables, backfills, strings.Count(r.log.String(), "backfill begins"))
 	}
 }
 
@@ -129,4 +138,28 @@ func TestLogicalKeys(t *testing.T) {
 	lacks(t, r.sync("--logical-key=app.*(B)"), "backfill")
 	r.expect("SELECT count(*) FROM app_log.tally_log WHERE _metadata_deleted", "0")
 	r.equal(s, "SELECT a, b FROM app.tally")
+}
+
+// A parent that is not captured cascades like any other. Its other changes and its DDL cost nothing, and its other columns stay on the source.
+func TestParentThatIsNotCaptured(t *testing.T) {
+	s := sharedSource(t, true)
+	s.exec(`CREATE TABLE mast (secret TEXT, id INT PRIMARY KEY, n INT NOT NULL); INSERT INTO mast VALUES ('hush', 1, 1), ('hush', 2, 2), ('hush', 3, 3), ('hush', 4, 4);
+		CREATE TABLE sail (id INT PRIMARY KEY, mast INT, FOREIGN KEY (mast) REFERENCES mast (id) ON DELETE CASCADE ON UPDATE CASCADE); INSERT INTO sail SELECT id, id FROM mast`)
+	r := newReplica(t, s, "--include=app.sail", "--compression=none")
+	r.sync()
+	s.exec("ALTER TABLE mast CHANGE id code INT; ALTER TABLE mast MODIFY code INT FIRST, MODIFY n CHAR(1); ALTER TABLE mast MODIFY n INT NOT NULL; RENAME TABLE mast TO pole")
+	s.exec("UPDATE pole SET secret = 'hush hush'; DELETE FROM pole WHERE code = 2; UPDATE pole SET code = 30 WHERE code = 3")
+	lacks(t, r.sync(), "backfill")
+	r.equal(s, "SELECT id, mast FROM app.sail")
+	must(t, filepath.WalkDir(r.path("bucket"), func(path string, entry fs.DirEntry, err error) error {
+		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte("hush")) {
+			t.Errorf("%s has a value of the parent", path)
+		}
+		return err
+	}))
+
+	// The catalog now has another column of the same type where the log has the key.
+	s.exec("UPDATE pole SET code = 40 WHERE code = 4; ALTER TABLE pole MODIFY n INT NOT NULL FIRST, MODIFY code INT AFTER secret")
+	r.sync()
+	r.equal(s, "SELECT id, mast FROM app.sail")
 }

@@ -222,6 +222,10 @@ func (s *story) clause(t randomTable) string {
 	return pick(s.generator, "COMMENT 'x'", "ENGINE = InnoDB", "DEFAULT CHARSET "+pick(s.generator, s.generator.charsets...), "ALTER "+c.name+" DROP DEFAULT")
 }
 
+func (s *story) referredTo(table string) bool {
+	return len(s.rows("SELECT 1 FROM information_schema.referential_constraints WHERE referenced_table_name = '"+table+"'")) > 0
+}
+
 func (s *story) ddl(tables []randomTable) {
 	t, other := pick(s.generator, tables...), pick(s.generator, tables...)
 	switch s.IntN(20) {
@@ -248,6 +252,10 @@ func (s *story) ddl(tables []randomTable) {
 		for s.IntN(4) == 0 {
 			clauses += ", " + s.clause(t)
 		}
+		// InnoDB forgets a foreign key whose parent's column is renamed during a rebuild.
+		if strings.Contains(clauses, "RENAME COLUMN") && s.referredTo(t.name) {
+			clauses = "RENAME COLUMN " + pick(s.generator, t.columns...).name + " TO " + s.fresh("c")
+		}
 		s.tell("SET sql_mode = %s; ALTER TABLE %s %s", pick(s.generator, "'ALLOW_INVALID_DATES'", "'ALLOW_INVALID_DATES,STRICT_ALL_TABLES'"), t.name, clauses)
 	}
 }
@@ -263,6 +271,11 @@ func TestRandomHistories(t *testing.T) {
 		defer source.exec("SET GLOBAL binlog_row_metadata = '%s'", was)
 		s := &story{generator: newGenerator(source, seed), source: source}
 		r := newReplica(t, source, "--backfill-chunk-rows=3")
+		outside := "none"
+		if seed%5 == 0 { // whichever table has that name, at first one that others refer to
+			outside = pick(s.generator, "fa", "fa", "fb")
+			r.args = append(r.args, "--exclude=app."+outside)
+		}
 		defer func() {
 			if t.Failed() {
 				path := filepath.Join(os.TempDir(), fmt.Sprintf("history-%d.sql", seed))
@@ -298,7 +311,9 @@ func TestRandomHistories(t *testing.T) {
 		r.sync()
 		t.Logf("%d alterations in place, %d backfills", strings.Count(r.log.String(), "altered in place"), strings.Count(r.log.String(), "backfill begins"))
 
-		r.equal(source, "SELECT table_name, lower(column_name), ordinal_position FROM information_schema.columns WHERE table_schema = 'app' AND column_name NOT LIKE '%metadata%'")
+		tables = slices.DeleteFunc(tables, func(t randomTable) bool { return t.name == outside || strings.HasPrefix(t.name, "_"+outside+"_") })
+		r.equal(source, fmt.Sprintf(`SELECT table_name, lower(column_name), ordinal_position FROM information_schema.columns
+			WHERE table_schema = 'app' AND column_name NOT LIKE '%%metadata%%' AND table_name NOT IN ('%[1]s', '_%[1]s_gho', '_%[1]s_del')`, outside))
 		for _, table := range tables {
 			want := table.sourceRows(source)
 			for _, row := range want {
@@ -311,7 +326,7 @@ func TestRandomHistories(t *testing.T) {
 			}
 		}
 		// The schemas that DDL has led to are the ones that the catalog gives.
-		described := newReplica(t, source, "--backfill=none", "--only=capture")
+		described := newReplica(t, source, "--backfill=none", "--only=capture", "--exclude=app."+outside)
 		described.sync()
 		ours, theirs := r.schemas(), described.schemas()
 		if !slices.EqualFunc(ours, theirs, func(a, b *change.Table) bool {

@@ -110,7 +110,7 @@ func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verif
 func (s *Stream) verifyOften(ctx context.Context, working func()) error {
 	const stamp = "verified.last"
 	for {
-		due := time.Duration(0)
+		var due time.Duration
 		if info, err := os.Stat(s.dir.Path(stamp)); err == nil {
 			due = min(s.Config.VerifyInterval, s.Config.VerifyInterval-s.Now().Sub(info.ModTime()))
 		} else if err := os.WriteFile(s.dir.Path(stamp), nil, 0o644); err != nil {

@@ -150,7 +150,7 @@ func (s *spill) read(i int, visit func([]byte, side, sum)) error {
 	var record []byte
 	for in := bufio.NewReaderSize(from, spillBuffer); ; {
 		length, err := binary.ReadUvarint(in)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
 			size := int(length) + 1 + len(sum{})

@@ -56,6 +56,11 @@ func (s *ddl) database() {
 	}
 	if s.verb == "DROP DATABASE" || s.replaces {
 		s.dropped = inside
+		for _, seen := range slices.Clone(s.position.Sightings) {
+			if seen.Table.Schema == name && s.forgetOutsider(seen.Table) {
+				s.unsure = append(s.unsure, s.descendants(seen.Table)...)
+			}
+		}
 	}
 	if s.verb == "DROP DATABASE" {
 		delete(s.position.Unusual, name)

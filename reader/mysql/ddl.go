@@ -59,7 +59,9 @@ func (s *ddl) finish(d *draft) *change.Table {
 // apply tells the capture what the statement has done.
 func (s *ddl) apply() (err error) {
 	for i, name := range s.tables {
-		s.tables[i] = s.server.fold(name)
+		if s.tables[i] = s.server.fold(name); s.forgetOutsider(s.tables[i]) {
+			s.unsure = append(s.unsure, s.descendants(s.tables[i])...)
+		}
 	}
 	if err := s.capture.Define(); err != nil {
 		return err
@@ -94,28 +96,26 @@ func (s *ddl) giveUp() {
 	has := func(word string) bool { return slices.ContainsFunc(s.tokens, func(t token) bool { return t.is(word) }) }
 	s.unsure = append(s.unsure, s.tables...)
 	for _, name := range s.tables {
-		if has("REFERENCES") && (has("CASCADE") || has("SET")) || has("RENAME") && s.doubt != "" || s.renamesReferred(name) {
+		if has("REFERENCES") && (has("CASCADE") || has("SET")) || (has("RENAME") || has("CHANGE")) && s.doubt != "" {
 			s.unsure = append(s.unsure, s.descendants(name)...)
 		}
 	}
 }
 
-// renamesReferred reports whether the statement may rename a column of a captured table that a foreign key refers to.
-func (s *ddl) renamesReferred(name change.Name) bool {
-	for p := (parser{tokens: s.rest}); len(p.tokens) > 0 && s.capture.Selected(name); {
+// renamedColumns finds those of an ALTER TABLE without knowing the table, or the rest of the statement.
+func renamedColumns(tokens []token) map[string]string {
+	names := map[string]string{}
+	for p := (parser{tokens: tokens}); len(p.tokens) > 0; {
 		if !p.accept("CHANGE", "COLUMN") && !p.accept("CHANGE") && !p.accept("RENAME", "COLUMN") {
 			p.next()
 			continue
 		}
 		p.accept("IF", "EXISTS")
 		from := strings.ToLower(p.next().text)
-		if p.accept("TO"); !strings.EqualFold(from, p.next().text) && slices.ContainsFunc(s.decoder.edges[name], func(e edge) bool {
-			return e.reference != nil && slices.ContainsFunc(e.reference.Columns, func(c change.Referring) bool { return c.Parent == from })
-		}) {
-			return true
-		}
+		p.accept("TO")
+		names[from] = p.next().text
 	}
-	return false
+	return names
 }
 
 // arrives deals with a table that is not known, and has taken a name. Foreign keys that
@@ -173,8 +173,10 @@ func (s *ddl) checkParents(d *draft, before []change.Reference) {
 
 func (s *ddl) alter(name change.Name) error {
 	was := s.capture.Known(name)
-	if len(s.tables) == 2 && s.renames && s.doubt == "" {
-		s.renamed = map[change.Name]change.Name{name: s.tables[1]}
+	if s.doubt == "" {
+		if s.columns = renamedColumns(s.rest); len(s.tables) == 2 && s.renames {
+			s.renamed = map[change.Name]change.Name{name: s.tables[1]}
+		}
 	}
 	if was == nil {
 		if s.giveUp(); s.renamed != nil {
@@ -204,12 +206,6 @@ func (s *ddl) alter(name change.Name) error {
 	}
 	s.checkParents(d, was.References)
 	if t := s.finish(d); t != nil {
-		s.columns = map[string]string{}
-		for i, origin := range d.origins {
-			if origin.Column != change.Added {
-				s.columns[strings.ToLower(was.Columns[origin.Column].Name)] = t.Columns[i].Name
-			}
-		}
 		if !d.rewritten {
 			s.move(was, t, d)
 		} else if s.capture.Selected(t.Name) {

@@ -198,7 +198,8 @@ func (d *draft) apply(a *alteration) {
 		stored = append(stored, f.stored)
 	}
 	for i := range d.fields {
-		f, origin, ok := &d.fields[i], &d.origins[i], false
+		var ok bool
+		f, origin := &d.fields[i], &d.origins[i]
 		if origin.Column == change.Added {
 			if *origin, ok = d.fill(added[f.public.Name], f.public, &f.stored); !ok || hasName(a.defaults, f.public.Name) {
 				d.rewrites("a new column whose values the source computes")

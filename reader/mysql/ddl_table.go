@@ -257,7 +257,8 @@ func (d *draft) create() {
 	}
 	d.expect(")")
 	d.def.Engine, d.def.Collation = d.engine, d.database
-	for d.option() || d.accept(",") {
+	for d.option() {
+		d.accept(",")
 	}
 	d.partitioning()
 	d.accept("START", "TRANSACTION")

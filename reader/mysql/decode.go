@@ -19,6 +19,8 @@ const maxTableMaps = 1 << 15
 type decoder struct {
 	maps   map[uint64]*tableMap
 	codecs map[change.Name]*codec
+	// outsiders are those that have been needed since DDL last named them.
+	outsiders map[change.Name]*outsider
 
 	edges   map[change.Name][]edge // by parent
 	version int                    // of the schemas that edges was built from
@@ -92,13 +94,18 @@ func (f *follower) codec(m *tableMap, t *reader.Table) (*codec, error) {
 		m.checked = c.schema
 	}
 	if c.transcoders == nil {
-		for i := range def.Columns {
-			c.extents = append(c.extents, def.Columns[i].extent())
-		}
-		c.extents = append(c.extents, slices.Repeat([]extent{{fixed: hashSize}}, def.hiddenColumns())...)
-		c.transcoders, err = f.transcoders(f.ctx, c.schema, def, fromLog)
+		err = f.compile(c)
 	}
 	return c, err
+}
+
+func (f *follower) compile(c *codec) (err error) {
+	for i := range c.def.Columns {
+		c.extents = append(c.extents, c.def.Columns[i].extent())
+	}
+	c.extents = append(c.extents, slices.Repeat([]extent{{fixed: hashSize}}, c.def.hiddenColumns())...)
+	c.transcoders, err = f.transcoders(f.ctx, c.schema, c.def, fromLog)
+	return err
 }
 
 // decode writes the changes of one rows event.
@@ -108,8 +115,15 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 	if err != nil {
 		return err
 	}
-	e, err := parseRows(kind, body)
-	if err != nil || c != nil && e.columns != len(c.extents) {
+	e, unreadable := parseRows(kind, body)
+	var o *outsider
+	if t == nil && unreadable == nil && e.op != change.Insert && e.foreignKeys == unlogged && len(f.decoder.edges[m.name]) > 0 {
+		if o, err = f.outsider(m); err != nil {
+			return err
+		}
+		c = o.codec
+	}
+	if unreadable != nil || c != nil && e.columns != len(c.extents) {
 		f.lose(m.name, errBadRow.Error())
 		return nil
 	}
@@ -123,7 +137,9 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 	} else if e.op == change.Delete && e.foreignKeys == unchecked {
 		f.uncheckedDelete(m.name)
 	}
-	if c != nil {
+	if o != nil && w.referred != nil {
+		err = w.writeKeys(o)
+	} else if o == nil && c != nil {
 		err = w.write()
 	}
 	switch {

@@ -75,6 +75,7 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) error {
 	}
 
 	f := &follower{Source: s, ctx: ctx, capture: c, reached: pointOf(s.position.File, s.position.Offset)}
+	f.decoder.outsiders = map[change.Name]*outsider{}
 	for err = f.boundary(); err == nil; {
 		select {
 		case batch, ok := <-full:

@@ -30,7 +30,8 @@ type position struct {
 	Domains domains `json:"domains,omitzero"`
 	Seeking bool    `json:"seeking,omitempty"`
 	// Prepared holds each XA transaction that awaits its end.
-	Prepared map[string]prepared `json:"prepared,omitempty"`
+	Prepared  map[string]prepared `json:"prepared,omitempty"`
+	Sightings []sighting          `json:"sightings,omitempty"`
 	databases
 
 	asOf time.Time

@@ -42,7 +42,8 @@ func newAnalyser(tables map[string][][2]string) *analyser {
 	must(sql.Init())
 	language := get(sql.NewLanguageOptions())
 	must(language.EnableMaximumLanguageFeatures())
-	must(language.DisableLanguageFeature(sql.LanguageFeatureFeatureJsonTypeComparison)) // which BigQuery lacks
+	must(language.DisableLanguageFeature(sql.LanguageFeatureFeatureJsonTypeComparison))    // which BigQuery lacks
+	must(language.EnableLanguageFeature(sql.LanguageFeatureFeatureAlterColumnSetDataType)) // which it has
 	must(language.SetSupportsAllStatementKinds())
 	must(language.SetProductMode(sql.ProductModeProductExternal))
 	a := &analyser{types: get(sql.NewTypeFactory()), options: get(sql.NewAnalyzerOptions2()), kept: []any{language}}
