@@ -28,7 +28,7 @@ func (b *bench) verify(runs int) error {
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}
-		backfill, err := measured(b.millrace(dir, "run", "--until-caught-up"))
+		backfill, err := measured(b.millrace(dir, "run", "--until-caught-up", "--include=shop.orders"))
 		if err != nil {
 			return err
 		}
