@@ -46,7 +46,7 @@ type Options struct {
 	Gap string
 	// Failover is true if the log continues on another server.
 	Failover bool
-	// Retracted are the tables of the Retraction that ended the capture before.
+	// Retracted are the tables of the Retractions that ended the captures just before.
 	Retracted []change.Name
 
 	// Requests returns those that wait.
@@ -85,6 +85,8 @@ type Capture struct {
 	midway bool   // rows of an unfinished transaction are in the sink
 	links  links
 	passed []change.Barrier
+	// retracted is a point after all that Options.Retracted is about.
+	retracted Point
 	// cascaded is true if the next cut has a file that cascades, and cutNow if it must not get one.
 	cascaded, cutNow bool
 	overdue          time.Time // since when a cut has been waiting for stale rows
@@ -170,11 +172,11 @@ func (c *Capture) begin() error {
 	}
 	c.pulseDue.Store(true)
 	c.attention.Store(true)
-	if c.opts.UntilCaughtUp {
-		head, err := c.opts.Source.Head(c.ctx)
-		if err != nil {
-			return err
-		}
+	head, err := c.opts.Source.Head(c.ctx)
+	if err != nil {
+		return err
+	}
+	if c.retracted = head.Point; c.opts.UntilCaughtUp {
 		c.when(head.Point, func() error {
 			c.caughtUp, c.staleness.caughtUp = true, c.staleness.round
 			return nil

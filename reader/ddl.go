@@ -53,9 +53,15 @@ func (c *Capture) follow(t *Table, schema *change.Table) {
 	t.recovered()
 }
 
+// retracts reports whether the log may yet take back rows of a table, so that it must not have a schema to write them with.
+func (c *Capture) retracts(name change.Name) bool {
+	return c.at.Before(c.retracted) && slices.Contains(c.opts.Retracted, name)
+}
+
 // Created says that a table is new and empty.
 func (c *Capture) Created(schema *change.Table, reason string) error {
-	if !c.opts.Selected(schema.Name) {
+	if !c.opts.Selected(schema.Name) || c.retracts(schema.Name) {
+		c.Changed(schema.Name, reason)
 		return nil
 	}
 	t := c.track(schema.Name)
@@ -115,7 +121,7 @@ func (c *Capture) Alter(moves []Move, reason string) error {
 	for i, m := range moves {
 		from := &was[i]
 		// Rows that were read ahead of the log may have been read after this.
-		if from.owed != "" || from.run != nil || c.at.Before(from.ahead) || len(from.stale) > 0 && !sameKey(from.schema, m) {
+		if c.retracts(m.Schema.Name) || from.owed != "" || from.run != nil || c.at.Before(from.ahead) || len(from.stale) > 0 && !sameKey(from.schema, m) {
 			c.Changed(m.Schema.Name, reason)
 			continue
 		}

@@ -111,8 +111,7 @@ func spell(value bq.Value, dataType string) string {
 		return v.In(time.UTC).Format(layout)
 	case time.Time:
 		return v.UTC().Format(layout)
-	case *bq.IntervalValue:
-		return fmt.Sprint(v.ToDuration().Microseconds())
+
 	case string:
 		return spellText(v, dataType)
 	}
@@ -172,6 +171,16 @@ func (p project) equalTable(s source, t *merger.Target) {
 		WHERE table_schema = BINARY %q AND table_name = BINARY %q AND NOT (extra LIKE '%%VIRTUAL%%' AND data_type = 'date') ORDER BY ordinal_position`, t.Source.Schema, t.Source.Table))
 	values, schema, err := p.Query(p.t.Context(), fmt.Sprintf("SELECT * FROM `%s`.`%s`", t.Replica.Schema, t.Replica.Table))
 	must(p.t, err)
+	var intervals []string
+	for _, f := range schema {
+		if f.Type == bq.IntervalFieldType { // whose fraction the client misreads
+			intervals = append(intervals, fmt.Sprintf("CAST(`%[1]s` AS STRING) AS `%[1]s`", f.Name))
+		}
+	}
+	if intervals != nil {
+		values, _, err = p.Query(p.t.Context(), fmt.Sprintf("SELECT * REPLACE (%s) FROM `%s`.`%s`", strings.Join(intervals, ", "), t.Replica.Schema, t.Replica.Table))
+		must(p.t, err)
+	}
 	at := func(name string) int {
 		return slices.IndexFunc(schema, func(f *bq.FieldSchema) bool { return f.Name == name })
 	}
@@ -219,6 +228,7 @@ func TestCasesInBigQuery(t *testing.T) {
 			p.through(r).Play(func(c *cloudtest.Call, forward func() *cloudtest.Reply) *cloudtest.Reply {
 				c.Rewrite("BIGNUMERIC", "STRING")
 				c.Rewrite(`"INTERVAL"`, `"STRING"`)
+				c.Rewrite("` INTERVAL", "` STRING")
 				c.Rewrite("INTERVAL c", "CAST(INTERVAL c")
 				c.Rewrite("INTERVAL CAST(", "CAST(INTERVAL CAST(")
 				c.Rewrite(" MICROSECOND", " MICROSECOND AS STRING)")

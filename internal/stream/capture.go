@@ -94,9 +94,10 @@ func (c *capture) session(ctx context.Context, working func()) error {
 	o.Sink = w
 	err = errors.Join(reader.Run(ctx, o), w.Close())
 
-	var retraction *reader.Retraction
-	if c.retracted = nil; errors.As(err, &retraction) {
-		c.retracted = retraction.Tables
+	if retraction, ok := errors.AsType[*reader.Retraction](err); ok {
+		c.retracted = append(c.retracted, retraction.Tables...)
+	} else {
+		c.retracted = nil
 	}
 	return err
 }

@@ -75,8 +75,16 @@ func selectStatement(s *merger.Selection) (sql string, parameters []bq.QueryPara
 		}
 		conditions = append(conditions, "("+strings.Join(alternatives, " OR ")+")")
 	}
-	return "SELECT " + join(s.Columns(), func(_ int, c merger.Column) string { return "t." + quoteName(c.Name) }) +
+	return "SELECT " + join(s.Columns(), selected) +
 		" FROM " + quoteTable(table) + " t WHERE " + strings.Join(conditions, " AND "), parameters
+}
+
+// selected reads an interval as text: the client misreads its fraction.
+func selected(_ int, c merger.Column) string {
+	if c.Source.Kind == change.Duration {
+		return "CAST(t." + quoteName(c.Name) + " AS STRING)"
+	}
+	return "t." + quoteName(c.Name)
 }
 
 func passes(c merger.Column, match change.Match, parameter string) string {
@@ -102,10 +110,12 @@ func fromText(text string, t change.Type) string {
 	}
 }
 
-func add(to *avro.Vector, value bq.Value, t change.Type) (err error) {
+func add(to *avro.Vector, value bq.Value, t change.Type) error {
 	if text, ok := value.(string); ok && t.Kind == change.Duration {
-		if value, err = bq.ParseInterval(text); err != nil {
-			return errors.New("must be an interval")
+		clock, _ := strings.CutPrefix(text, "0-0 0 ")
+		d, err := time.ParseDuration(strings.Replace(strings.Replace(clock, ":", "h", 1), ":", "m", 1) + "s")
+		if value = d.Microseconds(); err != nil {
+			return errors.New("must be an interval of hours and less")
 		}
 	}
 	switch v := value.(type) {
@@ -118,8 +128,7 @@ func add(to *avro.Vector, value bq.Value, t change.Type) (err error) {
 		return to.AddText(v.FloatString(t.Scale), t)
 	case time.Time:
 		return to.AddText(v.UTC().Format(time.RFC3339Nano), t)
-	case *bq.IntervalValue:
-		return to.AddText(strconv.FormatInt(v.ToDuration().Microseconds(), 10), t)
+
 	}
 	return to.AddText(fmt.Sprint(value), t)
 }

@@ -180,6 +180,8 @@ func (f *follower) statement(q *queryEvent, private bool) error {
 	s := &ddl{follower: f, dialect: d, tokens: lex(string(converted), d.mode), schema: q.schema, done: q.done, serverCollation: f.server.collations[q.server]}
 	s.effect = effectOf(s.tokens, q.schema)
 	e, dropping := s.effect, strings.HasPrefix(s.verb, "DROP ") && s.verb != "DROP INDEX"
+	// A temporary table can hide only one that is there already.
+	private = private && (s.verb != "CREATE TABLE" || slices.ContainsFunc(s.tokens, func(t token) bool { return t.is("LIKE") }))
 	switch {
 	case !bytes.Equal(converted, text) && utf8.Valid(text):
 		// The server writes some statements itself, in UTF-8, under the client's character set.
