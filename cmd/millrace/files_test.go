@@ -205,7 +205,7 @@ func TestFilesByPartitionAndSchema(t *testing.T) {
 	s.exec("CREATE TABLE pie (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 3")
 	r := newReplica(t, s)
 	r.sync()
-	s.exec("INSERT INTO pie SELECT n FROM %s; UPDATE pie SET id = 100 WHERE id = 3; ALTER TABLE pie ADD n INT", numbers(30))
+	s.exec("INSERT INTO pie SELECT n FROM %s; UPDATE pie SET id = 100 WHERE id = 3; ALTER TABLE pie ADD n INT AS (id) STORED", numbers(30))
 	r.sync()
 
 	partitions, keys := map[string]int{}, map[bool]string{}

@@ -222,10 +222,6 @@ func (s *story) clause(t randomTable) string {
 	return pick(s.generator, "COMMENT 'x'", "ENGINE = InnoDB", "DEFAULT CHARSET "+pick(s.generator, s.generator.charsets...), "ALTER "+c.name+" DROP DEFAULT")
 }
 
-func (s *story) referredTo(table string) bool {
-	return len(s.rows("SELECT 1 FROM information_schema.referential_constraints WHERE referenced_table_name = '"+table+"'")) > 0
-}
-
 func (s *story) ddl(tables []randomTable) {
 	t, other := pick(s.generator, tables...), pick(s.generator, tables...)
 	switch s.IntN(20) {
@@ -253,7 +249,12 @@ func (s *story) ddl(tables []randomTable) {
 			clauses += ", " + s.clause(t)
 		}
 		// InnoDB forgets a foreign key whose parent's column is renamed during a rebuild.
-		if strings.Contains(clauses, "RENAME COLUMN") && s.referredTo(t.name) {
+		children := s.rows("SELECT table_name FROM information_schema.referential_constraints WHERE referenced_table_name = '" + t.name + "'")
+		if strings.Contains(clauses, "RENAME COLUMN") && children != nil {
+			// It can also without one, until the child is rebuilt.
+			for _, child := range children {
+				defer s.tell("ALTER TABLE %s FORCE", child[0])
+			}
 			clauses = "RENAME COLUMN " + pick(s.generator, t.columns...).name + " TO " + s.fresh("c")
 		}
 		s.tell("SET sql_mode = %s; ALTER TABLE %s %s", pick(s.generator, "'ALLOW_INVALID_DATES'", "'ALLOW_INVALID_DATES,STRICT_ALL_TABLES'"), t.name, clauses)

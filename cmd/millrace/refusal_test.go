@@ -115,7 +115,7 @@ func TestTableThatMayNotBeRead(t *testing.T) {
 	}
 
 	// A table that can no longer be seen is not one that was dropped.
-	s.exec("REVOKE SELECT ON app.secret FROM narrow@'127.0.0.1'; ALTER TABLE secret ADD n INT; INSERT INTO open VALUES (1)")
+	s.exec("REVOKE SELECT ON app.secret FROM narrow@'127.0.0.1'; ALTER TABLE secret MODIFY id CHAR(1); INSERT INTO open VALUES (1)")
 	contains(t, r.try(r.runArgs("--until-caught-up", "--exclude=app.keyless")...).stderr, "app.secret is not replicated", "GRANT SELECT")
 	contains(t, r.do("status").stdout, "failing")
 	r.equal(s, "SELECT id FROM app.open")
