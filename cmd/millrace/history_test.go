@@ -222,6 +222,10 @@ func (s *story) clause(t randomTable) string {
 	return pick(s.generator, "COMMENT 'x'", "ENGINE = InnoDB", "DEFAULT CHARSET "+pick(s.generator, s.generator.charsets...), "ALTER "+c.name+" DROP DEFAULT")
 }
 
+func (s *story) hasKeys(side, table string) bool {
+	return s.rows("SELECT 1 FROM information_schema.referential_constraints WHERE "+side+" = '"+table+"'") != nil
+}
+
 func (s *story) ddl(tables []randomTable) {
 	t, other := pick(s.generator, tables...), pick(s.generator, tables...)
 	switch s.IntN(20) {
@@ -248,14 +252,11 @@ func (s *story) ddl(tables []randomTable) {
 		for s.IntN(4) == 0 {
 			clauses += ", " + s.clause(t)
 		}
-		// InnoDB forgets a foreign key whose parent's column is renamed during a rebuild.
-		children := s.rows("SELECT table_name FROM information_schema.referential_constraints WHERE referenced_table_name = '" + t.name + "'")
-		if strings.Contains(clauses, "RENAME COLUMN") && children != nil {
-			// It can also without one, until the child is rebuilt.
-			for _, child := range children {
-				defer s.tell("ALTER TABLE %s FORCE", child[0])
+		// InnoDB forgets a foreign key, or crashes, if its parent's column is renamed during a rebuild, or in a table that is a child too.
+		if strings.Contains(clauses, "RENAME COLUMN") && s.hasKeys("referenced_table_name", t.name) {
+			if clauses = "RENAME COLUMN " + pick(s.generator, t.columns...).name + " TO " + s.fresh("c"); s.hasKeys("table_name", t.name) {
+				clauses = "FORCE"
 			}
-			clauses = "RENAME COLUMN " + pick(s.generator, t.columns...).name + " TO " + s.fresh("c")
 		}
 		s.tell("SET sql_mode = %s; ALTER TABLE %s %s", pick(s.generator, "'ALLOW_INVALID_DATES'", "'ALLOW_INVALID_DATES,STRICT_ALL_TABLES'"), t.name, clauses)
 	}
