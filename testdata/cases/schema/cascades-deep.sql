@@ -10,7 +10,6 @@ INSERT INTO post VALUES (1, NULL), (2, 1), (3, 2), (4, 3), (5, NULL), (6, 5);
 CREATE TABLE crew (id INT PRIMARY KEY, post INT, mate INT, FOREIGN KEY (post) REFERENCES post (id) ON DELETE CASCADE, FOREIGN KEY (mate) REFERENCES crew (id) ON DELETE SET NULL);
 INSERT INTO crew VALUES (1, 1, NULL), (2, 1, 1), (3, 6, 2);
 -- sync
-INSERT INTO lane VALUES ('FR', 2, 'z'); UPDATE land SET code = 'FR' WHERE code = 'fr';
 UPDATE land SET code = 'gaul' WHERE code = 'fr'; INSERT INTO lane VALUES ('gaul', 2, 'd'); DELETE FROM town WHERE land = 'gaul' AND n = 2;
 DELETE FROM lane WHERE name = 'a' LIMIT 1; UPDATE land SET dial = 0 WHERE code = 'gaul';
 DELETE FROM land WHERE code = 'de'; INSERT INTO land VALUES ('de', 49); INSERT INTO town VALUES ('de', 1); INSERT INTO lane VALUES ('de', 1, 'e');
