@@ -119,10 +119,11 @@ func parseRows(t replication.EventType, body []byte) (e rowsEvent, err error) {
 		return e, errBadRow
 	}
 	e = rowsEvent{op: op, partition: change.NoPartition, whole: t != replication.PARTIAL_UPDATE_ROWS_EVENT}
-	if e.edits = !e.whole; body[tableIDSize]&replication.NO_FOREIGN_KEY_CHECKS_F != 0 {
-		e.foreignKeys = unchecked
-	} else if body[tableIDSize]&replication.USE_SQL_FOREIGN_KEY_F != 0 {
+	// The rows that a logged cascade changes have both flags.
+	if e.edits = !e.whole; body[tableIDSize]&replication.USE_SQL_FOREIGN_KEY_F != 0 {
 		e.foreignKeys = logged
+	} else if body[tableIDSize]&replication.NO_FOREIGN_KEY_CHECKS_F != 0 {
+		e.foreignKeys = unchecked
 	}
 	body = body[tableIDSize+2:]
 	var info []byte
