@@ -151,7 +151,7 @@ func TestParentThatIsNotCaptured(t *testing.T) {
 	s.exec("UPDATE pole SET secret = 'hush hush'; DELETE FROM pole WHERE code = 2; UPDATE pole SET code = 30 WHERE code = 3")
 	lacks(t, r.sync(), "backfill")
 	r.equal(s, "SELECT id, mast FROM app.sail")
-	must(t, filepath.WalkDir(r.path("bucket"), func(path string, entry fs.DirEntry, err error) error {
+	must(t, filepath.WalkDir(r.path("bucket"), func(path string, _ fs.DirEntry, err error) error {
 		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte("hush")) {
 			t.Errorf("%s has a value of the parent", path)
 		}
