@@ -2,13 +2,16 @@ package avro
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math/big"
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/linkedin/goavro/v2"
@@ -127,11 +130,67 @@ func TestDecimalAgreesWithBigInt(t *testing.T) {
 		if got, want := DecimalText(b, 3), new(big.Rat).SetFrac(want, big.NewInt(1000)).FloatString(3); got != want {
 			t.Fatalf("%s is not %s", got, want)
 		}
+		var small, general Row
+		small.SmallDecimal(want.Int64())
+		if general.Decimal(&d); len(digits) <= 18 && !bytes.Equal(small.payload, general.payload) {
+			t.Fatalf("%s is %x as a small decimal, and otherwise %x", want, small.payload, general.payload)
+		}
 		hi, lo := Int128(b)
 		if got := new(big.Int).Lsh(big.NewInt(hi), 64); len(digits) <= 38 && got.Add(got, new(big.Int).SetUint64(lo)).Cmp(want) != 0 {
 			t.Fatalf("%s is not %s", got, want)
 		}
 	})
+}
+
+func TestLongAgreesWithTheLibrary(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.Int64().Draw(t, "value") >> rapid.IntRange(0, 63).Draw(t, "shift")
+		rest := rapid.SliceOf(rapid.Byte()).Draw(t, "rest")
+		c := cursor{rest: append(binary.AppendVarint(nil, want), rest...)}
+		if got := c.long(); got != want || c.bad || !bytes.Equal(c.rest, rest) {
+			t.Fatalf("%d was read as %d, before %x", want, got, c.rest)
+		}
+	})
+}
+
+// texts is a file with a row for each text. Its headers change at different paces.
+func texts(t *testing.T, values ...string) (file []byte, headers []Header) {
+	table := &change.Table{Columns: []change.Column{column("c", change.Text)}}
+	envelope, container := NewEnvelope(table, "", false), NewContainer(table, Snappy)
+	var b block
+	for i, value := range values {
+		var row Row
+		row.String([]byte(value))
+		n := int64(i)
+		h := Header{Op: change.Op(i % 4), Sequence: n, ReadMillis: n / 3, Stamp: change.Stamp{Second: n / 5, File: strings.Repeat("f", i/7), Position: n << (i % 40)}}
+		if headers = append(headers, h); envelope.Write(&b, &h, &row) != nil {
+			t.Fatal("the row was not written")
+		}
+	}
+	return slices.Concat(container.Header, container.Block(new([]byte), b.records, len(values))), headers
+}
+
+func TestEachRecordHasItsOwnEnvelope(t *testing.T) {
+	file, headers := texts(t, make([]string, 300)...)
+	b, _, err := readAll(file)
+	if err != nil || b.Rows != len(headers) {
+		t.Fatal(b.Rows, err)
+	}
+	for i, want := range headers {
+		got := Header{want.Op, b.Sequence.Ints[i], change.Stamp{Second: b.SourceTime.Ints[i] / 1e6, File: string(b.LogFile.Bytes(i)), Position: b.LogPosition.Ints[i]}, b.ReadTime.Ints[i] / 1000}
+		if uuid := string(b.UUID.Bytes(i)); got != want || string(b.ChangeType.Bytes(i)) != want.Op.String() || uuid[23:] != fmt.Sprintf("-%012x", i) {
+			t.Fatalf("record %d is %s %+v, want %+v", i, uuid, got, want)
+		}
+	}
+}
+
+func TestReaderRefusesTextThatIsNotUTF8(t *testing.T) {
+	for _, values := range [][]string{{"a", "\xff"}, {"\xc3", "\xa9"}, {"a\xc3", "", "\xa9b"}} {
+		file, _ := texts(t, values...)
+		if _, _, err := readAll(file); !errors.Is(err, ErrDamaged) {
+			t.Errorf("%q gave %v", values, err)
+		}
+	}
 }
 
 // TestSchemaMatchesDatastream takes the documented additions out of our schema,

@@ -2,10 +2,6 @@ package avro
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/hex"
-	"strconv"
-	"unicode/utf8"
 
 	"millrace/change"
 )
@@ -78,17 +74,20 @@ func (b *Batch) Remove(row int) {
 }
 
 // decode adds one record, in the order of schemaTemplate.
-func (b *Batch) decode(c *cursor, columns []change.Column) {
-	b.UUID.AddBytes(c.text())
+func (b *Batch) decode(c *cursor, columns []change.Column, last *repeated) {
+	b.UUID.AddBytes(c.bytes())
 	b.ReadTime.AddInt(c.long() * 1000)
 	b.SourceTime.AddInt(c.long() * 1000)
-	c.bytes() // object
-	method := c.text()
-	sourceType, _, _ := bytes.Cut(method, []byte("-"))
-	b.ReadMethod.AddBytes(method)
-	b.SourceType.AddBytes(sourceType)
-	c.bytes()            // stream_name
-	c.bytes()            // schema_key
+	if start := c.rest; !c.skipSame(last.origin) {
+		c.bytes() // object
+		last.method = append(last.method[:0], c.bytes()...)
+		last.sourceType, _, _ = bytes.Cut(last.method, []byte("-"))
+		c.bytes() // stream_name
+		c.bytes() // schema_key
+		last.origin = append(last.origin[:0], start[:len(start)-len(c.rest)]...)
+	}
+	b.ReadMethod.AddBytes(last.method)
+	b.SourceType.AddBytes(last.sourceType)
 	c.skipArray(func() { // sort_keys
 		if c.long() == 0 {
 			c.bytes()
@@ -96,9 +95,12 @@ func (b *Batch) decode(c *cursor, columns []change.Column) {
 			c.long()
 		}
 	})
-	c.bytes()                         // table
-	c.bytes()                         // database
-	c.skipArray(func() { c.bytes() }) // primary_keys
+	if start := c.rest; !c.skipSame(last.table) {
+		c.bytes()                         // table
+		c.bytes()                         // database
+		c.skipArray(func() { c.bytes() }) // primary_keys
+		last.table = append(last.table[:0], start[:len(start)-len(c.rest)]...)
+	}
 	c.value(&b.LogFile, change.Text)
 	c.value(&b.LogPosition, change.Int64)
 	c.value(&b.ChangeType, change.Text)
@@ -111,75 +113,15 @@ func (b *Batch) decode(c *cursor, columns []change.Column) {
 	b.Rows++
 }
 
-// cursor reads Avro's primitives. After bad input it yields zeros.
-type cursor struct {
-	rest []byte
-	bad  bool
-}
+// repeated holds the runs of the last record's envelope that the next is likely to share.
+type repeated struct{ origin, method, sourceType, table []byte }
 
-func (c *cursor) long() int64 {
-	v, n := binary.Varint(c.rest)
-	if n <= 0 {
-		c.bad = true
-		return 0
-	}
-	c.rest = c.rest[n:]
-	return v
-}
-
-func (c *cursor) take(n int64) []byte {
-	if n < 0 || n > int64(len(c.rest)) {
-		c.bad = true
-		return make([]byte, 8)
-	}
-	b := c.rest[:n]
-	c.rest = c.rest[n:]
-	return b
-}
-
-func (c *cursor) bytes() []byte { return c.take(c.long()) }
-
-func (c *cursor) text() []byte {
-	b := c.bytes()
-	c.bad = c.bad || !utf8.Valid(b)
-	return b
-}
-
-func (c *cursor) skipArray(item func()) {
-	for n := c.long(); n > 0 && !c.bad; n = c.long() {
-		for ; n > 0 && !c.bad; n-- {
-			item()
+// validText reports whether all the batch's text is UTF-8.
+func (b *Batch) validText(columns []change.Column) bool {
+	for i := range columns {
+		if kind := columns[i].Kind; (kind == change.Text || kind == change.JSON) && !b.Payload[i].validText() {
+			return false
 		}
 	}
-}
-
-// value reads a nullable field.
-func (c *cursor) value(v *Vector, kind change.Kind) {
-	if c.take(1)[0] == branchNull {
-		v.AddNull()
-		return
-	}
-	switch kind {
-	case change.Text, change.JSON:
-		v.AddBytes(c.text())
-	case change.Decimal:
-		v.AddBytes(c.bytes())
-	case change.Bytes:
-		var err error
-		v.Data, err = hex.AppendDecode(v.Data, c.bytes())
-		c.bad = c.bad || err != nil
-		v.AddBytes(nil)
-	case change.Uint64:
-		n, err := strconv.ParseUint(string(c.bytes()), 10, 64)
-		c.bad = c.bad || err != nil
-		v.AddInt(int64(n))
-	case change.Bool:
-		v.AddInt(int64(c.take(1)[0]))
-	case change.Float:
-		v.AddInt(int64(binary.LittleEndian.Uint32(c.take(4))))
-	case change.Double:
-		v.AddInt(int64(binary.LittleEndian.Uint64(c.take(8))))
-	default:
-		v.AddInt(c.long())
-	}
+	return b.UUID.validText() && b.ReadMethod.validText() && b.LogFile.validText() && b.ChangeType.validText() && b.Original.validText()
 }

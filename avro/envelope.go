@@ -2,7 +2,6 @@ package avro
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"math/rand/v2"
 
 	"millrace/change"
@@ -35,8 +34,13 @@ type Envelope struct {
 	origin []byte // object, read_method, stream_name, schema_key
 	table  []byte // table, database, primary_keys
 	uuid   [36]byte
-	count  uint64
-	buf    []byte
+
+	// Records in a row mostly share their times and file. So buf keeps what comes before
+	// the first position, up to head, and middle is what lies between the two positions.
+	buf, middle  []byte
+	head         int
+	read, second int64
+	file         string
 }
 
 // NewEnvelope returns the envelope for a table's logged or backfilled rows.
@@ -56,7 +60,7 @@ func NewEnvelope(t *change.Table, stream string, backfill bool) *Envelope {
 	e.table = append(e.table, 0)
 
 	// As in Datastream, a batch shares the start of its uuids and counts in the end.
-	for i, c := range "xxxxxxxx-xxxx-4xxx-8xxx-" {
+	for i, c := range "xxxxxxxx-xxxx-4xxx-8xxx-000000000000" {
 		if e.uuid[i] = byte(c); c == 'x' {
 			e.uuid[i] = "0123456789abcdef"[rand.IntN(16)]
 		}
@@ -64,28 +68,47 @@ func NewEnvelope(t *change.Table, stream string, backfill bool) *Envelope {
 	return e
 }
 
-// Write appends a row to an output as one record.
-func (e *Envelope) Write(out change.Output, h *Header, row *Row) error {
-	var count [8]byte
-	binary.BigEndian.PutUint64(count[:], e.count)
-	hex.Encode(e.uuid[24:], count[2:])
-	e.count++
-
+// prepare encodes the parts that only depend on a header's times and file.
+func (e *Envelope) prepare(h *Header) {
+	const threeItems, stringItem, longItem = 6, 0, 2
 	millis := h.Stamp.Second * 1000
 	b := appendString(e.buf[:0], e.uuid[:])
 	b = binary.AppendVarint(b, h.ReadMillis)
 	b = binary.AppendVarint(b, millis)
 	b = append(b, e.origin...)
-
-	const threeItems, stringItem, longItem = 6, 0, 2
 	b = binary.AppendVarint(append(b, threeItems, longItem), millis)
-	b = appendString(append(b, stringItem), h.Stamp.File)
-	b = binary.AppendVarint(append(b, longItem), h.Stamp.Position)
-	b = append(b, 0)
+	e.buf = append(appendString(append(b, stringItem), h.Stamp.File), longItem)
 
-	b = append(b, e.table...)
-	b = appendString(append(b, branchValue), h.Stamp.File)
-	b = binary.AppendVarint(append(b, branchValue), h.Stamp.Position)
+	b = append(append(e.middle[:0], 0), e.table...)
+	e.middle = append(appendString(append(b, branchValue), h.Stamp.File), branchValue)
+	e.head, e.read, e.second, e.file = len(e.buf), h.ReadMillis, h.Stamp.Second, h.Stamp.File
+}
+
+// nextUUID counts on in its last 12 digits.
+func (e *Envelope) nextUUID() {
+	for i := len(e.uuid) - 1; e.uuid[i] != '-'; i-- {
+		switch e.uuid[i] {
+		case '9':
+			e.uuid[i] = 'a'
+		case 'f':
+			e.uuid[i] = '0'
+			continue
+		default:
+			e.uuid[i]++
+		}
+		return
+	}
+}
+
+// Write appends a row to an output as one record.
+func (e *Envelope) Write(out change.Output, h *Header, row *Row) error {
+	if e.head == 0 || h.ReadMillis != e.read || h.Stamp.Second != e.second || h.Stamp.File != e.file {
+		e.prepare(h)
+	}
+	*(*[len(e.uuid)]byte)(e.buf[1:]) = e.uuid
+	b := binary.AppendVarint(e.buf[:e.head], h.Stamp.Position)
+	position := b[e.head:]
+	b = append(append(b, e.middle...), position...)
 	b = appendString(append(b, branchValue), h.Op.String())
 	if h.Op.Deletes() {
 		b = append(b, branchValue, 1)
@@ -95,9 +118,10 @@ func (e *Envelope) Write(out change.Output, h *Header, row *Row) error {
 	b = binary.AppendVarint(b, h.Sequence)
 	if len(row.original) == 0 {
 		b = append(b, branchNull)
-	} else {
-		b = appendString(append(b, branchValue), row.original)
+		e.buf = b
+	} else if b = appendString(append(b, branchValue), row.original); Recycle(b) != nil {
+		e.buf = b
 	}
-	e.buf = Recycle(b)
+	e.nextUUID()
 	return out.Append(h.Sequence, b, row.payload)
 }

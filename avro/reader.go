@@ -30,9 +30,11 @@ type Reader struct {
 	size    int64
 	codec   Codec
 	sync    []byte
+	marker  []byte
 	stored  []byte
 	plain   []byte
 	records cursor
+	last    repeated
 	left    int64 // records still in the block
 }
 
@@ -94,7 +96,7 @@ func (r *Reader) Read(b *Batch) error {
 			}
 		}
 		before := len(r.records.rest)
-		b.decode(&r.records, r.Columns)
+		b.decode(&r.records, r.Columns, &r.last)
 		r.left--
 		if r.records.bad || r.left == 0 && len(r.records.rest) > 0 {
 			return fmt.Errorf("%w: a record does not match the schema", ErrDamaged)
@@ -103,6 +105,8 @@ func (r *Reader) Read(b *Batch) error {
 	}
 	if b.Rows == 0 {
 		return io.EOF
+	} else if !b.validText(r.Columns) {
+		return fmt.Errorf("%w: some text is not UTF-8", ErrDamaged)
 	}
 	return nil
 }
@@ -114,11 +118,10 @@ func (r *Reader) block() (err error) {
 	if r.stored, err = r.sized(r.stored); err != nil {
 		return err
 	}
-	sync, err := r.read(nil, syncSize)
-	if err != nil {
+	if r.marker, err = r.read(r.marker, syncSize); err != nil {
 		return err
 	}
-	if r.left <= 0 || !bytes.Equal(sync, r.sync) {
+	if r.left <= 0 || !bytes.Equal(r.marker, r.sync) {
 		return fmt.Errorf("%w: a block is out of step", ErrDamaged)
 	}
 	if r.codec == Uncompressed {

@@ -3,6 +3,7 @@ package avro
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"math/bits"
 	"strconv"
 
 	"millrace/change"
@@ -49,7 +50,7 @@ func (r *Row) Number(v uint64) {
 }
 
 // Float adds a Float or a Double from its 4 or 8 little-endian bytes.
-func (r *Row) Float(bits []byte) { r.payload = append(append(r.payload, branchValue), bits...) }
+func (r *Row) Float(v []byte) { r.payload = append(append(r.payload, branchValue), v...) }
 
 // String adds Text or JSON, which must be UTF-8.
 func (r *Row) String(v []byte) { r.payload = appendString(append(r.payload, branchValue), v) }
@@ -68,6 +69,13 @@ func (r *Row) Hex(v []byte, length int) {
 func (r *Row) Decimal(d *Decimal) {
 	var buf [decimalBytes]byte
 	r.String(d.twosComplement(&buf))
+}
+
+// SmallDecimal adds a Decimal of up to 18 digits, from its unscaled value.
+func (r *Row) SmallDecimal(v int64) {
+	size := bits.Len64(uint64(v^v>>63))/8 + 1
+	r.payload = binary.BigEndian.AppendUint64(append(r.payload, branchValue, byte(2*size)), uint64(v)<<(64-8*size))
+	r.payload = r.payload[:len(r.payload)-8+size]
 }
 
 // OriginalKey prepares a column's name for Original.

@@ -1,6 +1,9 @@
 package avro
 
-import "slices"
+import (
+	"slices"
+	"unicode/utf8"
+)
 
 // Vector holds one column of a batch, in one of two ways. Integers, booleans,
 // microseconds and the bits of floats are in Ints. Text, bytes and decimals
@@ -46,6 +49,16 @@ func (v *Vector) size(row int) int {
 		return 0
 	}
 	return len(v.Bytes(row))
+}
+
+// validText reports whether each value is UTF-8: then all are together, and none begins within a character.
+func (v *Vector) validText() bool {
+	for _, end := range v.ends {
+		if end < len(v.Data) && !utf8.RuneStart(v.Data[end]) {
+			return false
+		}
+	}
+	return utf8.Valid(v.Data)
 }
 
 // Clear makes a value NULL, unless it takes no room.

@@ -41,7 +41,7 @@ func plainLoop(ctx context.Context, address, file string) error {
 		switch e := event.Event.(type) {
 		case *replication.RotateEvent:
 			if string(e.NextLogName) != file {
-				return expect("changes", count, changes)
+				return expect("changes", count, ordersChanges)
 			}
 		case *replication.RowsEvent:
 			op := map[replication.EnumRowsEventType]change.Op{

@@ -79,14 +79,14 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 	for name, steps := range b.steps {
 		shares[name] = m.share(b.next.Tables[name], steps)
 	}
-	b.Groups = groups(shares, links)
+	b.Groups = m.groups(shares, links)
 	return b, nil
 }
 
 // run carries the batch out: in one transaction where that can be, and otherwise
 // in one for the plan, one for each group of tables, and one for the progress.
 func (b *batch) run(ctx context.Context) error {
-	if b.traits.Remote == nil || len(b.Groups) == 0 {
+	if len(b.Groups) == 0 || len(b.Groups) == 1 && b.traits.Remote == nil && b.next.Plan == nil {
 		b.finish(&b.next.Progress)
 		return b.commitProgress(ctx, slices.Concat(b.Groups...))
 	}
@@ -98,7 +98,9 @@ func (b *batch) run(ctx context.Context) error {
 	}
 	// One group's failure leaves the others to finish.
 	var all errgroup.Group
-	all.SetLimit(b.traits.Remote.Transactions)
+	if all.SetLimit(1); b.traits.Remote != nil {
+		all.SetLimit(b.traits.Remote.Transactions)
+	}
 	for i, tables := range b.Groups {
 		turn := Turn{b.Shard, b.next.Revision, i + 1}
 		if b.target(tables[0]).Turn != turn.String() {

@@ -270,6 +270,7 @@ func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
 	if err := m.rest(ctx); err != nil {
 		return false, err
 	}
+	began := m.Now()
 	cuts, more, err := m.nextCuts(ctx)
 	if len(cuts) == 0 || err != nil {
 		return false, err
@@ -281,7 +282,7 @@ func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("merge cuts %d to %d: %w", cuts[0].Number, cuts[len(cuts)-1].Number, err)
 	}
-	m.Log.Debug("merged", "cut", b.Through, "tables", len(b.steps))
+	m.Log.Debug("merged", "cut", b.Through, "tables", len(b.steps), "took", m.Now().Sub(began))
 	return more, nil
 }
 

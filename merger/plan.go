@@ -89,8 +89,8 @@ func (j *joining) join(cut *change.Cut) bool {
 }
 
 // groups divides tables among transactions. Linked tables stay together, unless
-// they alone are more than one transaction holds.
-func groups(shares map[change.Name]float64, links [][2]change.Name) (groups [][]change.Name) {
+// they alone are more than a remote transaction holds.
+func (m *Merger) groups(shares map[change.Name]float64, links [][2]change.Name) (groups [][]change.Name) {
 	neighbours := map[change.Name][]change.Name{}
 	for _, l := range links {
 		neighbours[l[0]], neighbours[l[1]] = append(neighbours[l[0]], l[1]), append(neighbours[l[1]], l[0])
@@ -109,7 +109,7 @@ func groups(shares map[change.Name]float64, links [][2]change.Name) (groups [][]
 			}
 		}
 		for i, name := range linked {
-			if groups == nil || filled+shares[name] > full || i == 0 && filled+total > full {
+			if groups == nil || m.traits.Remote != nil && filled+shares[name] > full || i == 0 && filled+total > full {
 				groups, filled = append(groups, nil), 0
 			}
 			groups[len(groups)-1], filled = append(groups[len(groups)-1], name), filled+shares[name]
@@ -120,16 +120,12 @@ func groups(shares map[change.Name]float64, links [][2]change.Name) (groups [][]
 
 // share is the part of a transaction that a table fills with some steps.
 func (m *Merger) share(t *Target, steps []step) (share float64) {
-	remote := m.traits.Remote
-	if remote == nil {
-		return 0
-	}
 	if t.Columns != nil {
-		share = remote.Share(t.SourceColumns())
+		share = m.traits.Share(t.SourceColumns())
 	}
 	for _, s := range steps {
 		if s.event != nil && s.event.Schema != nil {
-			share += remote.Share(s.event.Schema.Columns)
+			share += m.traits.Share(s.event.Schema.Columns)
 		}
 	}
 	return share
@@ -141,7 +137,7 @@ func (m *Merger) groupsOf(targets []*Target) [][]change.Name {
 	for _, t := range targets {
 		shares[t.Source] = m.share(t, nil)
 	}
-	return groups(shares, nil)
+	return m.groups(shares, nil)
 }
 
 // SourceColumns are the columns as the source has them.

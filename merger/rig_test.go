@@ -87,10 +87,12 @@ func newStream(t *testing.T, name string) *rig {
 	return r
 }
 
-func newDuckDB(t *testing.T) *rig {
+func newDuckDB(t *testing.T) *rig { return newDuckDBWith(t, 1e9) }
+
+func newDuckDBWith(t *testing.T, memory int64) *rig {
 	r := newStream(t, "s")
 	var err error
-	r.duck, err = duckdb.Open(t.Context(), duckdb.Options{Dir: r.dir, Memory: 1e9})
+	r.duck, err = duckdb.Open(t.Context(), duckdb.Options{Dir: r.dir, Memory: memory})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.duck.Close()) })
 	return r

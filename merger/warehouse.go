@@ -30,7 +30,9 @@ type Traits struct {
 	RowBytes, RowJSON int
 	// ParsesJSON is true if a replica may hold JSON as values, and give it back in another spelling.
 	ParsesJSON bool
-	// Remote is nil if one transaction holds any batch, and ends with its process.
+	// Share is the part of one transaction that a table with these columns fills.
+	Share func(columns []change.Column) float64
+	// Remote is nil if a transaction ends with its process, and can be overfilled to keep linked tables together.
 	Remote *Remote
 }
 
@@ -38,8 +40,6 @@ type Traits struct {
 // can commit after its process has gone, so the merger stores the plan of a
 // batch before it acts, and whoever finds the plan takes the same turns.
 type Remote struct {
-	// Share is the part of one transaction that a table with these columns fills.
-	Share func(columns []change.Column) float64
 	// TableFiles ends a batch once a table has that many files in it.
 	TableFiles int
 	// Transactions is how many may be open at once, and Stagers how many tables may be staged at once.

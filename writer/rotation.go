@@ -45,16 +45,15 @@ type series struct {
 	blockSize int
 	container *avro.Container
 	blank     file
-	scratch   *[]byte
+	packer    *packer
 	grew      func(bytes int) error
 
-	files       []*file
-	block       []byte
-	rows        int
-	first, last int64
+	block
+	// files are the packer's while it runs.
+	files []*file
 }
 
-func (w *Writer) newSeries(t *change.Table, blank change.File, scratch *[]byte) *series {
+func (w *Writer) newSeries(t *change.Table, blank change.File, p *packer) *series {
 	blank.Table = t.Name
 	return &series{
 		bucket:    w.Bucket,
@@ -62,13 +61,13 @@ func (w *Writer) newSeries(t *change.Table, blank change.File, scratch *[]byte) 
 		blockSize: int(min(blockSize, w.FileSize/4)),
 		container: avro.NewContainer(t, w.Codec),
 		blank:     file{File: blank, schemaKey: avro.SchemaKey(t)},
-		scratch:   scratch,
+		packer:    p,
 	}
 }
 
 // Append implements change.Output.
 func (s *series) Append(sequence int64, envelope, payload []byte) error {
-	if len(s.block)+len(envelope)+len(payload) > s.blockSize {
+	if len(s.records)+len(envelope)+len(payload) > s.blockSize {
 		if err := s.flush(); err != nil {
 			return err
 		}
@@ -77,36 +76,53 @@ func (s *series) Append(sequence int64, envelope, payload []byte) error {
 		s.first = sequence
 	}
 	s.rows, s.last = s.rows+1, sequence
-	before := cap(s.block)
-	s.block = append(append(s.block, envelope...), payload...)
-	if cap(s.block) > before && s.grew != nil {
-		return s.grew(cap(s.block) - before)
+	before := cap(s.records)
+	s.records = append(append(s.records, envelope...), payload...)
+	if cap(s.records) > before && s.grew != nil {
+		return s.grew(cap(s.records) - before)
 	}
 	return nil
 }
 
+// block is some records that have a place in a series.
+type block struct {
+	records     []byte
+	rows        int
+	first, last int64
+}
+
+// flush hands the block to the packer, and takes the memory of an earlier one.
 func (s *series) flush() error {
 	if s.rows == 0 {
 		return nil
 	}
-	framed := s.container.Block(s.scratch, s.block, s.rows)
+	full := s.block
+	spare, err := s.packer.add(s, full)
+	if s.block = (block{records: spare}); err == nil && s.grew != nil {
+		return s.grew(cap(spare) - cap(full.records))
+	}
+	return err
+}
+
+// store adds a block to the series' files. It runs in the packer.
+func (s *series) store(b block, scratch *[]byte) error {
+	framed := s.container.Block(scratch, b.records, b.rows)
 	if n := len(s.files); n == 0 || s.files[n-1].Size+int64(len(framed)) > s.fileSize {
 		f := s.blank
-		f.First, f.upload = s.first, s.bucket.NewUpload()
+		f.First, f.upload = b.first, s.bucket.NewUpload()
 		s.files = append(s.files, &f)
 		if err := f.write(s.container.Header); err != nil {
 			return err
 		}
 	}
 	f := s.files[len(s.files)-1]
-	f.Rows, f.Last = f.Rows+int64(s.rows), s.last
-	s.block, s.rows = avro.Recycle(s.block), 0
+	f.Rows, f.Last = f.Rows+int64(b.rows), b.last
 	return f.write(framed)
 }
 
-// release writes the block and frees its memory.
+// release writes the block and frees its memory. The series' files are then whole.
 func (s *series) release() error {
-	err := s.flush()
-	s.block = nil
-	return err
+	last := s.block
+	s.block = block{}
+	return s.packer.now(s, last)
 }

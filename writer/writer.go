@@ -47,7 +47,7 @@ type Writer struct {
 	open     map[change.Name]map[stripe]*series
 	held     map[change.Name]bool // the tables that have files or events
 	buffered int
-	scratch  []byte
+	packer   packer
 	files    []*file
 	events   []change.Event
 	links    [][2]change.Name
@@ -87,7 +87,7 @@ func (w *Writer) Keys(t *change.Table) change.Output {
 func (w *Writer) output(t *change.Table, key stripe) change.Output {
 	s := w.open[t.Name][key]
 	if s == nil {
-		s = w.newSeries(t, change.File{Partition: key.partition, Cascades: key.cascades, Keys: key.keys != nil}, &w.scratch)
+		s = w.newSeries(t, change.File{Partition: key.partition, Cascades: key.cascades, Keys: key.keys != nil}, &w.packer)
 		s.grew = w.grew
 		if w.open[t.Name] == nil {
 			w.open[t.Name] = map[stripe]*series{}
@@ -149,6 +149,7 @@ func (w *Writer) Dirty() bool { return len(w.open)+len(w.files)+len(w.events) > 
 // Close waits for a commit that is under way, and drops all that came after it.
 func (w *Writer) Close() error {
 	err := w.Wait()
+	_ = w.packer.wait() // its files are dropped
 	for _, partitions := range w.open {
 		for _, s := range partitions {
 			abort(s.files)
@@ -158,9 +159,9 @@ func (w *Writer) Close() error {
 	return err
 }
 
-// Chunk returns an output for part of a table's backfill.
+// Chunk returns an output for part of a table's backfill. Chunks are filled side by side, so each packs its own blocks.
 func (w *Writer) Chunk(t *change.Table) change.Chunk {
-	return &chunk{w.newSeries(t, change.File{Partition: change.NoPartition, Backfill: true}, new([]byte)), w}
+	return &chunk{w.newSeries(t, change.File{Partition: change.NoPartition, Backfill: true}, &packer{inline: true}), w}
 }
 
 type chunk struct {
@@ -169,7 +170,7 @@ type chunk struct {
 }
 
 func (c *chunk) Close() error {
-	defer func() { *c.scratch = nil }()
+	defer func() { c.packer.scratch = nil }()
 	return c.release()
 }
 

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -226,13 +227,51 @@ func TestMemoryIsBoundedAcrossTables(t *testing.T) {
 		must(t, w.Output(table(strconv.Itoa(i)), 0, false).Append(1, nil, row))
 		held := 0
 		for _, partitions := range w.open {
-			held += cap(partitions[stripe{}].block)
+			held += cap(partitions[stripe{}].records)
 		}
 		if held > maxBuffered {
 			t.Fatalf("%d tables hold %d bytes", i+1, held)
 		}
 	}
 	must(t, w.Close())
+}
+
+// full is a bucket that loses one write to a file.
+type full struct {
+	bucket.Bucket
+	left *atomic.Int32
+}
+
+type fullUpload struct {
+	bucket.Upload
+	left *atomic.Int32
+}
+
+func (f full) NewUpload() bucket.Upload { return fullUpload{f.Bucket.NewUpload(), f.left} }
+
+func (u fullUpload) Write(p []byte) (int, error) {
+	if u.left.Add(-1) == 0 {
+		return 0, syscall.ENOSPC
+	}
+	return u.Upload.Write(p)
+}
+
+// Blocks are written after the call that filled them has returned.
+func TestNoCutFollowsAFailedBlock(t *testing.T) {
+	const blocks = 2 * queuedBlocks
+	for failing := range int32(blocks + 1) {
+		b, _ := newBucket(t)
+		var left atomic.Int32
+		left.Store(failing + 1)
+		w, a := resume(t, full{b, &left}), table("a")
+		for i := range int64(blocks) {
+			_ = w.Output(a, 0, false).Append(i+1, nil, make([]byte, blockSize)) // the cut must fail even so
+		}
+		err := errors.Join(w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Close())
+		if cut, _, _ := Latest(t.Context(), b, layout, 0); !errors.Is(err, syscall.ENOSPC) || cut != nil {
+			t.Fatalf("write %d failed, which gave %v and %v", failing, err, cut)
+		}
+	}
 }
 
 func TestOnlyKeptChunksReachACut(t *testing.T) {

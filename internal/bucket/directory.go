@@ -98,11 +98,25 @@ func (d *Directory) Delete(_ context.Context, name string) error {
 }
 
 // NewUpload implements Bucket.
-func (d *Directory) NewUpload() Upload { return &upload{spooled{spool: &d.spool}, d} }
+func (d *Directory) NewUpload() Upload { return &upload{spooled: spooled{spool: &d.spool}, bucket: d} }
+
+// writeBackSize is how much of an upload gathers in memory before the disk is told of it.
+const writeBackSize = 4 << 20
 
 type upload struct {
 	spooled
-	bucket *Directory
+	bucket     *Directory
+	size, told int64
+}
+
+func (u *upload) Write(p []byte) (int, error) {
+	n, err := u.spooled.Write(p)
+	if u.size += int64(n); u.size-u.told >= writeBackSize {
+		whole := u.size - u.size%writeBackSize
+		writeBack(u.path, u.told, whole-u.told)
+		u.told = whole
+	}
+	return n, err
 }
 
 // Commit gives the time in microseconds as the generation, as Cloud Storage does.

@@ -113,7 +113,7 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return duration(&c.MergeInterval, v, minInterval) }},
 		{Key: "staging_retention", Default: "7d", Help: "how long merged rows stay in staging, or forever, as they do in BigQuery",
 			set: func(c *Config, v string) error { return retention(&c.StagingRetention, v) }},
-		{Key: "warehouse_memory", Default: "1GB", Help: "the memory that DuckDB uses before it spills to disk",
+		{Key: "warehouse_memory", Default: "600MB", Help: "the memory that DuckDB uses before it spills to disk",
 			set: func(c *Config, v string) error { return size(&c.WarehouseMemory, v, "128MB") }},
 		{Key: "replica_dataset", Default: names.ReplicaDataset, Help: "the schema of each new replica",
 			set: func(c *Config, v string) error { return template(&c.Names.ReplicaDataset, v) }},

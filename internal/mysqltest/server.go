@@ -215,3 +215,6 @@ func (s *Server) Close() error {
 
 // URL is the server as Millrace's --source.
 func (s *Server) URL() string { return "mysql://" + User + ":" + Password + "@" + s.Address }
+
+// PID is the process of a server that is running.
+func (s *Server) PID() int { return s.process.Process.Pid }

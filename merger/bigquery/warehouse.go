@@ -132,7 +132,7 @@ func (w *Warehouse) Traits() merger.Traits {
 	return merger.Traits{
 		ID: w.Project + "." + w.ledger.String(), BatchBytes: batchBytes, RowBytes: maxRow, RowJSON: maxLine, ParsesJSON: w.JSON,
 		Naming: merger.Naming{Dataset: DatasetName, Table: tableName, Column: columnName},
-		Remote: &merger.Remote{Share: share, TableFiles: tableFiles, Transactions: transactions, Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
+		Share:  share, Remote: &merger.Remote{TableFiles: tableFiles, Transactions: transactions, Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
 	}
 }
 

@@ -23,6 +23,10 @@ import (
 // tell it from a schema of the same name, so it is one that no source will have.
 const catalog = "millrace_replica"
 
+// blockSize is that of a new file. Each column that has rows since the last
+// checkpoint takes two blocks of memory, so it is a quarter of DuckDB's own.
+const blockSize = "65536"
+
 // FileName is the warehouse's file in the data directory.
 const FileName = catalog + ".duckdb"
 
@@ -44,6 +48,7 @@ type Warehouse struct {
 	scratch string // the one folder that statements may write to
 	// memory is the limit that the user set, and ceiling the most that large rows may raise it to.
 	memory, ceiling int64
+	firstRows       firstRows
 }
 
 // Open opens the warehouse, and creates it unless it is only to be read.
@@ -55,7 +60,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	if strings.Contains(path, "?") { // DuckDB would keep its write-ahead log somewhere else
 		return nil, &change.Problem{Cause: "DuckDB cannot use a path with a question mark, as " + filepath.Dir(path) + " has", Fix: "choose another --data-dir"}
 	}
-	w, mode := &Warehouse{scratch: path + ".tmp", memory: o.Memory}, "READ_WRITE"
+	w, mode := &Warehouse{scratch: path + ".tmp", memory: o.Memory, firstRows: firstRows{past: map[change.Name]bool{}}}, "READ_WRITE"
 	if o.ReadOnly {
 		mode = "READ_ONLY"
 		if _, err := os.Stat(path); err != nil {
@@ -66,7 +71,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 		}
 	}
 	if err := w.open(path, map[string]string{
-		"access_mode": mode, "temp_directory": w.scratch,
+		"access_mode": mode, "default_block_size": blockSize, "temp_directory": w.scratch,
 		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
 	}); err != nil {
 		if o.ReadOnly {
@@ -77,9 +82,10 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	setup := []string{
 		"SET GLOBAL TimeZone = 'UTC'",
 		"SET GLOBAL Calendar = 'gregorian'",
+		"SET GLOBAL write_buffer_row_group_count = 1", // more would only wait, uncompressed, and be spilled
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
-		"SET allowed_configs = ['memory_limit']",
+		"SET allowed_configs = ['memory_limit', 'preserve_insertion_order']",
 		"SET lock_configuration = true",
 	}
 	if !o.ReadOnly {
@@ -94,7 +100,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 }
 
 func (w *Warehouse) setUp(c *conn, statements []string) error {
-	if err := c.exec(statements...); err != nil {
+	if err := errors.Join(c.exec(statements...), registerFeed(c)); err != nil {
 		return err
 	}
 	limit, err := c.strings("SELECT parse_formatted_bytes(current_setting('memory_limit'))::VARCHAR")
@@ -104,11 +110,7 @@ func (w *Warehouse) setUp(c *conn, statements []string) error {
 	if w.ceiling, err = strconv.ParseInt(limit[0], 10, 64); err != nil {
 		return err
 	}
-	s, err := c.sizes()
-	if err != nil {
-		return err
-	}
-	return w.limitMemory(c, s)
+	return w.resetMemory(c)
 }
 
 func (w *Warehouse) open(path string, settings map[string]string) error {
@@ -144,7 +146,7 @@ const batchBytes = 256 << 20
 // Traits implements merger.Warehouse.
 func (w *Warehouse) Traits() merger.Traits {
 	same := func(name string) string { return name }
-	return merger.Traits{ID: "duckdb", BatchBytes: batchBytes, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
+	return merger.Traits{ID: "duckdb", BatchBytes: batchBytes, Share: w.share, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
 }
 
 func datasetName(name string) string {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"millrace/avro"
+	"millrace/merger"
 )
 
 // DuckDB reads and writes 2,048 rows at a time, and cannot spill their text or
@@ -33,11 +34,36 @@ func (c *conn) sizes() (s sizes, err error) {
 	return s, err
 }
 
-// limitMemory allows what the user did, and what the large rows need. It stops
-// at DuckDB's own default, which is most of the machine or container.
-func (w *Warehouse) limitMemory(c *conn, s sizes) error {
-	need := copies * min(s.total, avro.BatchRows*s.widest)
-	return c.exec(fmt.Sprintf("SET memory_limit = '%dB'", max(w.memory, min(w.memory/2+need, w.ceiling))))
+// limitMemory allows what the user did, and what the large rows and an overfilled transaction
+// need. It stops at DuckDB's own default, which is most of the machine or container.
+func (w *Warehouse) limitMemory(c *conn, s sizes, filled float64) error {
+	allowed, need := int64(max(1, filled)*float64(w.memory)), copies*min(s.total, avro.BatchRows*s.widest)
+	return c.exec(fmt.Sprintf("SET memory_limit = '%dB'", max(w.memory, min(max(allowed, allowed-w.memory/2+need), w.ceiling))))
+}
+
+func (w *Warehouse) resetMemory(c *conn) error {
+	s, err := c.sizes()
+	if err != nil {
+		return err
+	}
+	return w.limitMemory(c, s, 0)
+}
+
+func (tx *tx) limitMemory() error {
+	if err := tx.endFeed(); err != nil {
+		return err
+	}
+	s, err := tx.sizes()
+	if err != nil {
+		return err
+	}
+	return tx.warehouse.limitMemory(tx.conn, s, tx.filled)
+}
+
+// writers is how many threads may write to a table at once. Each fills blocks of its own for every column.
+func (w *Warehouse) writers(t *merger.Target) int64 {
+	const thread, column = 128 << 20, 1 << 20
+	return min(maxStagers, max(1, w.memory/int64(thread+column*len(t.Columns))))
 }
 
 // makeRoom is called with each batch before it is staged.
@@ -45,6 +71,9 @@ func (tx *tx) makeRoom(b *avro.Batch) error {
 	bytes := int64(b.Size())
 	if bytes < largeRow*int64(b.Rows) {
 		return nil
+	}
+	if err := tx.endFeed(); err != nil {
+		return err
 	}
 	s, err := tx.sizes()
 	if err != nil {
@@ -54,5 +83,5 @@ func (tx *tx) makeRoom(b *avro.Batch) error {
 	if err := tx.exec(fmt.Sprintf("UPDATE _millrace.sizes SET widest = %d, total = %d", s.widest, s.total)); err != nil {
 		return err
 	}
-	return tx.warehouse.limitMemory(tx.conn, s)
+	return tx.warehouse.limitMemory(tx.conn, s, tx.filled)
 }

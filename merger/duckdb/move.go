@@ -15,6 +15,9 @@ func (tx *tx) Move(moves []merger.Move) error {
 	var first, last []string
 	for i := range moves {
 		m := &moves[i]
+		if err := tx.admitAnew(&m.To); err != nil {
+			return err
+		}
 		if first = append(first, alterStatements(&m.To, m.Staging)...); m.History {
 			to := merger.Target{Columns: m.To.Staged[:len(m.From.Staged)]}
 			first = append(first, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s",

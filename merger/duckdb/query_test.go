@@ -49,6 +49,7 @@ func TestQueryIsConfined(t *testing.T) {
 		"FROM '@/secret.csv'", "FROM \"@/*.csv\"", "FROM read_csv('@/secret.csv')", "FROM glob('@/*')", "FROM READ_BLOB('@/FILE')",
 		"FROM '@/FILE'", "FROM '@/FILE.wal'", "DESCRIBE '@/secret.csv'", "SELECT (FROM system.main.read_text('@/FILE.wal') SELECT size)",
 		"WITH c AS (FROM force_checkpoint()) FROM c", "FROM query('FROM enable_logging()')", "FROM range(1), duckdb_settings()",
+		"FROM " + feedFunction + "(1::UBIGINT)", "SET preserve_insertion_order = false",
 		"SELECT getenv('HOME')", "SET memory_limit = '1MB'", "SELECT json_serialize_plan('EXPORT DATABASE ''SCRATCH/made''')",
 		"SELECT ('FROM read_csv(''@/FILE'')').JSON_serialize_plan()",
 	} {

@@ -2,8 +2,8 @@ package duckdb
 
 import (
 	"errors"
+	"fmt"
 	"io"
-	"runtime"
 
 	duck "github.com/duckdb/duckdb-go-bindings"
 
@@ -12,57 +12,105 @@ import (
 	"millrace/merger"
 )
 
-// Stage implements merger.Tx.
+const (
+	// maxStagers is about as many threads as one decoder keeps busy.
+	maxStagers = 4
+	// backlog is how many batches may wait for them.
+	backlog = 4
+	// slotSize is the most that a value takes in a vector.
+	slotSize = 16
+)
+
+// Stage implements merger.Tx. The pieces of a table share one statement, which ends when another begins.
 func (tx *tx) Stage(t *merger.Target, _ string, next func(*avro.Batch) error) error {
-	var appender duck.Appender
-	defer duck.AppenderDestroy(&appender)
-	check := func(state duck.State) error {
-		if state == duck.StateError {
-			return tx.failure(duck.AppenderError(appender))
-		}
-		return nil
-	}
-	if err := check(duck.AppenderCreateExt(tx.handle, catalog, t.Staging.Schema, t.Staging.Table, &appender)); err != nil {
+	if err := tx.admit(t); err != nil {
 		return err
 	}
-	columns := t.AllColumns()
-	types := make([]duck.LogicalType, len(columns))
-	for i, c := range columns {
-		if err := check(duck.AppenderAddColumn(appender, c.Name)); err != nil {
+	for {
+		if err := next(tx.batch); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
 			return err
 		}
-		types[i] = duck.AppenderColumnType(appender, duck.IdxT(i))
-		defer duck.DestroyLogicalType(&types[i])
+		if err := tx.makeRoom(tx.batch); err != nil {
+			return err
+		}
+		if tx.feed == nil || tx.fed != t.Staging {
+			if err := tx.beginFeed(t); err != nil {
+				return err
+			}
+		}
+		sum, rows := tx.staged[t.Staging], int64(tx.batch.Rows)
+		tx.staged[t.Staging] = amount{sum.rows + rows, sum.bytes + int64(tx.batch.Size()) + rows*slotSize*int64(len(tx.feed.columns))}
+		select {
+		case tx.feed.full <- tx.batch:
+		case <-tx.feed.done:
+			return tx.endFeed()
+		}
+		select {
+		case tx.batch = <-tx.spare:
+		default:
+			tx.batch = new(avro.Batch)
+		}
+	}
+}
+
+func (tx *tx) beginFeed(t *merger.Target) (err error) {
+	if err := tx.endFeed(); err != nil {
+		return err
+	}
+	f := &feed{columns: t.AllColumns(), free: tx.spare, full: make(chan *avro.Batch, backlog), done: make(chan struct{})}
+	if f.types, err = tx.columnTypes(t.Staging, f.columns); err != nil {
+		return err
+	}
+	f.seats = make([]seat, tx.warehouse.writers(t))
+	tx.feed, tx.fed = f, t.Staging
+	f.start(tx.conn, quoteTable(t.Staging)+" ("+columnNames(t)+")")
+	return nil
+}
+
+// endFeed waits until all that was staged is in the transaction.
+func (tx *tx) endFeed() error {
+	f := tx.feed
+	if f == nil {
+		return nil
+	}
+	close(f.full)
+	<-f.done
+	destroy(f.types)
+	if tx.feed = nil; f.err != nil {
+		return fmt.Errorf("stage rows in %s: %w", tx.fed, f.err)
+	}
+	return nil
+}
+
+// columnTypes are those of a table's columns, which the caller must destroy.
+func (c *conn) columnTypes(table change.Name, columns []merger.Column) (types []duck.LogicalType, err error) {
+	var appender duck.Appender
+	defer duck.AppenderDestroy(&appender)
+	if duck.AppenderCreateExt(c.handle, catalog, table.Schema, table.Table, &appender) == duck.StateError {
+		return nil, c.failure(duck.AppenderError(appender))
+	}
+	for _, column := range columns {
+		if duck.AppenderAddColumn(appender, column.Name) == duck.StateError {
+			return nil, c.failure(duck.AppenderError(appender))
+		}
+	}
+	for i, column := range columns {
 		// fill writes into the vector's memory, so a table that was altered by hand must not get that far.
-		if !holds(types[i], c.Source.Type) {
-			return &change.Problem{
-				Cause: "column " + c.Name + " of " + t.Staging.String() + " is no longer a " + sqlType(c.Source.Type),
+		if types = append(types, duck.AppenderColumnType(appender, duck.IdxT(i))); !holds(types[i], column.Source.Type) {
+			destroy(types)
+			return nil, &change.Problem{
+				Cause: "column " + column.Name + " of " + table.String() + " is no longer a " + sqlType(column.Source.Type),
 				Fix:   "give it that type again",
 			}
 		}
 	}
-	chunk := duck.CreateDataChunk(types)
-	defer duck.DestroyDataChunk(&chunk)
+	return types, nil
+}
 
-	for {
-		if err := next(&tx.batch); errors.Is(err, io.EOF) {
-			return check(duck.AppenderFlush(appender))
-		} else if err != nil {
-			return err
-		}
-		if err := tx.makeRoom(&tx.batch); err != nil {
-			return err
-		}
-		var pins runtime.Pinner
-		duck.DataChunkReset(chunk)
-		for i, values := range merger.Vectors(&tx.batch) {
-			fill(duck.DataChunkGetVector(chunk, duck.IdxT(i)), columns[i].Source.Type, values, &pins)
-		}
-		duck.DataChunkSetSize(chunk, duck.IdxT(tx.batch.Rows))
-		err := check(duck.AppendDataChunk(appender, chunk))
-		pins.Unpin()
-		if err != nil {
-			return err
-		}
+func destroy(types []duck.LogicalType) {
+	for i := range types {
+		duck.DestroyLogicalType(&types[i])
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"millrace/avro"
+	"millrace/change"
 	"millrace/merger"
 )
 
@@ -38,7 +39,26 @@ func (c *conn) Entries(context.Context) (entries []merger.Entry, err error) {
 type tx struct {
 	*conn
 	warehouse *Warehouse
-	batch     avro.Batch
+
+	// batch is the one to decode into, and spare has room for all others.
+	batch *avro.Batch
+	spare chan *avro.Batch
+	feed  *feed
+	fed   change.Name
+	// staged is what each staging table has got.
+	staged map[change.Name]amount
+	// filled sums the shares of those tables.
+	filled float64
+}
+
+// amount is a number of rows, and about the memory that they take as vectors.
+type amount struct{ rows, bytes int64 }
+
+func (tx *tx) exec(statements ...string) error {
+	if err := tx.endFeed(); err != nil {
+		return err
+	}
+	return tx.conn.exec(statements...)
 }
 
 // Begin implements merger.Warehouse.
@@ -47,26 +67,30 @@ func (w *Warehouse) Begin(ctx context.Context, _ merger.Turn) (merger.Tx, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.exec("BEGIN"); err != nil {
+	w.firstRows.settle(c)
+	// Rows that need not keep their order are written by several threads.
+	if err := c.exec("SET SESSION preserve_insertion_order = false", "BEGIN"); err != nil {
 		c.close()
 		return nil, err
 	}
-	return &tx{conn: c, warehouse: w}, nil
+	return &tx{conn: c, warehouse: w, batch: new(avro.Batch), spare: make(chan *avro.Batch, maxStagers+backlog+1), staged: map[change.Name]amount{}}, nil
 }
 
 func (tx *tx) Alter(t *merger.Target, a merger.Alteration) error {
 	return tx.exec(alterStatements(t, a)...)
 }
 
-func (tx *tx) Merge(t *merger.Target, from int64) error { return tx.exec(mergeStatements(t, from)...) }
-
-func (tx *tx) Rebuild(t *merger.Target) error { return tx.exec(rebuildStatements(t)...) }
-
 func (tx *tx) Drop(t *merger.Target) error { return tx.exec(dropStatement(t)) }
 
-func (tx *tx) Expire(t *merger.Target) error { return tx.exec(expireStatement(t)) }
+func (tx *tx) Expire(t *merger.Target) error {
+	tx.warehouse.firstRows.emptied(t.Staging)
+	return tx.exec(expireStatement(t))
+}
 
 func (tx *tx) Commit(entries []merger.Entry) error {
+	if err := tx.endFeed(); err != nil {
+		return err
+	}
 	rows := make([]string, len(entries))
 	for i, e := range entries {
 		rows[i] = fmt.Sprintf("(%s, %d, %s)", quoteText(e.Name), e.Revision, quoteText(e.State))
@@ -82,4 +106,10 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 		WHEN MATCHED AND e.revision > l.revision THEN UPDATE WHEN NOT MATCHED THEN INSERT`, "COMMIT")
 }
 
-func (tx *tx) Rollback() { tx.close() }
+func (tx *tx) Rollback() {
+	_ = tx.endFeed() // its rows go either way
+	if tx.close(); tx.filled > 1 {
+		tx.filled = 0
+		_ = tx.warehouse.with(tx.ctx, tx.warehouse.resetMemory) // if DuckDB cannot go back to it yet, the limit stays
+	}
+}

@@ -58,6 +58,41 @@ func storedDecimal(b []byte, precision, scale int) (d avro.Decimal) {
 	return d
 }
 
+// maxSmallDigits is how many digits always fit into an int64.
+const maxSmallDigits = 18
+
+// smallStoredDecimal compiles a faster storedDecimal for a precision that fits an int64.
+func smallStoredDecimal(precision, scale int) func(b []byte) int64 {
+	var groups []int // the digits of each
+	for g, _ := groupsOf(make([]byte, decimalSize(precision, scale)), precision, scale); len(g.rest) > 0; {
+		_, digits := g.next()
+		groups = append(groups, digits)
+	}
+	return func(b []byte) int64 {
+		sign := int64(b[0]>>7) - 1
+		var v uint64
+		first := uint64(0x80)
+		for _, digits := range groups {
+			size := groupBytes[digits]
+			group := (bigEndian(b[:size]) ^ uint64(sign) ^ first<<(8*size-8)) & (1<<(8*size) - 1)
+			v, b, first = v*powersOfTen[digits]+group, b[size:], 0
+		}
+		return (int64(v) ^ sign) - sign
+	}
+}
+
+func smallSentDecimal(text []byte) (v int64) {
+	for _, c := range text {
+		if c >= '0' {
+			v = v*10 + int64(c-'0')
+		}
+	}
+	if len(text) > 0 && text[0] == '-' {
+		return -v
+	}
+	return v
+}
+
 // sentDecimal reads a decimal that the server printed with all its scale.
 func sentDecimal(text []byte) (d avro.Decimal) {
 	var value uint64

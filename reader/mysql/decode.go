@@ -25,6 +25,7 @@ type decoder struct {
 	edges   map[change.Name][]edge // by parent
 	version int                    // of the schemas that edges was built from
 
+	event         rowsEvent
 	out           output
 	before, after image
 }
@@ -115,7 +116,9 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 	if err != nil {
 		return err
 	}
-	e, unreadable := parseRows(kind, body)
+	var unreadable error
+	e := &f.decoder.event
+	*e, unreadable = parseRows(kind, body)
 	var o *outsider
 	if t == nil && unreadable == nil && e.op != change.Insert && e.foreignKeys == unlogged && len(f.decoder.edges[m.name]) > 0 {
 		if o, err = f.outsider(m); err != nil {
@@ -127,7 +130,7 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 		f.lose(m.name, errBadRow.Error())
 		return nil
 	}
-	w := writing{follower: f, codec: c, table: t, event: &e, at: f.stamp(offset)}
+	w := writing{follower: f, codec: c, table: t, event: e, at: f.stamp(offset)}
 	first := wave{table: m.name, update: e.op == change.UpdateInsert}
 	if e.op != change.Insert && e.foreignKeys == unlogged {
 		var acts bool

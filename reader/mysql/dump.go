@@ -21,6 +21,8 @@ const (
 	silence = 30 * time.Second
 	// batchSize is how much of the log is handed over at once when it comes fast.
 	batchSize = 256 << 10
+	// largeBatch is the size from which one has no other read beyond the next, so that memory follows two large events and not many.
+	largeBatch = 2 << 20
 )
 
 // The fields of an event's header, after its time.
@@ -109,14 +111,18 @@ func (d *dump) event() ([]byte, error) {
 // pump fills buffers with events, each after its length, until there is an
 // error. It runs beside the decoding, and only as far ahead as it has buffers.
 func (d *dump) pump(ctx context.Context, free <-chan []byte, full chan<- []byte) error {
+	idle, wanted := make([][]byte, batches), 1
 	for {
-		var batch []byte
-		select {
-		case batch = <-free:
-			batch = avro.Recycle(batch)
-		case <-ctx.Done():
-			return ctx.Err()
+		for len(idle) < wanted || len(free) > 0 {
+			select {
+			case batch := <-free:
+				idle = append(idle, avro.Recycle(batch))
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
+		batch := idle[len(idle)-1]
+		idle = idle[:len(idle)-1]
 		for len(batch) == 0 || len(batch) < batchSize && d.waiting() {
 			event, err := d.event()
 			if err != nil {
@@ -124,6 +130,9 @@ func (d *dump) pump(ctx context.Context, free <-chan []byte, full chan<- []byte)
 				return err
 			}
 			batch = append(binary.LittleEndian.AppendUint32(batch, uint32(len(event))), event...)
+		}
+		if wanted = 1; len(batch) >= largeBatch {
+			wanted = batches - 1
 		}
 		full <- batch
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // batches is how many buffers of the log are in use at once.
-const batches = 3
+const batches = 8
 
 var errBadEvent = errors.New("the source sent an event that cannot be read")
 
@@ -51,9 +51,7 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	free, full := make(chan []byte, batches), make(chan []byte, batches)
-	for range batches {
-		free <- nil
-	}
+
 	var pump sync.WaitGroup
 	var pumpErr error
 	pump.Go(func() {

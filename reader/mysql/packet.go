@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -115,7 +116,11 @@ func lengthEncoded(b []byte) (value uint64, size int) {
 	return littleEndian(b[1:size]), size
 }
 
+// littleEndian reads up to 8 bytes. It and bigEndian take a whole word where the memory is there, and drop the rest.
 func littleEndian(b []byte) (v uint64) {
+	if cap(b) >= 8 {
+		return binary.LittleEndian.Uint64(b[:8]) & (1<<(8*uint(len(b))) - 1)
+	}
 	for i, c := range b {
 		v |= uint64(c) << (8 * i)
 	}
@@ -123,6 +128,9 @@ func littleEndian(b []byte) (v uint64) {
 }
 
 func bigEndian(b []byte) (v uint64) {
+	if cap(b) >= 8 {
+		return binary.BigEndian.Uint64(b[:8]) >> (64 - 8*uint(len(b)))
+	}
 	for _, c := range b {
 		v = v<<8 | uint64(c)
 	}

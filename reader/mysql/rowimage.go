@@ -46,31 +46,43 @@ func (c *column) extent() extent {
 // splitImage finds the values of the whole row image at the start of data, and
 // returns what follows it.
 func splitImage(data []byte, extents []extent, values [][]byte) ([]byte, error) {
-	nulls := data
-	if len(data) < bitmapSize(len(extents)) {
+	at := bitmapSize(len(extents))
+	if len(data) < at {
 		return nil, errBadRow
 	}
-	data = data[bitmapSize(len(extents)):]
+	values = values[:len(extents)]
 	for i, e := range extents {
-		if bit(nulls, i) {
+		if bit(data, i) {
 			values[i] = nil
 			continue
 		}
-		if len(data) < e.prefix {
+		size := e.fixed
+		if e.prefix != 0 {
+			if at += e.prefix; at > len(data) {
+				return nil, errBadRow
+			}
+			size = int(littleEndian(data[at-e.prefix : at]))
+		}
+		if at+size > len(data) {
 			return nil, errBadRow
 		}
-		end := e.prefix + e.fixed + int(littleEndian(data[:e.prefix]))
-		if len(data) < end {
-			return nil, errBadRow
-		}
-		values[i], data = data[e.prefix:end], data[end:]
+		values[i], at = data[at:at+size], at+size
 	}
-	return data, nil
+	return data[at:], nil
 }
 
 func bitmapSize(bits int) int { return (bits + 7) / 8 }
 
-func bit(bitmap []byte, i int) bool { return bitmap[i/8]>>(i%8)&1 != 0 }
+func bit(bitmap []byte, i int) bool { return bitmap[i>>3]>>(i&7)&1 != 0 }
+
+func allSet(bitmap []byte, bits int) bool {
+	for _, b := range bitmap[:bits/8] {
+		if b != 0xff {
+			return false
+		}
+	}
+	return bits%8 == 0 || ^bitmap[bits/8]<<(8-bits%8) == 0
+}
 
 // enforcement is what the source did about foreign keys in an event's statement.
 type enforcement uint8
@@ -154,9 +166,7 @@ func parseRows(t replication.EventType, body []byte) (e rowsEvent, err error) {
 		if len(body) < bitmapSize(e.columns) {
 			return e, errBadRow
 		}
-		for i := range e.columns {
-			e.whole = e.whole && bit(body, i)
-		}
+		e.whole = e.whole && allSet(body, e.columns)
 		e.present[image], body = body[:bitmapSize(e.columns)], body[bitmapSize(e.columns):]
 	}
 	if e.images = body; compressed {

@@ -1,10 +1,15 @@
 package mysql
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"millrace/avro"
 	"millrace/change"
@@ -70,4 +75,28 @@ func TestRowsDoNotAllocate(t *testing.T) {
 			t.Errorf("the first %d bytes passed for a row", end)
 		}
 	}
+}
+
+func TestSmallDecimalsAgreeWithTheOthers(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		precision := rapid.IntRange(1, maxSmallDigits).Draw(t, "precision")
+		scale, negative := rapid.IntRange(0, precision).Draw(t, "scale"), rapid.Bool().Draw(t, "negative")
+		var stored []byte
+		for g, _ := groupsOf(make([]byte, decimalSize(precision, scale)), precision, scale); len(g.rest) > 0; {
+			_, digits := g.next()
+			group := binary.BigEndian.AppendUint64(nil, rapid.Uint64Max(powersOfTen[digits]-1).Draw(t, "group"))
+			stored = append(stored, group[8-groupBytes[digits]:]...)
+		}
+		stored[0] ^= 0x80
+		for i := 0; negative && i < len(stored); i++ {
+			stored[i] = ^stored[i]
+		}
+		var want, logged, sent output
+		d, text := storedDecimal(stored, precision, scale), appendDecimal(nil, stored, precision, scale)
+		want.Decimal(&d)
+		err := errors.Join(decimalTranscoder(precision, scale, fromLog)(&logged, stored), decimalTranscoder(precision, scale, fromResult)(&sent, text))
+		if err != nil || !bytes.Equal(logged.Payload(), want.Payload()) || !bytes.Equal(sent.Payload(), want.Payload()) {
+			t.Fatalf("%s gave %x and %x, want %x: %v", text, logged.Payload(), sent.Payload(), want.Payload(), err)
+		}
+	})
 }

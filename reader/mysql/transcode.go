@@ -132,6 +132,13 @@ func (o *output) text(convert converter, key, v []byte) {
 }
 
 func decimalTranscoder(precision, scale int, from origin) transcoder {
+	if precision <= maxSmallDigits {
+		read := smallSentDecimal
+		if from == fromLog {
+			read = smallStoredDecimal(precision, scale)
+		}
+		return func(o *output, v []byte) error { o.SmallDecimal(read(v)); return nil }
+	}
 	return func(o *output, v []byte) error {
 		var d avro.Decimal
 		if from == fromLog {

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"os/exec"
+	"strings"
+)
+
+// java runs debezium/Count.java, with the libraries that `make bench` has fetched.
+func (b *bench) java(mode string, rows int64) *exec.Cmd {
+	_, port, _ := net.SplitHostPort(b.server.Address)
+	return exec.CommandContext(b.ctx, "java", "-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-cp", ".tools/debezium/*",
+		"bench/debezium/Count.java", port, b.dir, mode, fmt.Sprint(rows))
+}
+
+// debezium takes the program's own times, which leave out start-up and warm-up.
+func (b *bench) debezium(mode string, rows int64) (measure, error) {
+	var out bytes.Buffer
+	cmd := b.java(mode, rows)
+	cmd.Stdout = &out
+	m, err := measured(cmd)
+	if err != nil {
+		return m, err
+	}
+	var counted int64
+	_, figures, _ := strings.Cut(out.String(), "\ncounted ")
+	if _, err := fmt.Sscan(figures, &counted, &m.wall, &m.cpu); err != nil {
+		return m, fmt.Errorf("it printed %q: %w", &out, err)
+	}
+	return m, expect("rows", counted, rows)
+}

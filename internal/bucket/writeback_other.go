@@ -1,0 +1,5 @@
+//go:build !linux
+
+package bucket
+
+func writeBack(string, int64, int64) {}

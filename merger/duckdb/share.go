@@ -1,0 +1,71 @@
+package duckdb
+
+import (
+	"sync"
+
+	"millrace/change"
+	"millrace/merger"
+)
+
+// columnMemory is what a transaction cannot spill, for each column of the tables that it changes.
+const columnMemory = 100 << 10
+
+// share keeps that to two thirds of the memory.
+func (w *Warehouse) share(columns []change.Column) float64 {
+	return float64((len(columns)+len(merger.MetadataColumns()))*columnMemory) * 1.5 / float64(w.memory)
+}
+
+// admit is called before the transaction changes a table's rows.
+func (tx *tx) admit(t *merger.Target) error {
+	if _, ok := tx.staged[t.Staging]; ok {
+		return nil
+	}
+	tx.staged[t.Staging] = amount{}
+	share := tx.warehouse.share(t.SourceColumns())
+	tx.warehouse.firstRows.add(t.Staging, share)
+	if tx.filled += share; tx.filled <= 1 {
+		return nil
+	}
+	return tx.limitMemory()
+}
+
+// admitAnew is admit for a replica that is made anew, and may or may not get rows.
+func (tx *tx) admitAnew(t *merger.Target) error {
+	first := &tx.warehouse.firstRows
+	first.emptied(t.Staging)
+	first.add(t.Staging, tx.warehouse.share(t.SourceColumns()))
+	defer first.emptied(t.Staging)
+	return tx.admit(t)
+}
+
+// firstRows accounts for the tables that may have been empty. What could not be
+// spilled in their transaction stays so after it, until a checkpoint.
+type firstRows struct {
+	mu     sync.Mutex
+	past   map[change.Name]bool // the tables that have had theirs
+	filled float64
+}
+
+func (f *firstRows) add(staging change.Name, share float64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.past[staging] {
+		f.past[staging], f.filled = true, f.filled+share
+	}
+}
+
+// emptied says that a staging table or its replica may have no rows again.
+func (f *firstRows) emptied(staging change.Name) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.past, staging)
+}
+
+// settle makes a checkpoint if they would crowd a transaction. Another that is open makes it wait for the next.
+func (f *firstRows) settle(c *conn) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.filled > 0.25 && c.exec("CHECKPOINT") == nil {
+		f.filled = 0
+	}
+}
