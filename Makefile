@@ -21,11 +21,22 @@ test:
 	$(TEST) -short ./...
 
 # The slow tests, the race detector, every server that Millrace supports, more seeds, and the release.
-test-all: check-compose check-release check-sql
-	server=$$(scripts/mysqld 8.4.2) && MYSQLD=$$server $(TEST) ./... && MYSQLD=$$server $(TEST) -short -race ./...
-	for version in 8.0.33 9.6.0 mariadb; do \
-	  server=$$(scripts/mysqld $$version) && MYSQLD=$$server $(TEST) -short ./cmd/millrace -seed 100 -seeds 12 || exit; \
-	done
+OTHERS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
+.PHONY: test-tools test-slow test-race $(OTHERS)
+test-all: test-slow $(OTHERS) test-race check-compose check-release check-sql
+
+test-tools:
+	@scripts/mysqld 8.4.2
+	@scripts/bigquery-emulator
+
+test-slow: test-tools
+	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) ./...
+
+test-race: test-tools
+	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -short -race ./...
+
+$(OTHERS): test-on-%: test-tools
+	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) -short ./cmd/millrace -seed 100 -seeds 12
 
 # The same tests on real services, with the default credentials. They are billed to GCP_PROJECT.
 test-gcp:
@@ -51,8 +62,14 @@ check-compose:
 check-release: dist
 	$(TEST) -tags release -run TestRelease ./cmd/millrace -archive $(CURDIR)/dist/$(RELEASE).tar.gz
 
-bench: build
-	server=$${MYSQLD:-$$(scripts/mysqld 8.4.2)} && MYSQLD=$$server go run ./bench bin/millrace
+# BENCH takes the benchmark's flags: see docs/performance.md.
+bench: build .tools/debezium
+	server=$${MYSQLD:-$$(scripts/mysqld 8.4.2)} && MYSQLD=$$server go run ./bench $(BENCH) bin/millrace
+
+.tools/debezium: bench/debezium/pom.xml
+	rm -rf $@ $@.part
+	mvn --quiet --batch-mode --file $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory=$(CURDIR)/$@.part
+	mv $@.part $@
 
 dist:
 	rm -rf dist/$(RELEASE)

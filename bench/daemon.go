@@ -80,9 +80,10 @@ func (b *bench) idle() (measure, error) {
 }
 
 // latency commits 100 transactions a second, each of 50 inserts and 50 updates of
-// rows anywhere in the table, and asks the replica every 20 ms which it has.
+// rows anywhere in the table, and asks the replica every 20 ms which it has. It goes
+// on until DuckDB has had to rewrite much of the table, to be rid of its old rows.
 func (b *bench) latency() (measure, error) {
-	const transactions, pace, rows = 3000, 10 * time.Millisecond, 50
+	const transactions, pace, rows = 9000, 10 * time.Millisecond, 50
 	var first int
 	text, err := value(b.server, "SELECT max(id) + 1 FROM shop.orders")
 	if _, bad := fmt.Sscan(text, &first); err != nil || bad != nil {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"os/signal"
 	"regexp"
 	"syscall"
@@ -56,6 +57,11 @@ func main() {
 }
 
 func (b *bench) run(selected *regexp.Regexp) (err error) {
+	for _, program := range []string{"java", "sysbench"} {
+		if _, err := exec.LookPath(program); err != nil {
+			return fmt.Errorf("%w; on Debian: apt-get install default-jdk-headless maven sysbench", err)
+		}
+	}
 	if b.server, err = mysqltest.New(true); err != nil {
 		return err
 	}

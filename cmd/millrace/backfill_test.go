@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"millrace/change"
 
 	"github.com/creack/pty"
 )
@@ -217,6 +220,36 @@ func TestBackfillLimitsItsLoad(t *testing.T) {
 		t.Errorf("2,000 rows at 1,000 a second took %v", took)
 	}
 	r.equal(s, "SELECT id FROM app.t")
+}
+
+// Dense keys are divided by counting, and others by the server.
+func TestBackfillChunksOfIntegerKeys(t *testing.T) {
+	const rows, chunk = 3000, 250
+	for _, c := range []struct {
+		key, value string
+		passes     int
+	}{
+		{"INT", "n + n DIV 3 - 1000", 1}, {"BIGINT", "n * n - 70", 2},
+		{"BIGINT", "-9223372036854775808 + n - 1", 2}, {"BIGINT UNSIGNED", "18446744073709551615 - n + 1", 2},
+	} {
+		s := sharedSource(t, true)
+		s.exec("CREATE TABLE t (id %s PRIMARY KEY); INSERT INTO t SELECT %s FROM %s; ANALYZE TABLE t", c.key, c.value, numbers(rows))
+		read := func() int {
+			n, err := strconv.Atoi(s.rows("SHOW GLOBAL STATUS LIKE 'Handler_read_next'")[0][1])
+			must(t, err)
+			return n
+		}
+		r, before := newReplica(t, s), read()
+		r.sync(fmt.Sprint("--backfill-chunk-rows=", chunk))
+		if got := read() - before; got > c.passes*rows+rows*9/10 {
+			t.Errorf("%s: the server read %d rows of %d", c.value, got, rows)
+		}
+		files := r.committed()
+		if len(files) > 2*rows/chunk || slices.ContainsFunc(files, func(f change.File) bool { return f.Rows > chunk }) {
+			t.Errorf("%s: the chunks are %+v", c.value, files)
+		}
+		r.equal(s, "SELECT id FROM app.t")
+	}
 }
 
 func TestProgressBarOnATerminal(t *testing.T) {

@@ -21,6 +21,8 @@ type conn struct {
 	mu     sync.Mutex // keeps an interrupt from meeting a closed connection
 }
 
+const use = "USE " + catalog
+
 // connect returns a connection whose statements end with the context.
 func (w *Warehouse) connect(ctx context.Context) (*conn, error) {
 	c := &conn{ctx: ctx}
@@ -34,6 +36,10 @@ func (w *Warehouse) connect(ctx context.Context) (*conn, error) {
 			duck.Interrupt(c.handle)
 		}
 	})
+	if err := c.exec(use); err != nil {
+		c.close()
+		return nil, err
+	}
 	return c, nil
 }
 

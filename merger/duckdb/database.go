@@ -19,13 +19,17 @@ import (
 	"millrace/merger"
 )
 
-// catalog is the database's name. DuckDB takes it from the file's, and cannot
-// tell it from a schema of the same name, so it is one that no source will have.
+// catalog is the database's name. DuckDB cannot tell it from a schema of the same name, so it is one that no source will have.
 const catalog = "millrace_replica"
 
-// blockSize is that of a new file. Each column that has rows since the last
-// checkpoint takes two blocks of memory, so it is a quarter of DuckDB's own.
-const blockSize = "65536"
+// Both of these are a quarter of DuckDB's own.
+const (
+	// blockSize is that of a new file. Each column that has rows since the last checkpoint takes two blocks of memory.
+	blockSize = "65536"
+	// rowGroup is how many rows DuckDB stores, gives to a thread and rewrites at once.
+	// Merges wait while it rewrites them, to be rid of deleted rows.
+	rowGroup = 30_720
+)
 
 // FileName is the warehouse's file in the data directory.
 const FileName = catalog + ".duckdb"
@@ -70,8 +74,8 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 			return nil, err
 		}
 	}
-	if err := w.open(path, map[string]string{
-		"access_mode": mode, "default_block_size": blockSize, "temp_directory": w.scratch,
+	if err := w.open(path, mode, map[string]string{
+		"default_block_size": blockSize, "temp_directory": w.scratch,
 		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
 	}); err != nil {
 		if o.ReadOnly {
@@ -85,7 +89,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 		"SET GLOBAL write_buffer_row_group_count = 1", // more would only wait, uncompressed, and be spilled
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
-		"SET allowed_configs = ['memory_limit', 'preserve_insertion_order']",
+		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order']",
 		"SET lock_configuration = true",
 	}
 	if !o.ReadOnly {
@@ -113,7 +117,7 @@ func (w *Warehouse) setUp(c *conn, statements []string) error {
 	return w.resetMemory(c)
 }
 
-func (w *Warehouse) open(path string, settings map[string]string) error {
+func (w *Warehouse) open(path, mode string, settings map[string]string) error {
 	var config duck.Config
 	defer duck.DestroyConfig(&config)
 	if duck.CreateConfig(&config) == duck.StateError {
@@ -125,13 +129,20 @@ func (w *Warehouse) open(path string, settings map[string]string) error {
 		}
 	}
 	var message string
-	switch {
-	case duck.OpenExt(path, &w.db, config, &message) != duck.StateError:
+	if duck.OpenExt(":memory:", &w.db, config, &message) == duck.StateError {
+		return errors.New("DuckDB could not start: " + message)
+	}
+	// Only a file that is attached can be given a size of row groups.
+	c := &conn{ctx: context.Background()}
+	duck.Connect(w.db, &c.handle) // if it fails, the statements do
+	err := c.exec(fmt.Sprintf("ATTACH %s AS %s (TYPE duckdb, %s, ROW_GROUP_SIZE %d)", quoteText(path), catalog, mode, rowGroup), use, "DETACH memory")
+	if duck.Disconnect(&c.handle); err == nil {
 		return nil
-	case strings.Contains(message, "Could not set lock"):
+	}
+	if duck.Close(&w.db); strings.Contains(err.Error(), "Could not set lock") {
 		return ErrLocked
 	}
-	return &change.Problem{Cause: "cannot open " + path, Err: errors.New(message), Fix: "make sure that it is Millrace's DuckDB file and may be written"}
+	return &change.Problem{Cause: "cannot open " + path, Err: err, Fix: "make sure that it is Millrace's DuckDB file and may be written"}
 }
 
 // Close closes the file. No other call may be under way.

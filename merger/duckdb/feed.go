@@ -92,7 +92,7 @@ func boxed(n uintptr) unsafe.Pointer {
 	return box
 }
 
-func feedIn(box unsafe.Pointer) *feed { return (*(*cgo.Handle)(box)).Value().(*feed) }
+func feedIn(box unsafe.Pointer) *feed { return (*cgo.Handle)(box).Value().(*feed) }
 
 //export feedBind
 func feedBind(pointer unsafe.Pointer) {

@@ -7,9 +7,6 @@ import (
 	"millrace/merger"
 )
 
-// rowGroup is how many rows DuckDB stores, and gives a thread, at once.
-const rowGroup = 122_880
-
 // Merge implements merger.Tx.
 func (tx *tx) Merge(t *merger.Target, from int64) error {
 	if len(t.Key) == 0 {
@@ -88,7 +85,7 @@ func survivors(t *merger.Target, condition string) string {
 func (tx *tx) insertLatest(t *merger.Target, from int64) (string, error) {
 	insert, added := "INSERT INTO "+quoteTable(t.Replica)+" ", tx.staged[t.Staging]
 	plain := insert + survivors(t, fmt.Sprintf("%s >= %d", merger.SequenceColumn, from))
-	if min(added.rows, t.Last-from) < 2*rowGroup || added.bytes > 2*tx.warehouse.memory {
+	if min(added.rows, t.Last-from) < 8*rowGroup || added.bytes > 2*tx.warehouse.memory {
 		return plain, nil
 	}
 	if err := tx.endFeed(); err != nil {

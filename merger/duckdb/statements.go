@@ -26,7 +26,17 @@ func columnNames(t *merger.Target) string {
 	return list(t.AllColumns(), ", ", func(c merger.Column) string { return quoteName(c.Name) })
 }
 
-func declare(c merger.Column) string { return quoteName(c.Name) + " " + sqlType(c.Source.Type) }
+// declare names the compression of the metadata's text, which spares DuckDB trying each on every row group.
+func declare(c merger.Column) string {
+	declaration := quoteName(c.Name) + " " + sqlType(c.Source.Type)
+	switch {
+	case c.Name == merger.UUIDColumn:
+		return declaration + " USING COMPRESSION fsst"
+	case c.Source.Name == "" && c.Source.Kind == change.Text:
+		return declaration + " USING COMPRESSION dictionary"
+	}
+	return declaration
+}
 
 func createTable(name change.Name, columns []merger.Column) []string {
 	return []string{

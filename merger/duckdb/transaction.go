@@ -101,7 +101,12 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 	} else if len(moved) > 0 {
 		return merger.ErrMoved
 	}
-	return tx.exec(`MERGE INTO _millrace.ledger l
+	// The commit may make a checkpoint. What that rewrites should follow the rows that came.
+	var staged int64
+	for _, added := range tx.staged {
+		staged = max(staged, added.rows)
+	}
+	return tx.exec(fmt.Sprint("SET max_vacuum_tasks = ", 2+2*staged/rowGroup), `MERGE INTO _millrace.ledger l
 		USING (FROM `+given+` WHERE state <> '' QUALIFY revision = max(revision) OVER (PARTITION BY name)) e ON l.name = e.name
 		WHEN MATCHED AND e.revision > l.revision THEN UPDATE WHEN NOT MATCHED THEN INSERT`, "COMMIT")
 }

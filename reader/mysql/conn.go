@@ -62,6 +62,7 @@ func dial(ctx context.Context, cfg Config, address string) (*conn, error) {
 		// Each of these is known to some servers only.
 		"SET SESSION max_execution_time = 0",
 		"SET SESSION max_statement_time = 0",
+		"SET SESSION information_schema_stats_expiry = 0", // or a table's size could be a day old
 		"SET SESSION show_gipk_in_create_table_and_information_schema = ON",
 	} {
 		if err := c.exec(statement); err != nil && code(err) != proto.ER_UNKNOWN_SYSTEM_VARIABLE {

@@ -37,12 +37,16 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 		order = append(order, name)
 	}
 	err = s.pool.with(ctx, func(c *conn) error {
-		sizes, err := c.query("SELECT avg_row_length FROM information_schema.tables" + where(t.Name))
+		sizes, err := c.query("SELECT avg_row_length, table_rows FROM information_schema.tables" + where(t.Name))
 		if err != nil {
 			return err
 		}
 		if len(sizes) > 0 {
 			rows = min(rows, 1+chunkBytes/max(1, number(sizes[0][0])))
+			var dense bool
+			if through, dense, err = splitDense(c, t, def, after, rows, number(sizes[0][1])); dense || err != nil {
+				return s.readError(err)
+			}
 		}
 		found, err := c.query(fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT 1 OFFSET %d",
 			strings.Join(values, ", "), quoteTable(t.Name), filter, strings.Join(order, ", "), rows-1))
@@ -54,6 +58,37 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 		return s.readError(err)
 	})
 	return through, err
+}
+
+// splitDense counts on from the last bound, if the key is one integer that uses at least half
+// of its span. That spares the server a second pass over the table, and makes no chunk larger.
+func splitDense(c *conn, t *change.Table, def *definition, after change.Bound, rows, estimate int64) (through change.Bound, dense bool, err error) {
+	part := def.Paging[0]
+	key := t.Columns[part.Column]
+	if len(def.Paging) > 1 || len(after) > 1 || part.Descending || estimate <= rows ||
+		def.Columns[part.Column].Type == proto.MYSQL_TYPE_BIT || key.Kind != change.Int32 && key.Kind != change.Int64 && key.Kind != change.Uint64 {
+		return nil, false, nil
+	}
+	ends, err := c.query(fmt.Sprintf("SELECT MIN(%[1]s), MAX(%[1]s) FROM %[2]s", quoteName(key.Name), quoteTable(t.Name)))
+	if err != nil {
+		return nil, false, err
+	}
+	first, firstErr := strconv.ParseInt(ends[0][0], 10, 62)
+	last, lastErr := strconv.ParseInt(ends[0][1], 10, 62)
+	if firstErr != nil || lastErr != nil || (last-first)/2 > estimate {
+		return nil, false, nil
+	}
+	if len(after) > 0 {
+		bound, err := strconv.ParseInt(string(after[0]), 10, 62)
+		if err != nil {
+			return nil, false, nil
+		}
+		first = max(first, bound+1)
+	}
+	if last-first >= rows {
+		through = change.Bound{strconv.AppendInt(nil, first+rows-1, 10)}
+	}
+	return through, true, nil
 }
 
 // readError explains why a table could not be read.
