@@ -7,15 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/mysqltest"
 )
@@ -30,7 +26,7 @@ const (
 )
 
 // daemon runs a stream while work goes on, and tells it how long each merge took.
-func (b *bench) daemon(dir string, args []string, work func(merged <-chan time.Duration) error) (_ measure, err error) {
+func (b *bench) daemon(dir string, args []string, work func(ctx context.Context, merged <-chan time.Duration) error) (_ measure, err error) {
 	if err := execute(b.millrace(dir, "run", "--until-caught-up")); err != nil {
 		return measure{}, err
 	}
@@ -56,11 +52,13 @@ func (b *bench) daemon(dir string, args []string, work func(merged <-chan time.D
 		}
 	}()
 	defer func() { err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()) }()
-	time.Sleep(2 * time.Second) // start-up is not what is measured here
-	return during(cmd.Process.Pid, func() error { return work(merged) })
+	time.Sleep(2 * time.Second)                              // start-up is not what is measured here
+	ctx, cancel := context.WithTimeout(b.ctx, 5*time.Minute) // for a daemon that never delivers
+	defer cancel()
+	return during(cmd.Process.Pid, func() error { return work(ctx, merged) })
 }
 
-// idle lasts longer than the minute after which a position that has moved is committed.
+// idle moves the log with writes to an excluded table. That is worth a cut at first and then one a minute.
 func (b *bench) idle() (measure, error) {
 	objects := func() (count int64, err error) {
 		err = filepath.WalkDir(filepath.Join(b.path(latest), "bucket"), func(_ string, e fs.DirEntry, err error) error {
@@ -71,99 +69,18 @@ func (b *bench) idle() (measure, error) {
 		})
 		return count, err
 	}
-	return b.daemon(latest, nil, func(<-chan time.Duration) error {
+	return b.daemon(latest, nil, func(context.Context, <-chan time.Duration) error {
 		before, err := objects()
-		time.Sleep(70 * time.Second)
+		for i := 0; i < 14 && err == nil; i++ {
+			err = b.server.Exec("INSERT INTO shop.seq VALUES (-1); DELETE FROM shop.seq WHERE n = -1")
+			time.Sleep(5 * time.Second)
+		}
 		after, again := objects()
-		return errors.Join(err, again, expect("new files and cuts", after-before, 0))
+		if after-before > 2 {
+			return fmt.Errorf("it made %d files and cuts", after-before)
+		}
+		return errors.Join(err, again)
 	})
-}
-
-// latency commits 100 transactions a second, each of 50 inserts and 50 updates of
-// rows anywhere in the table, and asks the replica every 20 ms which it has. It goes
-// on until DuckDB has had to rewrite much of the table, to be rid of its old rows.
-func (b *bench) latency() (measure, error) {
-	const transactions, pace, rows = 9000, 10 * time.Millisecond, 50
-	var first int
-	text, err := value(b.server, "SELECT max(id) + 1 FROM shop.orders")
-	if _, bad := fmt.Sscan(text, &first); err != nil || bad != nil {
-		return measure{}, errors.Join(err, bad)
-	}
-	committed, seen := make([]time.Time, transactions), make([]time.Time, 0, transactions)
-	write := func(ctx context.Context) error {
-		conn, err := b.server.DB.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		begun := time.Now()
-		for i := range committed {
-			time.Sleep(time.Until(begun.Add(time.Duration(i) * pace)))
-			if _, err := conn.ExecContext(ctx, "BEGIN;"+insertOrders(first+i*rows, rows)+";"+updateOrders(rows, million)); err != nil {
-				return err
-			}
-			committed[i] = time.Now()
-			if _, err := conn.ExecContext(ctx, "COMMIT"); err != nil {
-				return err
-			}
-		}
-		if took := time.Since(begun); took > transactions*pace*21/20 {
-			return fmt.Errorf("the source took %v over %v of load", took, transactions*pace)
-		}
-		return nil
-	}
-	watch := func(ctx context.Context) error {
-		for len(seen) < transactions {
-			time.Sleep(2 * pace)
-			count, err := b.count(ctx, fmt.Sprint("shop.orders WHERE id >= ", first))
-			if err != nil {
-				return err
-			}
-			for len(seen) < count/rows {
-				seen = append(seen, time.Now())
-			}
-		}
-		return nil
-	}
-	m, err := b.daemon(latest, []string{"--rotation-interval=250ms", "--merge-interval=250ms"}, func(<-chan time.Duration) error {
-		group, ctx := errgroup.WithContext(b.ctx)
-		group.Go(func() error { return write(ctx) })
-		group.Go(func() error { return watch(ctx) })
-		return group.Wait()
-	})
-	if err != nil {
-		return m, err
-	}
-	delays := make([]time.Duration, transactions)
-	for i := range delays {
-		delays[i] = seen[i].Sub(committed[i])
-	}
-	slices.Sort(delays)
-	m.wall = delays[transactions*99/100]
-	return m, nil
-}
-
-// count asks the daemon as `millrace query` does, without the cost of a process.
-func (b *bench) count(ctx context.Context, from string) (int, error) {
-	var daemon struct{ Address, Token string }
-	data, err := os.ReadFile(filepath.Join(b.path(latest), "daemon.json"))
-	if err = errors.Join(err, json.Unmarshal(data, &daemon)); err != nil {
-		return 0, err
-	}
-	command := fmt.Sprintf(`{"query": {"sql": "SELECT count(*) AS n FROM %s", "format": "jsonl"}}`, from)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+daemon.Address+"/command", strings.NewReader(command))
-	if err != nil {
-		return 0, err
-	}
-	request.Header.Set("Authorization", "Bearer "+daemon.Token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	var reply struct{ N int }
-	err = json.NewDecoder(response.Body).Decode(&reply)
-	return reply.N, err
 }
 
 // updateOrders changes rows with ids from all over those below a limit. It leaves
@@ -206,14 +123,18 @@ func (b *bench) smallMerges() error {
 func (b *bench) meanMerge(rows int) (measure, error) {
 	const rounds = 200
 	var total time.Duration
-	m, err := b.daemon(latest, []string{"--rotation-interval=100ms", "--merge-interval=100ms"}, func(merged <-chan time.Duration) error {
+	m, err := b.daemon(latest, []string{"--rotation-interval=100ms", "--merge-interval=100ms"}, func(ctx context.Context, merged <-chan time.Duration) error {
 		for range rounds {
 			if err := b.server.Exec(updateOrders(1000, rows)); err != nil {
 				return err
 			}
-			took, running := <-merged
-			if total += took; !running {
-				return errors.New("the daemon has stopped")
+			select {
+			case took, running := <-merged:
+				if total += took; !running {
+					return errors.New("the daemon has stopped")
+				}
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
 		return nil

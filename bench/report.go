@@ -93,6 +93,7 @@ func (r *results) targets() []target {
 		ratio(backfills, toAvro, selectRead, false, 1.25), ratio(backfills, debeziumRead, toAvro, true, 5),
 		ratio(backfills, verifyRead, toReplica, false, 2),
 		ratio(merges, largeMerge, smallMerge, false, 3),
+		{toReplicaLow + ", peak MB", r.peak(orders, toReplicaLow), false, 450},
 		{latency + ", seconds", r.wall(underLoad, latency), false, 1},
 		{"idle, percent of a core", r.figure(atRest, idle, func(e *entry) float64 { return 100 * e.median().cpu.Seconds() }) / r.wall(atRest, idle), false, 1},
 	}
@@ -103,7 +104,7 @@ func (r *results) targets() []target {
 		for _, pair := range [][2]string{{tenfold, orders}, {manyTables, fewTables}} {
 			targets = append(targets, target{fmt.Sprintf("%s: %s / %s", c.name, pair[0], pair[1]), r.wall(pair[0], c.name) / r.wall(pair[1], c.name), false, 11})
 		}
-		for _, heat := range []string{orders, tenfold, manyTables, transaction} {
+		for _, heat := range []string{orders, backfills, tenfold, manyTables, linkedTables, transaction} {
 			targets = append(targets, target{fmt.Sprintf("%s: %s, peak MB", heat, c.name), r.peak(heat, c.name), false, c.megabytes})
 		}
 	}

@@ -40,14 +40,12 @@ func (b *bench) millionRows() error {
 	if err := b.race(atRest, contender{idle, b.idle}); err != nil {
 		return err
 	}
-	// One writer keeps the pace only if the table is in the server's memory, and it does not wait for the disk.
+	// The source keeps the pace only with the table in its memory.
 	const pool = "SET GLOBAL innodb_buffer_pool_size = "
-	return b.quickly(func() error {
-		if err := b.server.Exec(pool + "1073741824; DO SLEEP(1); CHECKSUM TABLE shop.orders"); err != nil {
-			return err
-		}
-		return errors.Join(b.race(underLoad, contender{latency, b.equal(b.latency)}), b.server.Exec(pool+"DEFAULT"))
-	})
+	if err := b.server.Exec(pool + "1073741824; DO SLEEP(1); CHECKSUM TABLE shop.orders"); err != nil {
+		return err
+	}
+	return errors.Join(b.race(underLoad, contender{latency, b.equal(b.latency)}), b.server.Exec(pool+"DEFAULT"))
 }
 
 // printed runs a program that prints the orders into a file, and counts them there.

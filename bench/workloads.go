@@ -16,14 +16,15 @@ var ordersSQL string
 
 // The names of the workloads.
 const (
-	orders      = "orders"
-	small       = "small transactions"
-	wide        = "200 columns"
-	blobs       = "1 MB blobs"
-	manyTables  = "1,000 tables"
-	fewTables   = "100 tables"
-	tenfold     = "tenfold orders"
-	transaction = "one transaction"
+	orders       = "orders"
+	small        = "small transactions"
+	wide         = "200 columns"
+	blobs        = "1 MB blobs"
+	manyTables   = "1,000 tables"
+	linkedTables = "1,000 linked tables"
+	fewTables    = "100 tables"
+	tenfold      = "tenfold orders"
+	transaction  = "one transaction"
 )
 
 // ordersChanges is what `CALL shop.fill()` makes.
@@ -52,6 +53,7 @@ func workloads() []workload {
 			"USE shop; SET group_concat_max_len = 1000000;" +
 				repeat(300, "INSERT INTO blobs SELECT %[1]d, GROUP_CONCAT(RANDOM_BYTES(1000) SEPARATOR '') FROM seq;")), 300, true, nil},
 		tables(manyTables, 1000),
+		tables(linkedTables, 1000),
 		tables(fewTables, 100),
 		{tenfold, script(longer), script("CALL shop.fill()"), 10 * ordersChanges, false, nil},
 		{transaction, script(ordersSQL), script(insertOrders(0, 10_000_000)), 10_000_000, false, (*bench).smallMerges},
@@ -107,12 +109,16 @@ func wideTable() workload {
 		repeat(100, "UPDATE wide SET d1 = d1 + 1 WHERE i0 BETWEEN %[1]d * 31000 AND %[1]d * 31000 + 30999;")), 200_000, true, nil}
 }
 
-// tables gives each of some tables 500 inserts and as many updates. They take turns, with 100 rows each.
+// tables gives each of some tables 500 inserts and as many updates. They take turns, with 100 rows
+// each. Each turn is a transaction, unless the tables are linked, when each round is.
 func tables(name string, count int) workload {
 	fill := "USE shop;"
+	if name == linkedTables {
+		fill += "SET autocommit = 0;"
+	}
 	for first := 0; first < 500; first += 100 {
 		fill += repeat(count, fmt.Sprintf("INSERT INTO t%%d SELECT n, n * 7, MD5(n), NOW() FROM seq WHERE n BETWEEN %d AND %d;", first, first+99))
-		fill += repeat(count, fmt.Sprintf("UPDATE t%%d SET amount = amount + 1 WHERE id >= %d;", first))
+		fill += repeat(count, fmt.Sprintf("UPDATE t%%d SET amount = amount + 1 WHERE id >= %d;", first)) + "COMMIT;"
 	}
 	create := repeat(count, "CREATE TABLE t%d (id INT PRIMARY KEY, amount DECIMAL(12,2), note VARCHAR(100), created_at DATETIME);")
 	return workload{name, script(schema + create), script(fill), int64(count) * 1000, name == manyTables, nil}

@@ -90,6 +90,13 @@ func (b *batch) run(ctx context.Context) error {
 		b.finish(&b.next.Progress)
 		return b.commitProgress(ctx, slices.Concat(b.Groups...))
 	}
+	if b.traits.Hold != nil {
+		release, err := b.traits.Hold(ctx)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
 	if b.next.Plan == nil {
 		b.next.Plan = b.Plan
 		if err := b.commitProgress(ctx, nil); err != nil {

@@ -1,15 +1,19 @@
 package merger_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"millrace/avro"
 	"millrace/change"
 	"millrace/merger"
+	"millrace/merger/duckdb"
 )
 
 // The first batch and the later ones reach the replica in different ways, and both on several threads.
@@ -43,40 +47,121 @@ func TestLargeBatches(t *testing.T) {
 	}
 }
 
-// DuckDB cannot spill the first rows that a transaction gives to a table.
-func TestMoreTablesThanFitInMemory(t *testing.T) {
+// manyTables gives a row to each of more tables than fit in one transaction, since DuckDB
+// cannot spill a table's first rows. It returns a query that counts them in the replicas.
+func manyTables(t *testing.T, linked bool) (r *rig, count, all string) {
 	t.Parallel()
-	const count = 130
-	for _, linked := range []bool{false, true} {
-		r := newDuckDBWith(t, 128e6)
-		var tables []*change.Table
-		var scans []string
-		for i := range count {
-			tables, scans = append(tables, pair(fmt.Sprint("t", i), change.Text, 0)), append(scans, fmt.Sprint("FROM replica.t", i))
-		}
-		all := "SELECT count(*) FROM (" + strings.Join(scans, " UNION ALL ") + ")"
-		r.start(tables...)
-		r.cut()
-		r.drain()
-		for i, table := range tables {
-			if r.log(table, change.Insert, 1, "a"); linked && i > 0 {
-				r.writer.Link(tables[0].Name, table.Name)
-			}
-		}
-		r.cut()
-
-		// The second commit fails. If the tables are split, it is the first after the plan's.
-		var left atomic.Int32
-		left.Store(2)
-		r.wrap = func(w merger.Warehouse) merger.Warehouse { return &failing{w, &left, false, true} }
-		if err := r.merger().Drain(t.Context()); linked && err != nil || !linked && !errors.Is(err, errInjected) {
-			t.Fatalf("linked is %v, and the merge gave %v", linked, err)
-		}
-		if got := r.query(all); got == "0" || (got == fmt.Sprint(count)) != linked {
-			t.Errorf("linked is %v, and %s tables have their row", linked, got)
-		}
-		r.drain()
-		r.expect(all, fmt.Sprint(count))
-		r.expect(strings.ReplaceAll(all, "replica.", "staging."), fmt.Sprint(count))
+	r = newDuckDBWith(t, 128e6)
+	var tables []*change.Table
+	var scans []string
+	for i := range 130 {
+		tables, scans = append(tables, pair(fmt.Sprint("t", i), change.Text, 0)), append(scans, fmt.Sprint("FROM s.t", i))
 	}
+	r.start(tables...)
+	r.cut()
+	r.drain()
+	for i, table := range tables {
+		if r.log(table, change.Insert, 1, "a"); linked && i > 0 {
+			r.writer.Link(tables[0].Name, table.Name)
+		}
+	}
+	r.cut()
+	return r, "SELECT count(*) FROM (" + strings.Join(scans, " UNION ALL ") + ")", fmt.Sprint(len(tables))
+}
+
+// turns is a warehouse that tells of each transaction before it begins, and may fail it.
+type turns struct {
+	merger.Warehouse
+	before func(merger.Turn) error
+}
+
+func (w turns) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
+	if err := w.before(turn); err != nil {
+		return nil, err
+	}
+	return w.Warehouse.Begin(ctx, turn)
+}
+
+func (r *rig) beforeSecondGroup(do func() error) {
+	r.wrap = func(w merger.Warehouse) merger.Warehouse {
+		return turns{w, func(turn merger.Turn) error {
+			if turn.Group == 2 {
+				return do()
+			}
+			return nil
+		}}
+	}
+}
+
+func TestLinkedTablesShareATransactionThatTheyOverfill(t *testing.T) {
+	r, count, all := manyTables(t, true)
+	r.beforeSecondGroup(func() error { return errInjected })
+	r.drain()
+	r.expect(count, all)
+}
+
+func TestReadersWaitForABatchOfSeveralTransactions(t *testing.T) {
+	r, count, all := manyTables(t, false)
+	var seen collected
+	var reader errgroup.Group
+	r.beforeSecondGroup(func() error {
+		reader.Go(func() error { return r.duck.Query(t.Context(), count, &seen) })
+		time.Sleep(200 * time.Millisecond) // so that a reader that does not wait is caught
+		return nil
+	})
+	r.drain()
+	if must(t, reader.Wait()); len(seen) != 1 || seen[0][0] != all {
+		t.Errorf("the reader saw %v rows of %s", seen, all)
+	}
+}
+
+func TestBatchOfSeveralTransactionsIsCutShort(t *testing.T) {
+	r, count, all := manyTables(t, false)
+	r.beforeSecondGroup(func() error { return errInjected })
+	if err := r.merger().Drain(t.Context()); !errors.Is(err, errInjected) {
+		t.Fatalf("the merge gave %v", err)
+	}
+	export := func() error { return r.duck.Snapshot(t.Context(), func(*duckdb.Snapshot) error { return nil }) }
+	if err := export(); !change.IsProblem(err) {
+		t.Errorf("an export gave %v", err)
+	}
+	r.wrap = nil
+	r.drain()
+	must(t, export())
+	r.expect(count, all)
+	r.expect(strings.ReplaceAll(count, "FROM s.", "FROM s_log."), all)
+}
+
+func TestTablesNamedLikeTheMergesOwn(t *testing.T) {
+	t.Parallel()
+	r := newDuckDB(t)
+	r.options.Names.ReplicaDataset = "main"
+	keyed, keyless := pair("latest", change.Int32, 0), pair("survivors", change.Int32)
+	r.start(keyed, keyless)
+	for k := range 2 {
+		r.log(keyed, change.Insert, k, 1)
+		r.log(keyless, change.Insert, k, 2)
+		r.cut()
+		r.drain()
+	}
+	r.expect("SELECT k, v FROM main.latest UNION ALL SELECT k, v FROM main.survivors", "0:1 0:2 1:1 1:2")
+}
+
+func TestMergesGoOnDuringAnExport(t *testing.T) {
+	r, count, all := manyTables(t, false)
+	must(t, r.duck.Snapshot(t.Context(), func(s *duckdb.Snapshot) error {
+		r.drain()
+		r.start(pair("t0", change.Int64, 0)) // which drops a table that the export can see
+		for i := 1; i < 60; i++ {
+			r.event(pair(fmt.Sprint("t", i), change.Text, 0), change.Truncated)
+		}
+		r.cut()
+		r.drain()
+		var rows collected
+		if err := s.Rows(s.Tables[len(s.Tables)-1], &rows); err != nil || len(rows) > 0 {
+			t.Errorf("the export has %v, %v", rows, err)
+		}
+		return nil
+	}))
+	r.expect("SELECT 60 + ("+count+")", all)
 }

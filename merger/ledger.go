@@ -190,6 +190,11 @@ func (l *Ledger) floor() (floor Progress) {
 	return floor
 }
 
+// Midway reports whether any shard has begun a batch and not finished it.
+func (l *Ledger) Midway() bool {
+	return l.Plan != nil || slices.ContainsFunc(l.others, func(p Progress) bool { return p.Plan != nil })
+}
+
 // Own returns the shard's tables, by name.
 func (l *Ledger) Own() (targets []*Target) {
 	for _, name := range slices.SortedFunc(maps.Keys(l.Tables), change.Name.Compare) {

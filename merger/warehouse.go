@@ -32,6 +32,8 @@ type Traits struct {
 	ParsesJSON bool
 	// Share is the part of one transaction that a table with these columns fills.
 	Share func(columns []change.Column) float64
+	// Hold, if set, makes new readers wait until the release. A batch that takes several transactions holds them off.
+	Hold func(context.Context) (release func(), err error)
 	// Remote is nil if a transaction ends with its process, and can be overfilled to keep linked tables together.
 	Remote *Remote
 }

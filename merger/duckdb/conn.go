@@ -3,6 +3,7 @@ package duckdb
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"sync"
 	"unsafe"
@@ -60,12 +61,15 @@ func (w *Warehouse) with(ctx context.Context, work func(*conn) error) error {
 	return work(c)
 }
 
+// invalidated is what a file answers once a checkpoint has failed, until it is opened anew.
+var invalidated = regexp.MustCompile(`^(\w+ Error: |Failed to commit: )*Database "` + catalog + `" has been invalidated`)
+
 func (c *conn) failure(message string) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
 	message, _, _ = strings.Cut(message, "\n\nLINE ")
-	if strings.HasPrefix(message, "FATAL Error") {
+	if strings.HasPrefix(message, "FATAL Error") || invalidated.MatchString(message) {
 		return &change.Problem{Cause: "DuckDB has stopped", Err: errors.New(message), Fix: "mend the cause and start Millrace again"}
 	}
 	if cause, _, ok := strings.Cut(message, "\n\nPossible solutions"); ok { // which are statements that a user cannot run

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	duck "github.com/duckdb/duckdb-go-bindings"
+	"golang.org/x/sync/semaphore"
 
 	"millrace/change"
 	"millrace/merger"
@@ -53,6 +54,8 @@ type Warehouse struct {
 	// memory is the limit that the user set, and ceiling the most that large rows may raise it to.
 	memory, ceiling int64
 	firstRows       firstRows
+	// whole is free unless the merger is between the transactions of one batch.
+	whole *semaphore.Weighted
 }
 
 // Open opens the warehouse, and creates it unless it is only to be read.
@@ -64,7 +67,7 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	if strings.Contains(path, "?") { // DuckDB would keep its write-ahead log somewhere else
 		return nil, &change.Problem{Cause: "DuckDB cannot use a path with a question mark, as " + filepath.Dir(path) + " has", Fix: "choose another --data-dir"}
 	}
-	w, mode := &Warehouse{scratch: path + ".tmp", memory: o.Memory, firstRows: firstRows{past: map[change.Name]bool{}}}, "READ_WRITE"
+	w, mode := &Warehouse{scratch: path + ".tmp", memory: o.Memory, whole: semaphore.NewWeighted(1), firstRows: firstRows{past: map[change.Name]bool{}}}, "READ_WRITE"
 	if o.ReadOnly {
 		mode = "READ_ONLY"
 		if _, err := os.Stat(path); err != nil {
@@ -157,7 +160,7 @@ const batchBytes = 256 << 20
 // Traits implements merger.Warehouse.
 func (w *Warehouse) Traits() merger.Traits {
 	same := func(name string) string { return name }
-	return merger.Traits{ID: "duckdb", BatchBytes: batchBytes, Share: w.share, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
+	return merger.Traits{ID: "duckdb", BatchBytes: batchBytes, Share: w.share, Hold: w.hold, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
 }
 
 func datasetName(name string) string {

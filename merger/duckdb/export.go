@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"millrace/change"
 	"millrace/merger"
 )
 
@@ -22,12 +23,15 @@ type Snapshot struct {
 // Snapshot runs work on a snapshot. Merges go on meanwhile.
 func (w *Warehouse) Snapshot(ctx context.Context, work func(*Snapshot) error) error {
 	return w.with(ctx, func(c *conn) error {
-		if err := c.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
+		if err := w.beginReading(c); err != nil {
 			return err
 		}
 		ledger, err := merger.ReadLedger(ctx, c, merger.Whole)
 		if err != nil {
 			return err
+		}
+		if ledger.Midway() {
+			return &change.Problem{Cause: "a merge of very many tables was cut short, so they are not all at one cut", Fix: "let millrace run finish it"}
 		}
 		s := &Snapshot{conn: c, scratch: w.scratch}
 		for _, t := range ledger.Own() {

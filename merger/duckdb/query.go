@@ -47,7 +47,7 @@ const unsafeFunctions = "'json_serialize_plan', 'write_log'"
 // Query runs one SELECT of a user's.
 func (w *Warehouse) Query(ctx context.Context, sql string, result Result) error {
 	return w.with(ctx, func(c *conn) error {
-		if err := c.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
+		if err := w.beginReading(c); err != nil {
 			return err
 		}
 		if err := c.vet(sql); err != nil {

@@ -4,9 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"millrace/change"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
@@ -73,5 +76,24 @@ func TestQueryIsConfined(t *testing.T) {
 	}
 	if err := r.Query(t.Context(), "SELECT if(n < 900000, n, error('late')) FROM range(1000000) t(n)", new(collected)); err == nil {
 		t.Error("an error after the first rows was lost")
+	}
+}
+
+// Trying again would never help, so the daemon must stop.
+func TestFailedCheckpointNeedsTheOperator(t *testing.T) {
+	w, err := Open(t.Context(), Options{Dir: t.TempDir(), Memory: 1e9})
+	must(t, err)
+	defer func() { must(t, w.Close()) }()
+	must(t, w.with(t.Context(), func(c *conn) error { return c.exec("CREATE TABLE t AS FROM range(10000)") }))
+
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1, Max: limit.Max}))
+	err = w.with(t.Context(), func(c *conn) error { return c.exec("CHECKPOINT") })
+	if must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)); err == nil {
+		t.Fatal("the file was written")
+	}
+	if _, err := w.Entries(t.Context()); !change.IsProblem(err) {
+		t.Errorf("after that the warehouse gave %v", err)
 	}
 }

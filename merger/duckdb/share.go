@@ -1,6 +1,8 @@
 package duckdb
 
 import (
+	"context"
+	"strings"
 	"sync"
 
 	"millrace/change"
@@ -61,11 +63,33 @@ func (f *firstRows) emptied(staging change.Name) {
 	delete(f.past, staging)
 }
 
-// settle makes a checkpoint if they would crowd a transaction. Another that is open makes it wait for the next.
-func (f *firstRows) settle(c *conn) {
+// settle makes a checkpoint if they would crowd a transaction. A reader from before
+// the last commit prevents that, and the result is then the share that they take.
+func (f *firstRows) settle(c *conn) (crowding float64, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.filled > 0.25 && c.exec("CHECKPOINT") == nil {
-		f.filled = 0
+	if f.filled <= 0.25 {
+		return 0, nil
 	}
+	if err = c.exec("CHECKPOINT"); err == nil {
+		f.filled = 0
+	} else if strings.HasPrefix(err.Error(), "TransactionContext Error") {
+		err = nil
+	}
+	return f.filled, err
+}
+
+// hold implements merger.Traits.Hold.
+func (w *Warehouse) hold(ctx context.Context) (release func(), err error) {
+	return func() { w.whole.Release(1) }, w.whole.Acquire(ctx, 1)
+}
+
+// beginReading opens a reader's snapshot, between two batches.
+func (w *Warehouse) beginReading(c *conn) error {
+	release, err := w.hold(c.ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return c.exec("BEGIN TRANSACTION READ ONLY", "FROM _millrace.sizes") // it is taken at the first read
 }

@@ -12,7 +12,10 @@ func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, 
 
 func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
-func quoteTable(n change.Name) string { return quoteName(n.Schema) + "." + quoteName(n.Table) }
+// quoteTable names the catalog, or a table of a schema called main could be taken for a temporary one.
+func quoteTable(n change.Name) string {
+	return catalog + "." + quoteName(n.Schema) + "." + quoteName(n.Table)
+}
 
 func list[T merger.Column | term](items []T, separator string, format func(T) string) string {
 	parts := make([]string, len(items))

@@ -67,13 +67,17 @@ func (w *Warehouse) Begin(ctx context.Context, _ merger.Turn) (merger.Tx, error)
 	if err != nil {
 		return nil, err
 	}
-	w.firstRows.settle(c)
+	filled, err := w.firstRows.settle(c)
+	if err != nil {
+		c.close()
+		return nil, err
+	}
 	// Rows that need not keep their order are written by several threads.
 	if err := c.exec("SET SESSION preserve_insertion_order = false", "BEGIN"); err != nil {
 		c.close()
 		return nil, err
 	}
-	return &tx{conn: c, warehouse: w, batch: new(avro.Batch), spare: make(chan *avro.Batch, maxStagers+backlog+1), staged: map[change.Name]amount{}}, nil
+	return &tx{conn: c, warehouse: w, filled: filled, batch: new(avro.Batch), spare: make(chan *avro.Batch, maxStagers+backlog+1), staged: map[change.Name]amount{}}, nil
 }
 
 func (tx *tx) Alter(t *merger.Target, a merger.Alteration) error {
