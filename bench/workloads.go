@@ -83,7 +83,7 @@ func insertOrders(first, rows int) string {
 			CONCAT(MD5(id), ' ', SHA1(id)), JSON_OBJECT('k', n, 'tag', CONCAT('t', n %% 17)),
 			'2024-01-01' + INTERVAL id SECOND, '2024-06-01' + INTERVAL id SECOND
 		FROM (SELECT c.n, %d + a.n * 1000000 + b.n * 1000 + c.n AS id FROM shop.seq a, shop.seq b, shop.seq c
-			WHERE a.n <= %d AND b.n <= %d AND c.n < %d ORDER BY id) AS batch`, first, (rows-1)/1e6, (rows-1)/1000, rows)
+			WHERE a.n <= %d AND b.n <= %d AND c.n < %d) AS batch ORDER BY id`, first, (rows-1)/1e6, (rows-1)/1000, rows)
 }
 
 func sysbench(args ...string) func(context.Context, *mysqltest.Server) error {
