@@ -2,6 +2,7 @@ package duckdb
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -86,6 +87,7 @@ func TestFailedCheckpointNeedsTheOperator(t *testing.T) {
 	defer func() { must(t, w.Close()) }()
 	must(t, w.with(t.Context(), func(c *conn) error { return c.exec("CREATE TABLE t AS FROM range(10000)") }))
 
+	signal.Ignore(syscall.SIGXFSZ)
 	var limit syscall.Rlimit
 	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
 	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1, Max: limit.Max}))
