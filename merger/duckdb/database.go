@@ -117,7 +117,7 @@ func (w *Warehouse) setUp(c *conn, statements []string) error {
 	if w.ceiling, err = strconv.ParseInt(limit[0], 10, 64); err != nil {
 		return err
 	}
-	return w.resetMemory(c)
+	return w.limitMemory(c, 0)
 }
 
 func (w *Warehouse) open(path, mode string, settings map[string]string) error {

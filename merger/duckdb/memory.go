@@ -36,28 +36,13 @@ func (c *conn) sizes() (s sizes, err error) {
 
 // limitMemory allows what the user did, and what the large rows and an overfilled transaction
 // need. It stops at DuckDB's own default, which is most of the machine or container.
-func (w *Warehouse) limitMemory(c *conn, s sizes, filled float64) error {
-	allowed, need := int64(max(1, filled)*float64(w.memory)), copies*min(s.total, avro.BatchRows*s.widest)
-	return c.exec(fmt.Sprintf("SET memory_limit = '%dB'", max(w.memory, min(max(allowed, allowed-w.memory/2+need), w.ceiling))))
-}
-
-func (w *Warehouse) resetMemory(c *conn) error {
+func (w *Warehouse) limitMemory(c *conn, filled float64) error {
 	s, err := c.sizes()
 	if err != nil {
 		return err
 	}
-	return w.limitMemory(c, s, 0)
-}
-
-func (tx *tx) limitMemory() error {
-	if err := tx.endFeed(); err != nil {
-		return err
-	}
-	s, err := tx.sizes()
-	if err != nil {
-		return err
-	}
-	return tx.warehouse.limitMemory(tx.conn, s, tx.filled)
+	allowed, need := int64(max(1, filled)*float64(w.memory)), copies*min(s.total, avro.BatchRows*s.widest)
+	return c.exec(fmt.Sprintf("SET memory_limit = '%dB'", max(w.memory, min(max(allowed, allowed-w.memory/2+need), w.ceiling))))
 }
 
 // writers is how many threads may write to a table at once. Each fills blocks of its own for every column.
@@ -83,5 +68,5 @@ func (tx *tx) makeRoom(b *avro.Batch) error {
 	if err := tx.exec(fmt.Sprintf("UPDATE _millrace.sizes SET widest = %d, total = %d", s.widest, s.total)); err != nil {
 		return err
 	}
-	return tx.warehouse.limitMemory(tx.conn, s, tx.filled)
+	return tx.warehouse.limitMemory(tx.conn, tx.filled)
 }

@@ -28,7 +28,10 @@ func (tx *tx) admit(t *merger.Target) error {
 	if tx.filled += share; tx.filled <= 1 {
 		return nil
 	}
-	return tx.limitMemory()
+	if err := tx.endFeed(); err != nil {
+		return err
+	}
+	return tx.warehouse.limitMemory(tx.conn, tx.filled)
 }
 
 // admitAnew is admit for a replica that is made anew, and may or may not get rows.

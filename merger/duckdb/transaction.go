@@ -119,6 +119,7 @@ func (tx *tx) Rollback() {
 	_ = tx.endFeed() // its rows go either way
 	if tx.close(); tx.filled > 1 {
 		tx.filled = 0
-		_ = tx.warehouse.with(tx.ctx, tx.warehouse.resetMemory) // if DuckDB cannot go back to it yet, the limit stays
+		// If DuckDB cannot go back to the lower limit yet, the higher stays.
+		_ = tx.warehouse.with(tx.ctx, func(c *conn) error { return tx.warehouse.limitMemory(c, 0) })
 	}
 }
