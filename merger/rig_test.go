@@ -2,13 +2,10 @@ package merger_test
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -22,25 +19,6 @@ import (
 	"millrace/merger/duckdb"
 	"millrace/writer"
 )
-
-var (
-	started *cloudtest.Cloud
-	cloud   = sync.OnceValues(func() (_ *cloudtest.Cloud, err error) {
-		started, err = cloudtest.Start(true)
-		return started, err
-	})
-)
-
-func TestMain(m *testing.M) {
-	code := m.Run()
-	if started != nil {
-		if err := started.Close(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
-	os.Exit(code)
-}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -109,8 +87,7 @@ func newBigQuery(t *testing.T) *rig {
 		t.Skip("the emulator is slow; make test-all runs this")
 	}
 	t.Parallel()
-	c, err := cloud()
-	must(t, err)
+	c := cloudtest.For(t)
 	r := newStream(t, c.Name())
 	r.cloud, r.proxy = c, c.BigQueryProxy()
 	r.big = bigquery.Options{

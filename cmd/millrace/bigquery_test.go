@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,14 +23,6 @@ import (
 	"millrace/merger/bigquery"
 )
 
-var (
-	startedCloud *cloudtest.Cloud
-	startCloud   = sync.OnceValues(func() (_ *cloudtest.Cloud, err error) {
-		startedCloud, err = cloudtest.Start(true)
-		return startedCloud, err
-	})
-)
-
 // project is a stream's own names in the cloud.
 type project struct {
 	*cloudtest.Cloud
@@ -40,8 +31,7 @@ type project struct {
 }
 
 func newProject(t *testing.T) project {
-	c, err := startCloud()
-	must(t, err)
+	c := cloudtest.For(t)
 	return project{c, t, c.Name()}
 }
 
@@ -249,7 +239,7 @@ func TestCasesInBigQuery(t *testing.T) {
 		p.equal(s, h.args...)
 		r.do("verify", "--source", s.URL())
 		if h.values {
-			p = newProject(t)
+			p.name = p.Name()
 			backfilled := p.replica(s, h.args...)
 			backfilled.env = r.env
 			backfilled.sync()

@@ -40,12 +40,6 @@ func TestMain(m *testing.M) {
 			code = 1
 		}
 	}
-	if startedCloud != nil {
-		if err := startedCloud.Close(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
 	os.Exit(code)
 }
 

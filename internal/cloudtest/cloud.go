@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"testing"
 
 	"cloud.google.com/go/bigquery"
 	"cloud.google.com/go/pubsub/v2"
@@ -34,6 +35,21 @@ type Cloud struct {
 	transport http.RoundTripper
 	mu        sync.Mutex
 	closers   []func() error
+}
+
+// For starts a cloud for one test. The BigQuery emulator slows down with every table that it has ever held.
+func For(t testing.TB) *Cloud {
+	t.Helper()
+	c, err := Start(true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := c.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return c
 }
 
 // Real is false for the stand-ins.

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"cloud.google.com/go/pubsub/v2/pstest"
@@ -50,22 +51,29 @@ func Start(bigQuery bool) (_ *Cloud, err error) {
 	return c, err
 }
 
-// watchMetadata turns any look for Google's metadata server into an error of Close.
+// looks counts the calls of trap, which stands for Google's metadata server as long as the process lives.
+var (
+	looks atomic.Int32
+	trap  = sync.OnceValue(func() string {
+		return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			looks.Add(1)
+			http.NotFound(w, r)
+		})).Listener.Addr().String()
+	})
+)
+
+// watchMetadata turns any look for that server into an error of Close.
 func (c *Cloud) watchMetadata() error {
-	var asked atomic.Bool
-	trap := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		asked.Store(true)
-		http.NotFound(w, r)
-	}))
+	before := looks.Load()
 	c.onClose(func() error {
-		if trap.Close(); asked.Load() {
+		if looks.Load() > before {
 			return errors.New("a client looked for a metadata server")
 		}
 		return nil
 	})
 	const variable = "GCE_METADATA_HOST"
-	c.Env = append(c.Env, variable+"="+trap.Listener.Addr().String())
-	return os.Setenv(variable, trap.Listener.Addr().String())
+	c.Env = append(c.Env, variable+"="+trap())
+	return os.Setenv(variable, trap())
 }
 
 func (c *Cloud) startBigQuery() error {
