@@ -16,34 +16,58 @@ import (
 	"millrace/merger/duckdb"
 )
 
-// The first batch and the later ones reach the replica in different ways, and both on several threads.
+// The first batch and the later ones reach the replica in different ways, and both on
+// several threads. With little memory, each is merged in slices.
 func TestLargeBatches(t *testing.T) {
 	t.Parallel()
-	const keys = 130_000
-	r, a := newDuckDB(t), pair("a", change.Int32, 0)
-	r.start(a)
-	r.cut()
-	r.drain()
-	envelope := avro.NewEnvelope(a, "", false)
-	for round := int64(1); round <= 2; round++ {
-		var row avro.Row
-		var count, sum int64
-		for i := range int64(2 * keys) {
-			op, k := change.UpdateInsert, i%keys
-			if i >= keys && k%(2+round) == 0 {
-				op = change.Delete
-			} else if i >= keys {
-				count, sum = count+1, sum+k*i*round
+	for name, c := range map[string]struct {
+		memory     int64
+		backfilled bool
+		key        []int
+	}{
+		"whole":                   {1e9, false, []int{0}},
+		"sliced, with a backfill": {128e6, true, []int{0}},
+		"sliced, without a key":   {128e6, true, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const keys = 260_000
+			r, a := newDuckDBWith(t, c.memory), pair("a", change.Int32, c.key...)
+			if r.start(a); !c.backfilled {
+				r.cut()
+				r.drain()
 			}
-			row.Reset()
-			row.Long(k)
-			row.Long(i * round)
-			must(t, envelope.Write(r.writer.Output(a, 0, false), &avro.Header{Op: op, Sequence: r.clock.Next()}, &row))
-		}
-		r.cut()
-		r.drain()
-		r.expect("SELECT count(*), sum(k::BIGINT * v) FROM replica.a", fmt.Sprint(count, ":", sum))
-		r.expect("SELECT count(*), count(DISTINCT _metadata_sequence) FROM staging.a", fmt.Sprint(round*2*keys, ":", round*2*keys))
+			envelope, values, changes := avro.NewEnvelope(a, "", false), map[int64]int64{}, 0
+			var row avro.Row
+			write := func(op change.Op, k, v int64) {
+				row.Reset()
+				row.Long(k)
+				row.Long(v)
+				must(t, envelope.Write(r.writer.Output(a, 0, false), &avro.Header{Op: op, Sequence: r.clock.Next()}, &row))
+				changes++
+			}
+			for round := int64(1); round <= 2; round++ {
+				for i := range int64(2 * keys) {
+					k := i % keys
+					old, exists := values[k]
+					gone := i >= keys && k%(2+round) == 0
+					if delete(values, k); gone || exists && c.key == nil {
+						write(change.Delete, k, old)
+					}
+					if !gone {
+						values[k] = i * round
+						write(change.UpdateInsert, k, i*round)
+					}
+				}
+				var sum int64
+				for k, v := range values {
+					sum += k * v
+				}
+				r.cut()
+				r.drain()
+				r.expect("SELECT count(*), sum(k::BIGINT * v) FROM replica.a", fmt.Sprint(len(values), ":", sum))
+				r.expect("SELECT count(*), count(DISTINCT _metadata_sequence) FROM staging.a", fmt.Sprint(changes, ":", changes))
+			}
+		})
 	}
 }
 

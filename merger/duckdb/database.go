@@ -89,7 +89,8 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	setup := []string{
 		"SET GLOBAL TimeZone = 'UTC'",
 		"SET GLOBAL Calendar = 'gregorian'",
-		"SET GLOBAL write_buffer_row_group_count = 1", // more would only wait, uncompressed, and be spilled
+		"SET GLOBAL write_buffer_row_group_count = 1",                     // more would only wait, uncompressed, and be spilled
+		"SET GLOBAL allocator_bulk_deallocation_flush_threshold = '32MB'", // or the process keeps what DuckDB has freed
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
 		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order']",

@@ -1,7 +1,9 @@
 package duckdb
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"millrace/merger"
@@ -9,15 +11,32 @@ import (
 
 // Merge implements merger.Tx.
 func (tx *tx) Merge(t *merger.Target, from int64) error {
-	if len(t.Key) == 0 {
-		return tx.exec(keylessStatements(t, from)...)
+	parts, err := tx.slices(t, from)
+	if err != nil {
+		return err
 	}
-	insert, err := tx.insertLatest(t, from)
+	return tx.mergeEach(t, parts)
+}
+
+func (tx *tx) mergeEach(t *merger.Target, parts []slice) error {
+	for _, s := range parts {
+		if err := tx.merge(t, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *tx) merge(t *merger.Target, s slice) error {
+	if len(t.Key) == 0 {
+		return tx.exec(keylessStatements(t, s)...)
+	}
+	insert, err := tx.insertLatest(t, s)
 	if err != nil {
 		return err
 	}
 	// An UPDATE would have the next checkpoint write anew each row group that it touched.
-	return tx.exec(findLatest(t, from), fmt.Sprintf("DELETE FROM %s r USING %s l WHERE %s", quoteTable(t.Replica), latest, hasKey(t, "r")), insert)
+	return tx.exec(findLatest(t, s), fmt.Sprintf("DELETE FROM %s r USING %s l WHERE %s", quoteTable(t.Replica), latest, hasKey(t, "r")), insert)
 }
 
 // Rebuild implements merger.Tx.
@@ -25,16 +44,26 @@ func (tx *tx) Rebuild(t *merger.Target) error {
 	if err := tx.admitAnew(t); err != nil {
 		return err
 	}
-	statements, from := append([]string{dropStatement(t)}, createTable(t.Replica, t.AllColumns())...), t.Base+1
-	backfill := "INSERT INTO " + quoteTable(t.Replica) + " SELECT * FROM " + staged(t, fmt.Sprintf("%s = %d", merger.SequenceColumn, t.Base))
-	if len(t.Key) == 0 {
-		return tx.exec(append(append(statements, backfill), keylessStatements(t, from)...)...)
-	}
-	insert, err := tx.insertLatest(t, from)
+	parts, err := tx.slices(t, t.Base+1)
 	if err != nil {
 		return err
 	}
-	return tx.exec(append(statements, findLatest(t, from), backfill+" b ANTI JOIN "+latest+" l ON "+hasKey(t, "b"), insert)...)
+	statements := append([]string{dropStatement(t)}, createTable(t.Replica, t.AllColumns())...)
+	backfill := "INSERT INTO " + quoteTable(t.Replica) + " SELECT * FROM " + staged(t, fmt.Sprintf("%s = %d", merger.SequenceColumn, t.Base))
+	if len(t.Key) == 0 {
+		statements = append(statements, backfill)
+	} else {
+		insert, err := tx.insertLatest(t, parts[0])
+		if err != nil {
+			return err
+		}
+		statements = append(statements, findLatest(t, parts[0]), backfill+" b ANTI JOIN "+latest+" l ON "+hasKey(t, "b"), insert)
+		parts = parts[1:]
+	}
+	if err := tx.exec(statements...); err != nil {
+		return err
+	}
+	return tx.mergeEach(t, parts)
 }
 
 // staged selects the replica's columns from some rows of staging.
@@ -42,24 +71,24 @@ func staged(t *merger.Target, condition string) string {
 	return fmt.Sprintf("(SELECT %s FROM %s WHERE %s)", columnNames(t), quoteTable(t.Staging), condition)
 }
 
-func logged(t *merger.Target, from int64) string {
-	return staged(t, fmt.Sprintf("%s >= %d AND NOT contains(%s, 'backfill')", merger.SequenceColumn, from, merger.ReadMethodColumn))
+func logged(t *merger.Target, s slice) string {
+	return staged(t, fmt.Sprintf("%s AND NOT contains(%s, 'backfill')", s.holds(), merger.ReadMethodColumn))
 }
 
 // latest holds the key and the sequence of each row's last change. It keeps whole rows out of
 // memory, and it tells DuckDB how few they are, which would otherwise hash the replica.
 const latest = "temp.main.latest"
 
-// findLatest fills it from a sequence on, leaving out the changes that the replica is past.
-// Few of its row groups reach that sequence, and no other is read.
-func findLatest(t *merger.Target, from int64) string {
+// findLatest fills it from a slice, leaving out the changes that the replica is past.
+// Few of its row groups reach the slice's first sequence, and no other is read.
+func findLatest(t *merger.Target, s slice) string {
 	var keys []string
 	for i, e := range identity(t) {
 		keys = append(keys, fmt.Sprintf("%s AS k%d", e.of("s"), i))
 	}
 	return fmt.Sprintf(`CREATE OR REPLACE TEMP TABLE latest AS SELECT max(s.%[1]s) AS sequence, %[2]s
 		FROM %[3]s s ANTI JOIN (FROM %[4]s WHERE %[1]s >= %[5]d) r ON %[6]s AND r.%[1]s >= s.%[1]s GROUP BY %[7]s`,
-		merger.SequenceColumn, strings.Join(keys, ", "), logged(t, from), quoteTable(t.Replica), from, sameRow(t, "r", "s"), grouping(t, "s"))
+		merger.SequenceColumn, strings.Join(keys, ", "), logged(t, s), quoteTable(t.Replica), s.first, sameRow(t, "r", "s"), grouping(t, "s"))
 }
 
 // hasKey holds for a row with the key of l, which is a row of latest.
@@ -73,19 +102,19 @@ func hasKey(t *merger.Target, alias string) string {
 
 // survivors are the rows that those changes leave, among some of staging. The rows that
 // a foreign key has changed share their sequence, so it takes the key as well to find one.
-func survivors(t *merger.Target, condition string) string {
+func survivors(t *merger.Target, s slice) string {
 	return fmt.Sprintf("SELECT c.* FROM %s c SEMI JOIN %s l ON c.%s = l.sequence AND %s",
-		staged(t, condition+" AND NOT "+merger.DeletedColumn), latest, merger.SequenceColumn, hasKey(t, "c"))
+		staged(t, s.holds()+" AND NOT "+merger.DeletedColumn), latest, merger.SequenceColumn, hasKey(t, "c"))
 }
 
 // insertLatest adds them to the replica.
 //
 // DuckDB gives a statement as many threads as its table has committed row groups. So
-// the first large batch of a table is read by several scans, into memory, and written from there.
-func (tx *tx) insertLatest(t *merger.Target, from int64) (string, error) {
+// the first large batch of a table is read by several scans, into memory, and written from there, a piece at a time.
+func (tx *tx) insertLatest(t *merger.Target, s slice) (string, error) {
 	insert, added := "INSERT INTO "+quoteTable(t.Replica)+" ", tx.staged[t.Staging]
-	plain := insert + survivors(t, fmt.Sprintf("%s >= %d", merger.SequenceColumn, from))
-	if min(added.rows, t.Last-from) < 8*rowGroup || added.bytes > 2*tx.warehouse.memory {
+	plain, last, rows := insert+survivors(t, s), min(s.last, t.Last), min(cmp.Or(s.rows, added.rows), added.rows)
+	if min(rows, last-s.first) < 8*rowGroup {
 		return plain, nil
 	}
 	if err := tx.endFeed(); err != nil {
@@ -96,17 +125,22 @@ func (tx *tx) insertLatest(t *merger.Target, from int64) (string, error) {
 	if err != nil || len(large) > 0 {
 		return plain, err
 	}
-	var scans []string
-	for first, step := from, (t.Last-from)/tx.warehouse.writers(t)+1; first <= t.Last; first += step {
-		scans = append(scans, survivors(t, fmt.Sprintf("%s BETWEEN %d AND %d", merger.SequenceColumn, first, first+step-1)))
+	writers := tx.warehouse.writers(t)
+	pieces := 1 + added.bytes/added.rows*rows/(tx.warehouse.memory/2)
+	var scans, inserts []string
+	for first, step := s.first, (last-s.first)/(pieces*writers)+1; first <= last; first += step {
+		scans = append(scans, survivors(t, slice{first: first, last: min(last, first+step-1)}))
 	}
-	return insert + "WITH survivors AS MATERIALIZED (" + strings.Join(scans, " UNION ALL ") + ") FROM survivors", nil
+	for piece := range slices.Chunk(scans, int(writers)) {
+		inserts = append(inserts, insert+"WITH survivors AS MATERIALIZED ("+strings.Join(piece, " UNION ALL ")+") FROM survivors")
+	}
+	return strings.Join(inserts, ";\n"), nil
 }
 
 // keylessStatements have each delete cancel the oldest copy of its row. All the
 // copies of such rows are taken out, and the survivors put back.
-func keylessStatements(t *merger.Target, from int64) []string {
-	changes, replica := logged(t, from), quoteTable(t.Replica)
+func keylessStatements(t *merger.Target, s slice) []string {
+	changes, replica := logged(t, s), quoteTable(t.Replica)
 	deletes := fmt.Sprintf("(SELECT * FROM %s WHERE %s)", changes, merger.DeletedColumn)
 	hit := fmt.Sprintf("EXISTS (SELECT 1 FROM %s s WHERE %s)", deletes, sameRow(t, "r", "s"))
 	return []string{
