@@ -2,9 +2,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 RELEASE = millrace_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
 LINTER = 2.12.2
 COMPOSE = 5.5.1
+VULNCHECK = 1.8.0
+VULNDB = https://vuln.go.dev
+SOAK = -soak 30m -kills 300
+FUZZ = 30s
 TEST = go test -count=1 -timeout 120m
 
-.PHONY: build demo demo-cloud test test-all test-gcp lint check-sql check-compose check-release bench dist clean
+.PHONY: build demo demo-cloud test test-all test-gcp lint check-sql check-compose check-release check-mutants soak fuzz bench dist clean
 
 build:
 	go build -o bin/millrace ./cmd/millrace
@@ -23,7 +27,7 @@ test:
 # The slow tests, the race detector, every server that Millrace supports, more seeds, and the release.
 OTHERS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
 .PHONY: test-tools test-slow test-race $(OTHERS)
-test-all: test-slow $(OTHERS) test-race check-compose check-release check-sql
+test-all: test-slow $(OTHERS) test-race check-compose check-release check-sql check-mutants
 
 test-tools:
 	@scripts/mysqld 8.4.2
@@ -43,6 +47,19 @@ test-gcp:
 	@test -n "$$GCP_PROJECT" -a -n "$$GCP_BUCKET" || { echo "Set GCP_PROJECT and GCP_BUCKET: see docs/development.md."; exit 2; }
 	$(TEST) -timeout 12h -tags gcp ./...
 
+# SOAK takes the flags -soak, -kills, -seed and -cloud. The namespaces let it mount a disk to fill.
+soak: test-tools
+	go test -c -o bin/soak ./cmd/millrace
+	MYSQLD=$$(scripts/mysqld 8.4.2) unshare --user --map-root-user --mount bin/soak -test.run TestSoak -test.v -test.timeout 12h $(SOAK)
+
+# FUZZ is the time for each target. Their seeds are among the tests.
+fuzz:
+	for package in ./avro ./change ./reader/mysql; do for target in $$(go test -list ^Fuzz $$package | grep ^Fuzz); do \
+		go test $$package -run ^$$ -fuzz ^$$target$$ -fuzztime $(FUZZ) || exit; done; done
+
+check-mutants:
+	MYSQLD=$$(scripts/mysqld 8.4.2) scripts/mutants
+
 check-sql:
 	cd merger/bigquery/sqlcheck && go vet . && $(TEST) .
 
@@ -51,6 +68,9 @@ lint: .tools/golangci-lint-$(LINTER)
 	go vet ./...
 	go vet -tags gcp ./internal/cloudtest
 	$< run
+	@if curl --fail --silent --max-time 10 --output /dev/null $(VULNDB)/index/db.json; then \
+		go run golang.org/x/vuln/cmd/govulncheck@v$(VULNCHECK) -db $(VULNDB) ./...; \
+	else echo "govulncheck was not run: $(VULNDB) cannot be reached"; fi
 
 .tools/golangci-lint-$(LINTER):
 	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER)

@@ -13,6 +13,15 @@ const (
 	MethodBackfill = "mysql-backfill-incremental"
 )
 
+// MaxRow is the most bytes that a row's values take in a record: 128 MiB, and room for its other columns.
+const MaxRow = 135_000_000
+
+// ErrTooLarge refuses a larger one.
+var ErrTooLarge error = &change.Problem{
+	Cause: "a row takes more than the limit of 135 MB",
+	Fix:   "make it smaller or delete it, and the table is backfilled; or exclude the table",
+}
+
 // Method is the read method of logged or of backfilled rows.
 func Method(backfill bool) string {
 	if backfill {
@@ -102,6 +111,9 @@ func (e *Envelope) nextUUID() {
 
 // Write appends a row to an output as one record.
 func (e *Envelope) Write(out change.Output, h *Header, row *Row) error {
+	if len(row.payload) > MaxRow {
+		return ErrTooLarge
+	}
 	if e.head == 0 || h.ReadMillis != e.read || h.Stamp.Second != e.second || h.Stamp.File != e.file {
 		e.prepare(h)
 	}

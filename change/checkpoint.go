@@ -30,8 +30,18 @@ type Position struct {
 	Text string `json:"text"`
 	// AsOf is the time up to which the log had been read.
 	AsOf time.Time `json:"as_of"`
+	// Kept is for how many seconds the server keeps its log, or 0 if it does not say.
+	Kept int64 `json:"kept_seconds,omitempty"`
 	// State is the place as the source's reader needs it.
 	State json.RawMessage `json:"state"`
+}
+
+// Margin is the share of the log's life that is left at a time, before the server may purge the place.
+func (p Position) Margin(now time.Time) float64 {
+	if p.Kept == 0 {
+		return 1
+	}
+	return 1 - now.Sub(p.AsOf).Seconds()/float64(p.Kept)
 }
 
 // Pending is the backfill state of one table.

@@ -1,8 +1,6 @@
 package change
 
 import (
-	"encoding/json"
-	"fmt"
 	"time"
 )
 
@@ -24,6 +22,10 @@ type Cut struct {
 	Checkpoint Checkpoint `json:"checkpoint"`
 	// Schemas names the object that holds every table's schema at this cut.
 	Schemas string `json:"schemas"`
+	// These are the checksums of that object, of the cut before, and of this one's bytes up to its own. Each is 0 if it is not known.
+	SchemasSum uint32 `json:"schemas_crc32c,omitempty"`
+	Previous   uint32 `json:"previous_crc32c,omitempty"`
+	Sum        uint32 `json:"crc32c,omitempty"`
 }
 
 // NoPartition stands for the partition of a table that the log names none for.
@@ -108,20 +110,4 @@ func Unmoved(columns int) []Origin {
 		origins[i].Column = i
 	}
 	return origins
-}
-
-// DecodeCut parses the named cut and refuses a format that it does not know.
-func DecodeCut(name string, data []byte) (*Cut, error) {
-	var cut Cut
-	err := json.Unmarshal(data, &cut)
-	if cut.Format > Format {
-		return nil, &Problem{
-			Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", name, cut.Format, Format),
-			Fix:   "upgrade Millrace",
-		}
-	}
-	if err != nil || cut.Format < 1 {
-		return nil, &Problem{Cause: name + " is damaged: it is not a cut", Fix: "restore it from a backup", Err: err}
-	}
-	return &cut, nil
 }

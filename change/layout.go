@@ -46,6 +46,9 @@ func (l Layout) Keys() string { return string(l) + ".millrace/keys/" }
 // Requests is the folder of what capture is asked to do.
 func (l Layout) Requests() string { return string(l) + ".millrace/requests/" }
 
+// Lease is the folder of the notes that say which process captures.
+func (l Layout) Lease() string { return string(l) + ".millrace/lease/" }
+
 // DeadLetters is the default folder of the dead-letter queue.
 func (l Layout) DeadLetters() string { return string(l) + ".millrace/dlq/" }
 

@@ -60,11 +60,3 @@ func TestPathSegment(t *testing.T) {
 		t.Errorf("long names became %q and %q", a, b)
 	}
 }
-
-func TestNewerFormatIsRefused(t *testing.T) {
-	for text, want := range map[string]string{`{"format":2,"files":"anything"}`: "upgrade Millrace", `{"form`: "damaged", `{}`: "damaged"} {
-		if _, err := DecodeCut("cut", []byte(text)); !IsProblem(err) || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s gave %v", text, err)
-		}
-	}
-}

@@ -39,18 +39,22 @@ func (m *Merger) newBatch(p *Plan) *batch {
 // batchOf merges cuts. If the ledger has a plan, they are that plan's.
 func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 	last := cuts[len(cuts)-1]
-	b := m.newBatch(&Plan{Through: last.Number})
+	b := m.newBatch(&Plan{Through: last.Number, Leap: cuts[0].Number != m.Ledger().Cut+1})
 	b.sequence, b.files, b.reached = last.Checkpoint.Clock.Sequence, map[change.Name][]*change.File{}, map[change.Name]bool{}
 	b.finish = func(p *Progress) {
-		p.Cut, p.Sequence, p.AsOf = last.Number, last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
+		p.Cut, p.Sum, p.Sequence, p.AsOf = last.Number, last.Sum, last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
 	}
 	var links [][2]change.Name
 	names := newPlacer(m.Names, m.traits.Naming, b.next.Tables)
+	sum := b.next.Sum
 	for _, cut := range cuts {
 		if b.next.Stream != "" && b.next.Stream != cut.Stream {
 			return nil, errOtherStream(m.Layout)
 		}
-		b.next.Stream, links = cut.Stream, append(links, cut.Links...)
+		if err := m.follows(sum, cut.Previous); err != nil {
+			return nil, err
+		}
+		b.next.Stream, sum, links = cut.Stream, cut.Sum, append(links, cut.Links...)
 		for i, f := range cut.Files {
 			b.files[f.Table] = append(b.files[f.Table], &cut.Files[i])
 		}

@@ -229,19 +229,6 @@ func TestRetentionSparesWhatIsUnmerged(t *testing.T) {
 	})
 }
 
-func TestMissingCutIsNoticed(t *testing.T) {
-	eachWarehouse(t, func(r *rig) {
-		r.event(pair("a", change.Int32, 0), change.SchemaChanged)
-		for range 3 {
-			r.cut()
-		}
-		must(r.T, r.options.Bucket.Delete(r.Context(), layout.Cut(2)))
-		if err := r.merger().Load(r.Context()); !change.IsProblem(err) {
-			r.Errorf("the merger gave %v", err)
-		}
-	})
-}
-
 // The first has read its ledger and stands still while the second works.
 func TestSecondMergerRepeatsNothing(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {

@@ -61,6 +61,7 @@ type Progress struct {
 	Revision int64  `json:"revision"`
 	Stream   string `json:"stream"`
 	Cut      int64  `json:"cut"`
+	Sum      uint32 `json:"crc32c,omitempty"` // of that cut
 	Sequence int64  `json:"sequence"`
 	// AsOf is the source's time at that cut.
 	AsOf time.Time `json:"as_of"`
@@ -152,7 +153,7 @@ func ReadLedger(ctx context.Context, w Keeper, shard Shard) (*Ledger, error) {
 	}
 	// After a change in the number of shards, each begins where all the old ones had come.
 	if floor := l.floor(); floor.Cut > l.Cut {
-		l.Stream, l.Cut, l.Sequence, l.AsOf = floor.Stream, floor.Cut, floor.Sequence, floor.AsOf
+		l.Stream, l.Cut, l.Sum, l.Sequence, l.AsOf = floor.Stream, floor.Cut, floor.Sum, floor.Sequence, floor.AsOf
 	}
 	for _, p := range l.others {
 		l.Expired = max(l.Expired, p.Expired)

@@ -48,8 +48,18 @@ func (t *Target) Superseded(l Letter) bool {
 	return !running && (!t.Following || l.File.First < t.Base || l.File.Backfill && l.File.First != t.Base)
 }
 
+// lost reports whether the letter is of a file that the bucket no longer has whole.
+func (l Letter) lost() bool {
+	return l.Cause == causeMissing || strings.HasPrefix(l.Cause, avro.ErrDamaged.Error())
+}
+
+// postFile has a table resynced if the file is lost. One that the warehouse refuses would be refused again.
 func (w *work) postFile(cut int64, f *change.File, cause string) error {
-	return w.post(Letter{Cut: cut, File: *f, Cause: cause}, fileRecord(f, cause))
+	l := Letter{Cut: cut, File: *f, Cause: cause}
+	if l.lost() && !w.Superseded(l) {
+		w.want(f.Name+" is missing or damaged", f.Last)
+	}
+	return w.post(l, fileRecord(f, cause))
 }
 
 func (w *work) postRow(cut int64, f *change.File, number int64, b *avro.Batch, row int, cause string) error {

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"reflect"
 	"sync"
@@ -70,6 +69,9 @@ type Merger struct {
 	asked map[change.Name]Want
 	hurry chan struct{}
 
+	// listed is when the bucket last had no cut beyond the ledger's.
+	listed time.Time
+
 	notBefore  time.Time
 	unrecorded int64 // bytes billed that the ledger does not have yet
 }
@@ -94,32 +96,30 @@ func (m *Merger) Load(ctx context.Context) (err error) {
 		return err
 	}
 	m.ledger.Store(ledger)
-	names, err := m.Bucket.List(ctx, m.Layout.Cuts(), m.Layout.Cut(ledger.Cut))
-	if err != nil {
-		return err
+	if m.listed = (time.Time{}); ledger.Cut == 0 {
+		return nil
 	}
-	if ledger.Cut > 0 {
-		cut, err := m.readCut(ctx, ledger.Cut)
-		if err == nil && (cut == nil || cut.Stream != ledger.Stream) {
-			return errOtherStream(m.Layout)
-		}
-		if err != nil {
-			return err
-		}
+	cut, err := m.readCut(ctx, ledger.Cut)
+	if cut == nil && err == nil {
+		cut, err = m.firstSound(ctx, ledger.Cut)
 	}
-	// A cut that is missing would otherwise look like the end of the stream.
-	next := ledger.Cut + 1
-	for _, name := range names {
-		if number, ok := m.Layout.CutNumber(name); ok && number == next {
-			next++
-		} else if ok && number > next {
-			if cut, err := m.readCut(ctx, next); cut != nil || err != nil { // it came during the listing
-				return err
-			}
-			return m.errMissingCut(next)
-		}
+	if err == nil && (cut == nil || cut.Stream != ledger.Stream) {
+		return errOtherStream(m.Layout)
+	} else if err == nil && cut.Number == ledger.Cut {
+		return m.follows(ledger.Sum, cut.Sum)
 	}
-	return nil
+	return err
+}
+
+// follows compares the checksums that the warehouse and the bucket have for one cut.
+func (m *Merger) follows(merged, stored uint32) error {
+	if merged == stored || merged == 0 || stored == 0 {
+		return nil
+	}
+	return &change.Problem{
+		Cause: fmt.Sprintf("the warehouse has merged a cut that was later removed from %s and made anew", m.Layout.Cuts()),
+		Fix:   "begin again with a new warehouse, which is rebuilt from the bucket",
+	}
 }
 
 func errOtherStream(layout change.Layout) error {
@@ -127,18 +127,6 @@ func errOtherStream(layout change.Layout) error {
 		Cause: fmt.Sprintf("the warehouse was built from a stream that is not under %s in this bucket", layout),
 		Fix:   "give the --bucket and --prefix that it was built from, or use a new warehouse",
 	}
-}
-
-// readCut returns nil if there is no such cut.
-func (m *Merger) readCut(ctx context.Context, number int64) (*change.Cut, error) {
-	name := m.Layout.Cut(number)
-	data, err := bucket.Read(ctx, m.Bucket, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return change.DecodeCut(name, data)
 }
 
 // Run merges at most once in each interval, and calls working after each look
@@ -298,6 +286,11 @@ func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, e
 			return cuts, true, nil
 		}
 		cut, err := m.readCut(ctx, number)
+		if len(cuts) == 0 && err == nil && (l.Plan == nil && cut == nil || l.Plan != nil && l.Plan.Leap) {
+			if cut, err = m.leap(ctx); cut != nil && cut.Number != number {
+				return []*change.Cut{cut}, true, nil
+			}
+		}
 		if cut == nil && err == nil && l.Plan != nil {
 			return nil, false, m.errMissingCut(number)
 		} else if cut == nil {
@@ -313,12 +306,5 @@ func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, e
 				crowded = crowded || m.traits.Remote != nil && perTable[f.Table] >= m.traits.Remote.TableFiles
 			}
 		}
-	}
-}
-
-func (m *Merger) errMissingCut(number int64) error {
-	return &change.Problem{
-		Cause: fmt.Sprintf("the warehouse needs %s, which the bucket no longer has", m.Layout.Cut(number)),
-		Fix:   "restore it or the warehouse from a backup, or begin again with a new warehouse and bucket",
 	}
 }

@@ -11,6 +11,8 @@ import (
 type Plan struct {
 	// Through is the last cut to merge.
 	Through int64 `json:"through,omitempty"`
+	// Leap is true if that is the first after a gap.
+	Leap bool `json:"leap,omitempty"`
 	// Try and Discard hold the ids of letters.
 	Try     []string `json:"try,omitempty"`
 	Discard []string `json:"discard,omitempty"`

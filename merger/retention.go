@@ -102,21 +102,26 @@ func (b *batch) expireFiles(ctx context.Context, through int64) error {
 			through = min(through, t.Backfill.Cut-1)
 		}
 		for _, l := range t.Open() {
-			through = min(through, l.Cut-1)
+			if !l.lost() || !t.Superseded(l) {
+				through = min(through, l.Cut-1)
+			}
 		}
 	}
-	for ; b.next.Expired < through; b.next.Expired++ {
-		if err := b.removeCut(ctx, b.next.Expired+1); err != nil {
-			return err
-		}
+	numbers, err := b.cutsFrom(ctx, b.next.Expired+1)
+	for i := 0; err == nil && i < len(numbers) && numbers[i] <= through; i++ {
+		err = b.removeCut(ctx, numbers[i])
 	}
-	return nil
+	b.next.Expired = max(b.next.Expired, through)
+	return err
 }
 
+// removeCut leaves the files of a damaged cut, since nothing names them.
 func (m *Merger) removeCut(ctx context.Context, number int64) error {
 	cut, err := m.readCut(ctx, number)
-	if cut == nil {
+	if err != nil {
 		return err
+	} else if cut == nil {
+		return m.Bucket.Delete(ctx, m.Layout.Cut(number))
 	}
 	following, err := m.readCut(ctx, number+1)
 	if err != nil {

@@ -58,12 +58,14 @@ func (w *work) stageFile(cut int64, f *change.File, piece string) error {
 		return w.stageRecords(cut, f, piece, in)
 	})
 	if !opened && errors.Is(err, fs.ErrNotExist) {
-		w.damaged[piece], err = "the bucket does not have the file", nil
+		w.damaged[piece], err = causeMissing, nil
 	} else if errors.Is(err, avro.ErrDamaged) || errors.Is(err, errOtherColumns) {
 		w.damaged[piece], err = err.Error(), nil
 	}
 	return err
 }
+
+const causeMissing = "the bucket does not have the file"
 
 var errOtherColumns = errors.New("its columns are not the ones that the table has now")
 

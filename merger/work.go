@@ -96,19 +96,20 @@ func (w *work) event(cut int64, e *change.Event) error {
 			return nil
 		}
 		w.want("it was altered, and this merger did not have the rows of "+e.From.String()+" at hand", e.Sequence)
-		fallthrough
+		return w.breakOff(e.Schema)
+	case missed:
+		w.want("cuts that the warehouse needed had expired, or were missing or damaged", w.batch.sequence)
+		return w.breakOff(e.Schema)
 	case change.SchemaChanged:
-		if err := w.settle(); err != nil {
-			return err
-		}
-		w.Following, w.Backfill = false, nil
-		return w.tx.Alter(w.Target, w.evolve(e.Schema, nil, w.batch.traits.Naming))
+		return w.breakOff(e.Schema)
 	case change.Started, change.Truncated:
 		w.Following, w.rebuild, w.Base, w.Backfill = true, true, e.Sequence, nil
 	case change.BackfillBegun:
 		w.Backfill, w.Withheld, w.Missed = &Mark{Cut: cut, Sequence: e.Sequence}, false, false
 	case change.BackfillDone:
-		if w.Backfill == nil {
+		if w.Backfill == nil && w.Wants != nil { // it began in a gap
+			return nil
+		} else if w.Backfill == nil {
 			return fmt.Errorf("cut %d ends a backfill that never began", cut)
 		}
 		w.Withheld = true
@@ -122,6 +123,15 @@ func (w *work) event(cut int64, e *change.Event) error {
 		return &change.Problem{Cause: fmt.Sprintf("cut %d holds an event of the unknown kind %q", cut, e.Kind), Fix: "upgrade Millrace"}
 	}
 	return nil
+}
+
+// breakOff prepares staging for rows that do not continue the replica's.
+func (w *work) breakOff(schema *change.Table) error {
+	if err := w.settle(); err != nil {
+		return err
+	}
+	w.Following, w.Backfill = false, nil
+	return w.tx.Alter(w.Target, w.evolve(schema, nil, w.batch.traits.Naming))
 }
 
 func (w *work) file(cut int64, f *change.File) error {

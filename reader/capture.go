@@ -93,6 +93,7 @@ type Capture struct {
 	staleness        staleness
 
 	tables  map[change.Name]*Table
+	places  int      // how many of them count against MaxTables
 	pending []*Table // those that are not simply being followed
 	schemas []*change.Table
 	version int // counts changes to the schemas

@@ -46,7 +46,10 @@ func (c *Capture) restore() error {
 			c.markStale(t, string(key))
 		}
 		if o.Failover && (p.Ahead || p.Backfill != nil) {
-			c.Changed(t.name, "rows were read from a server whose last transactions this one may lack")
+			// Its schema holds, so staging misses none of its changes meanwhile.
+			c.Resync(t.name, "rows were read from a server whose last transactions this one may lack")
+			c.cancelBackfill(t)
+			c.dropStale(t)
 		} else if p.Ahead {
 			head, err := o.Source.Head(c.ctx)
 			if err != nil {
@@ -85,6 +88,7 @@ func (c *Capture) restore() error {
 
 func (c *Capture) exclude(t *Table) error {
 	c.follow(t, nil)
+	c.place(t, false)
 	t.excluded = true
 	c.opts.Log.Info("table is no longer included; its replica stays as it is", "table", t.name)
 	return c.event(change.Excluded, t, "")
@@ -143,9 +147,11 @@ func (c *Capture) cut(last bool) error {
 	overdue := last || c.at.Segment != c.saved.segment || now.Sub(c.saved.at) >= idleCut
 	changed := c.opts.Sink.Dirty() || c.version != c.saved.version || !reflect.DeepEqual(cp.Pending, c.saved.checkpoint.Pending) ||
 		!slices.Equal(cp.Passed, c.saved.checkpoint.Passed)
+	// Status goes by the latest cut's time to say how soon the log may be purged.
+	moved = moved || c.saved.checkpoint.Position.Margin(cp.Position.AsOf) < 0.9
 	c.cascaded, c.cutNow, c.overdue = false, false, time.Time{}
 	if !changed && (!moved || !overdue) {
-		return c.opts.Sink.Wait() // a failure of the cut before must not wait for the next
+		return c.opts.Sink.Rest(c.commit)
 	}
 	var schemas []*change.Table
 	if c.version != c.saved.version {

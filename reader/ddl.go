@@ -60,7 +60,7 @@ func (c *Capture) retracts(name change.Name) bool {
 
 // Created says that a table is new and empty.
 func (c *Capture) Created(schema *change.Table, reason string) error {
-	if !c.opts.Selected(schema.Name) || c.retracts(schema.Name) {
+	if !c.opts.Selected(schema.Name) || c.retracts(schema.Name) || c.crowdedOut(schema.Name) {
 		c.Changed(schema.Name, reason)
 		return nil
 	}
@@ -95,6 +95,7 @@ func (c *Capture) Dropped(name change.Name, reason string) error {
 		return nil
 	}
 	c.follow(t, nil)
+	c.place(t, false)
 	t.gone = true
 	delete(c.tables, name)
 	c.schemas = nil

@@ -146,6 +146,11 @@ func (c *Capture) adopt(t *Table, d Description, head Head) error {
 	if d.Table == nil {
 		return c.Dropped(t.name, t.owed)
 	}
+	if c.crowdedOut(t.name) {
+		c.owe(t, "it had no place in the stream")
+		c.fail(t, errTooManyTables)
+		return nil
+	}
 	if t.schema == nil || !t.schema.SameShape(d.Table) {
 		c.dropStale(t)
 		c.setSchema(t, d.Table)

@@ -94,6 +94,8 @@ type Sink interface {
 	Holds(name change.Name) bool
 	Dirty() bool
 	Cut(ctx context.Context, checkpoint change.Checkpoint, schemas []*change.Table) error
+	// Rest is called in place of a Cut that would hold nothing.
+	Rest(ctx context.Context) error
 	Wait() error
 }
 

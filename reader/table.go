@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -23,6 +24,7 @@ type Table struct {
 	urgent   bool // what is owed dates from before the capture caught up
 	excluded bool
 	gone     bool
+	placed   bool
 	listed   bool // in Capture.pending
 
 	refers bool // it has References, or had them since its last event
@@ -98,7 +100,7 @@ func (c *Capture) owe(t *Table, reason string) {
 }
 
 func (c *Capture) setSchema(t *Table, schema *change.Table) {
-	if schema != t.schema {
+	if c.place(t, t.placed || schema != nil); schema != t.schema {
 		t.schema, t.envelope, t.refers = schema, nil, t.refers || schema != nil && len(schema.References) > 0
 		c.schemas = nil
 		c.version++
@@ -243,5 +245,9 @@ func (r *Rows) write(op change.Op, at change.Stamp, row *avro.Row) error {
 		r.out, c.cascaded = c.opts.Sink.Output(r.table.schema, r.partition, r.cascades), c.cascaded || r.cascades
 	}
 	h := avro.Header{Op: op, Sequence: c.clock.Next(), Stamp: c.clock.Stamp(at, r.table.floor), ReadMillis: r.read}
-	return fromSink(r.table.envelope.Write(r.out, &h, row))
+	err := r.table.envelope.Write(r.out, &h, row)
+	if errors.Is(err, avro.ErrTooLarge) {
+		return err
+	}
+	return fromSink(err)
 }

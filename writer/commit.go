@@ -33,12 +33,19 @@ func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas 
 		}
 	}
 	w.number++
+	var described []byte
 	if schemas != nil {
-		w.schemas = w.Layout.Schemas(w.number, w.id)
+		data, err := json.Marshal(schemas)
+		if err != nil {
+			return err
+		}
+		described = append(data, '\n')
+		w.schemas, w.schemasSum = w.Layout.Schemas(w.number, w.id), change.Checksum(described)
 	}
 	cut := &change.Cut{
 		Format: change.Format, Stream: w.stream, Number: w.number, Time: w.Now().UTC(),
-		Events: w.events, Links: w.links, Reached: w.reached, Checkpoint: checkpoint, Schemas: w.schemas,
+		Events: w.events, Links: w.links, Reached: w.reached, Checkpoint: checkpoint,
+		Schemas: w.schemas, SchemasSum: w.schemasSum, Previous: w.previous,
 	}
 	files := w.files
 	w.files, w.events, w.links, w.reached, w.buffered = nil, nil, nil, nil, 0
@@ -57,8 +64,19 @@ func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas 
 	w.committing = done
 	go func() {
 		defer abort(files)
-		done <- w.commit(ctx, cut, files, schemas)
+		done <- w.commit(ctx, cut, files, described)
 	}()
+	return nil
+}
+
+// Rest waits for the cut before, and begins to finish what earlier ones have left undone. An idle stream has no next cut to do that.
+func (w *Writer) Rest(ctx context.Context) error {
+	if err := w.Wait(); err != nil || w.swept {
+		return err
+	}
+	done, committed := make(chan error, 1), w.number
+	w.committing = done
+	go func() { done <- w.sweep(ctx, committed) }()
 	return nil
 }
 
@@ -72,20 +90,27 @@ func (w *Writer) Wait() error {
 	return err
 }
 
-func (w *Writer) commit(ctx context.Context, cut *change.Cut, files []*file, schemas []*change.Table) error {
-	if err := w.store(ctx, cut, files, schemas); err != nil {
+// ErrFenced means that the number of a cut was taken. The other writer's stands.
+var ErrFenced = errors.New("another Millrace has committed it")
+
+func (w *Writer) commit(ctx context.Context, cut *change.Cut, files []*file, schemas []byte) error {
+	plan := intent{Cut: cut.Number}
+	for _, f := range files {
+		plan.Objects = append(plan.Objects, f.Name)
+	}
+	if schemas != nil {
+		plan.Objects = append(plan.Objects, cut.Schemas)
+	}
+	if err := w.Fence(ctx); err != nil {
+		return err
+	}
+	if err := w.store(ctx, cut, plan, files, schemas); err != nil {
 		return fmt.Errorf("store the files of cut %d: %w", cut.Number, err)
 	}
-	err := createJSON(ctx, w.Bucket, w.Layout.Cut(cut.Number), cut)
-	if errors.Is(err, fs.ErrExist) {
-		return errors.Join(&change.Problem{
-			Cause: fmt.Sprintf("another Millrace has committed cut %d under %s", cut.Number, w.Layout),
-			Fix:   "run one capture for each bucket and prefix",
-		}, w.sweep(ctx, cut.Number))
-	}
-	if err != nil {
+	if err := w.create(ctx, cut, plan); err != nil {
 		return fmt.Errorf("commit cut %d: %w", cut.Number, err)
 	}
+	w.previous = cut.Sum
 	if w.Committed != nil {
 		w.Committed(cut)
 	}
@@ -94,7 +119,7 @@ func (w *Writer) commit(ctx context.Context, cut *change.Cut, files []*file, sch
 		w.swept = false
 		return nil
 	}
-	if len(cut.Files) > 0 || schemas != nil {
+	if len(plan.Objects) > 0 {
 		if err := w.Bucket.Delete(ctx, w.Layout.Intent(cut.Number, w.id)); err != nil {
 			return err
 		}
@@ -105,25 +130,36 @@ func (w *Writer) commit(ctx context.Context, cut *change.Cut, files []*file, sch
 	return w.sweep(ctx, cut.Number)
 }
 
+// create commits a cut. A writer that is fenced takes back what it has stored: the other may have swept its intent before that came.
+func (w *Writer) create(ctx context.Context, cut *change.Cut, plan intent) error {
+	name := w.Layout.Intent(cut.Number, w.id)
+	data, err := cut.Encode()
+	if err == nil {
+		err = w.Fence(ctx)
+	}
+	if err != nil {
+		return errors.Join(err, w.remove(ctx, append(plan.Objects, name)))
+	}
+	err = bucket.Create(ctx, w.Bucket, w.Layout.Cut(cut.Number), data)
+	if errors.Is(err, fs.ErrExist) {
+		return errors.Join(ErrFenced, w.settle(ctx, name, plan))
+	}
+	return err
+}
+
 // store puts into the bucket all that the cut will name.
-func (w *Writer) store(ctx context.Context, cut *change.Cut, files []*file, schemas []*change.Table) error {
-	plan := intent{Cut: cut.Number}
-	for _, f := range files {
-		plan.Objects = append(plan.Objects, f.Name)
-	}
-	if schemas != nil {
-		plan.Objects = append(plan.Objects, cut.Schemas)
-	}
+func (w *Writer) store(ctx context.Context, cut *change.Cut, plan intent, files []*file, schemas []byte) error {
 	if len(plan.Objects) == 0 {
 		return nil
 	}
-	if err := createJSON(ctx, w.Bucket, w.Layout.Intent(cut.Number, w.id), plan); err != nil {
+	data, _ := json.Marshal(plan) // it always marshals
+	if err := bucket.Create(ctx, w.Bucket, w.Layout.Intent(cut.Number, w.id), append(data, '\n')); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(uploads)
 	if schemas != nil {
-		group.Go(func() error { return createJSON(ctx, w.Bucket, cut.Schemas, schemas) })
+		group.Go(func() error { return bucket.Create(ctx, w.Bucket, cut.Schemas, schemas) })
 	}
 	for i, f := range files {
 		group.Go(func() (err error) {
@@ -146,15 +182,7 @@ func (w *Writer) announce(ctx context.Context, cut *change.Cut) bool {
 	}
 	err := w.Publisher.Publish(ctx, objects)
 	if err != nil {
-		w.Log.Warn("the cut's files were not announced, and will be after a later cut", "cut", cut.Number, "error", err)
+		w.Log.Warn("the cut's files were not announced, and that will be tried again", "cut", cut.Number, "error", err)
 	}
 	return err == nil
-}
-
-func createJSON[T *change.Cut | []*change.Table | intent](ctx context.Context, b bucket.Bucket, name string, v T) error {
-	data, err := json.Marshal(v)
-	if err != nil {
-		return err
-	}
-	return bucket.Create(ctx, b, name, append(data, '\n'))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"millrace/change"
 	"millrace/internal/bucket"
@@ -38,6 +39,9 @@ func latestName(ctx context.Context, b bucket.Bucket, layout change.Layout, know
 			return name, nil
 		}
 	}
+	if err == nil && known > 0 {
+		return latestName(ctx, b, layout, 0)
+	}
 	return "", err
 }
 
@@ -47,13 +51,13 @@ func At(ctx context.Context, b bucket.Bucket, name string) (*change.Cut, []*chan
 	if err != nil {
 		return nil, nil, err
 	}
-	var schemas []*change.Table
 	data, err := bucket.Read(ctx, b, cut.Schemas)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	if json.Unmarshal(data, &schemas) != nil {
-		return nil, nil, &change.Problem{Cause: cut.Schemas + " is missing or damaged", Fix: "restore it from a backup"}
+	schemas, err := cut.DecodeSchemas(data)
+	if err != nil {
+		return nil, nil, err
 	}
 	return cut, schemas, nil
 }
@@ -82,7 +86,7 @@ func (w *Writer) sweep(ctx context.Context, committed int64) error {
 		return err
 	}
 	for _, name := range names {
-		// A missing intent was finished by its writer. A missing cut has expired.
+		// A missing intent was finished by its writer.
 		if err := w.sweepIntent(ctx, name, committed); errors.Is(err, errUnannounced) {
 			return nil
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -101,25 +105,37 @@ func (w *Writer) sweepIntent(ctx context.Context, name string, committed int64) 
 		return err
 	}
 	var plan intent
-	if err := json.Unmarshal(data, &plan); err != nil || plan.Cut > committed {
-		return err
+	if json.Unmarshal(data, &plan) != nil || !strings.HasPrefix(name, strings.TrimSuffix(w.Layout.Intent(plan.Cut, 0), "0.json")) {
+		return w.Bucket.Delete(ctx, name) // it is damaged, and nothing is removed on its word
+	} else if plan.Cut > committed {
+		return nil
 	}
+	return w.settle(ctx, name, plan)
+}
+
+// settle ends an intent whose number is taken.
+func (w *Writer) settle(ctx context.Context, name string, plan intent) error {
 	cut, err := readCut(ctx, w.Bucket, w.Layout.Cut(plan.Cut))
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, change.ErrDamaged) { // so nobody knows what it named
+		return w.Bucket.Delete(ctx, name)
+	} else if err != nil {
 		return err
 	}
 	named := map[string]bool{cut.Schemas: true}
 	for _, f := range cut.Files {
 		named[f.Name] = true
 	}
-	if slices.ContainsFunc(plan.Objects, func(object string) bool { return named[object] }) && !w.announce(ctx, cut) {
+	unnamed := slices.DeleteFunc(slices.Clone(plan.Objects), func(object string) bool { return named[object] })
+	if len(unnamed) < len(plan.Objects) && !w.announce(ctx, cut) {
 		return errUnannounced
 	}
-	for _, object := range append(plan.Objects, name) {
-		if !named[object] {
-			if err := w.Bucket.Delete(ctx, object); err != nil {
-				return err
-			}
+	return w.remove(ctx, append(unnamed, name))
+}
+
+func (w *Writer) remove(ctx context.Context, objects []string) error {
+	for _, object := range objects {
+		if err := w.Bucket.Delete(ctx, object); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@
 package writer
 
 import (
+	"context"
 	"crypto/rand"
 	"log/slog"
 	mathrand "math/rand/v2"
@@ -30,6 +31,8 @@ type Options struct {
 	Codec     avro.Codec
 	Now       func() time.Time
 	Log       *slog.Logger
+	// Fence, if set, must succeed before a cut's files are stored, and again before the cut is.
+	Fence func(context.Context) error
 	// Committed, if set, is called with each cut once it is durable.
 	Committed func(*change.Cut)
 }
@@ -43,6 +46,8 @@ type Writer struct {
 	stream  string
 	number  int64 // of the latest cut begun
 	schemas string
+	// These are the checksums of the schemas, and of the latest cut that is committed.
+	schemasSum, previous uint32
 
 	open     map[change.Name]map[stripe]*series
 	held     map[change.Name]bool // the tables that have files or events
@@ -67,8 +72,11 @@ type stripe struct {
 // New returns a writer that continues after a cut, or begins a stream if that is nil.
 func New(o Options, last *change.Cut) *Writer {
 	w := &Writer{Options: o, id: mathrand.Int32(), stream: rand.Text(), open: map[change.Name]map[stripe]*series{}, held: map[change.Name]bool{}}
+	if o.Fence == nil {
+		w.Fence = func(context.Context) error { return nil }
+	}
 	if last != nil {
-		w.stream, w.number, w.schemas = last.Stream, last.Number, last.Schemas
+		w.stream, w.number, w.schemas, w.schemasSum, w.previous = last.Stream, last.Number, last.Schemas, last.SchemasSum, last.Sum
 	}
 	return w
 }

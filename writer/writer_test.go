@@ -186,8 +186,21 @@ func TestSecondWriterIsFenced(t *testing.T) {
 	must(t, cutOne(t.Context(), resume(t, b)))
 	winner, loser := resume(t, b), resume(t, b)
 	must(t, cutOne(t.Context(), winner))
-	if err := cutOne(t.Context(), loser); !change.IsProblem(err) || !strings.Contains(err.Error(), "another Millrace has committed cut 2") {
+	if err := cutOne(t.Context(), loser); !errors.Is(err, ErrFenced) {
 		t.Errorf("the second writer got %v", err)
+	}
+	// This one loses its lease before it stores its files, and then after.
+	for passes := range 2 {
+		w := resume(t, b)
+		w.Fence = func(context.Context) error {
+			if passes--; passes < 0 {
+				return errDead
+			}
+			return nil
+		}
+		if err := cutOne(t.Context(), w); !errors.Is(err, errDead) {
+			t.Errorf("a writer with no lease got %v", err)
+		}
 	}
 	if cuts := assertExact(t, b, root); cuts != 2 {
 		t.Errorf("there are %d cuts", cuts)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"testing"
+	"time"
 )
 
 // The whole pipeline runs in this process, where its allocations can be counted.
@@ -22,7 +23,7 @@ func TestChangesDoNotAllocate(t *testing.T) {
 		var before, after runtime.MemStats
 		var log bytes.Buffer
 		runtime.ReadMemStats(&before)
-		if execute(t.Context(), r.runArgs("--until-caught-up", "--config", os.DevNull, "--data-dir", dir), &log, &log) != 0 {
+		if execute(t.Context(), r.runArgs("--until-caught-up", "--config", os.DevNull, "--data-dir", dir), &log, &log, time.Now) != 0 {
 			t.Fatal(&log)
 		}
 		runtime.ReadMemStats(&after)

@@ -192,7 +192,11 @@ func TestDeadLetterCommands(t *testing.T) {
 	must(t, os.Truncate(files[1], 10))
 	s.exec("UPDATE t SET n = 1 WHERE id = 1")
 	contains(t, r.try(r.runArgs("--until-caught-up")...).stderr, "could not be loaded: 2")
-	r.expect("SELECT string_agg(id || ':' || n) FROM app.t", "1:1")
+	for _, table := range []string{"t", "u"} { // which have been resynced
+		r.equal(s, "SELECT id, n FROM app."+table)
+	}
+	const history = "SELECT count(*) FROM app_log.t_log WHERE _metadata_read_method = 'mysql-cdc-binlog'"
+	r.expect(history, "1")
 
 	d := r.start()
 	var letters []listed
@@ -215,10 +219,8 @@ func TestDeadLetterCommands(t *testing.T) {
 	}
 	contains(t, edit(record[1:]).stderr, "the record is not")
 	contains(t, edit(strings.Replace(record, letters[0].File, "kept.avro", 1)).stdout, "will be replayed")
-	r.becomesEqual(s, "SELECT id, n FROM app.t")
-
-	r.do("backfill", "app.u")
-	r.becomesEqual(s, "SELECT id, n FROM app.u")
+	r.await("staging has the file", func() bool { return r.value(history) == "3" })
+	r.equal(s, "SELECT id, n FROM app.t")
 	d.stop()
 	contains(t, r.do("dlq", "list").stdout, "the replica no longer needs it")
 	r.do("dlq", "discard", "--all")

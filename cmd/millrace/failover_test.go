@@ -17,15 +17,19 @@ func (s source) follower(id int) source {
 	if s.MariaDB {
 		must(s.t, f.Exec(fmt.Sprintf(forget+"RESET MASTER; CHANGE MASTER TO master_host = '%s', master_port = %s, master_user = 'root', master_use_gtid = slave_pos; START SLAVE", host, port)))
 	} else {
-		reset := "RESET BINARY LOGS AND GTIDS"
-		if strings.HasPrefix(s.rows("SELECT VERSION()")[0][0], "8.0") {
-			reset = "RESET MASTER"
-		}
-		must(s.t, f.Exec(fmt.Sprintf(forget+reset+`; CHANGE REPLICATION SOURCE TO source_host = '%s', source_port = %s, source_user = 'root',
+		must(s.t, f.Exec(fmt.Sprintf(forget+s.resetLog()+`; CHANGE REPLICATION SOURCE TO source_host = '%s', source_port = %s, source_user = 'root',
 			source_auto_position = 1, get_source_public_key = 1; START REPLICA`, host, port)))
 	}
 	f.catchUp(s)
 	return f
+}
+
+// resetLog is MySQL's statement for that.
+func (s source) resetLog() string {
+	if strings.HasPrefix(s.rows("SELECT VERSION()")[0][0], "8.0") {
+		return "RESET MASTER"
+	}
+	return "RESET BINARY LOGS AND GTIDS"
 }
 
 func (s source) catchUp(with source) {

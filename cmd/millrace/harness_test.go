@@ -31,7 +31,7 @@ var shared = map[bool]*mysqltest.Server{} // by whether it has GTIDs
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
-		main()
+		os.Exit(process(steppedClock(os.Getenv(clockFile))))
 	}
 	code := m.Run()
 	for _, s := range shared {
@@ -118,6 +118,8 @@ type replica struct {
 	env  []string
 	// binary, if set, is run in place of this one.
 	binary string
+	// patience, if set, replaces the timeout of a command.
+	patience time.Duration
 	// log is all that its runs have logged.
 	log syncBuffer
 }
@@ -158,7 +160,7 @@ func (r *replica) try(args ...string) outcome {
 	cmd := r.command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	must(r.t, cmd.Start())
-	defer time.AfterFunc(timeout, func() { _ = cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
+	defer time.AfterFunc(cmp.Or(r.patience, timeout), func() { _ = cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
 	if err := cmd.Wait(); !errors.As(err, new(*exec.ExitError)) {
 		must(r.t, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,13 +36,16 @@ func failed(err error) error {
 	return failure{err}
 }
 
-func main() {
+func main() { os.Exit(process(time.Now)) }
+
+func process(now func() time.Time) int {
+	syscall.Umask(0o077) // for DuckDB's files too
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	return execute(ctx, os.Args[1:], os.Stdout, os.Stderr, now)
 }
 
-func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer, now func() time.Time) int {
 	root := &cobra.Command{
 		Use:           "millrace",
 		Short:         "Millrace keeps a replica equal to a MySQL database, through Datastream's files.",
@@ -52,7 +56,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	root.PersistentFlags().String("config", "", "the settings file (default "+config.DefaultFile+", if it is there)")
 	addSettings(root.PersistentFlags(), "data_dir")
-	root.AddCommand(runCommand(), validateCommand(), initCommand(), statusCommand(), queryCommand(), exportCommand(), backfillCommand(), verifyCommand(),
+	root.AddCommand(runCommand(now), validateCommand(), initCommand(), statusCommand(), queryCommand(), exportCommand(), backfillCommand(), verifyCommand(),
 		setupCommand(), dlqCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)

@@ -16,8 +16,8 @@ import (
 	"millrace/internal/stream"
 )
 
-func runCommand() *cobra.Command {
-	o := stream.Options{Now: time.Now}
+func runCommand(now func() time.Time) *cobra.Command {
+	o := stream.Options{Now: now}
 	cmd := &cobra.Command{
 		Use:     "run",
 		Short:   "Replicate until stopped",

@@ -125,8 +125,11 @@ func backfillCommand() *cobra.Command {
 				return failed(err)
 			}
 			when := "now"
-			if status.State == "stopped" {
+			switch status.State {
+			case "stopped":
 				when = "at the next millrace run"
+			case "standby":
+				when = "if this standby takes over; to have it done now, ask the Millrace that captures"
 			}
 			for _, name := range tables {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s will be backfilled %s\n", render.Printable(name.String()), when)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,8 +17,8 @@ import (
 
 // Objects hold the source's rows, so other users of the machine get no access.
 const (
-	folderMode = 0o750
-	fileMode   = 0o640
+	folderMode = 0o700
+	fileMode   = 0o600
 )
 
 // maxRemembered bounds the folders known to be durable: new ones come every minute.
@@ -67,17 +68,28 @@ func (d *Directory) List(_ context.Context, folder, from string) ([]string, erro
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(p)
+	dir, err := os.Open(p)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
+	defer dir.Close()
+	// A folder may hold millions, and few of them be asked for.
 	var names []string
-	for _, e := range entries {
-		if !e.IsDir() && folder+e.Name() >= from {
-			names = append(names, folder+e.Name())
+	for err == nil {
+		var entries []fs.DirEntry
+		entries, err = dir.ReadDir(1024)
+		for _, e := range entries {
+			if !e.IsDir() && folder+e.Name() >= from {
+				names = append(names, folder+e.Name())
+			}
 		}
 	}
-	return names, err
+	if slices.Sort(names); errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) { // or it has been pruned
+		return names, nil
+	}
+	return nil, err
 }
 
 // Delete implements Bucket, and removes the folders that it leaves empty.

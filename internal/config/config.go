@@ -59,6 +59,7 @@ type Config struct {
 	FileSize         int64
 	Codec            avro.Codec
 	FileRetention    time.Duration
+	TakeoverAfter    time.Duration
 
 	MergeInterval    time.Duration
 	StagingRetention time.Duration

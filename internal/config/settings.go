@@ -103,6 +103,8 @@ func Settings() []Setting {
 			}},
 		{Key: "file_retention", Example: "7d", Help: "how long merged files stay; if not given, 7d in the default bucket and forever in any other",
 			set: func(c *Config, v string) error { return retention(&c.FileRetention, v) }},
+		{Key: "takeover_after", Default: "20s", Help: "how long this capture may give no sign of life before a standby takes over, from 2s",
+			set: func(c *Config, v string) error { return duration(&c.TakeoverAfter, v, 2*time.Second) }},
 
 		{Key: "warehouse", Default: "duckdb", place: true, Help: "duckdb or bigquery",
 			set: func(c *Config, v string) error {

@@ -112,7 +112,7 @@ func receive(parts *multipart.Reader, dir string, saved func(path string)) error
 		if err != nil {
 			return err
 		}
-		if err := os.MkdirAll(dir, 0o750); err != nil {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
 		path := filepath.Join(dir, filepath.Base(name))
@@ -124,7 +124,7 @@ func receive(parts *multipart.Reader, dir string, saved func(path string)) error
 }
 
 func save(path string, contents io.Reader) (err error) {
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o640))
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o600))
 	if err != nil {
 		return err
 	}

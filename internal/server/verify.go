@@ -88,7 +88,11 @@ func verifyAlone(ctx context.Context, given *config.Config, v stream.Verificatio
 	}
 	defer func() { err = errors.Join(err, stopServing()) }()
 	// Tables that cannot catch up get their verdicts like the others.
-	if err := s.Run(ctx); err != nil && !errors.As(err, new(*reader.Incomplete)) && !errors.Is(err, stream.ErrLetters) {
+	if err = s.Run(ctx); errors.Is(err, stream.ErrElsewhere) {
+		cfg.Capture = false
+		err = s.Run(ctx)
+	}
+	if err != nil && !errors.As(err, new(*reader.Incomplete)) && !errors.Is(err, stream.ErrLetters) {
 		return nil, err
 	}
 	s.UntilCaughtUp = false

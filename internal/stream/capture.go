@@ -8,6 +8,7 @@ import (
 
 	"millrace/change"
 	"millrace/internal/config"
+	"millrace/internal/lease"
 	"millrace/reader"
 	"millrace/reader/mysql"
 	"millrace/writer"
@@ -19,27 +20,84 @@ type capture struct {
 	connected bool
 	retracted []change.Name
 	looked    time.Time // for requests in the bucket
+	// followed is true once the log has been, and unfenced while the lease's last holder may still commit a cut.
+	followed, unfenced bool
+}
+
+// turn is one session, within a tenure of the lease.
+func (c *capture) turn(ctx context.Context, working func()) error {
+	for {
+		tenure, err := c.lead(ctx, working)
+		if err != nil {
+			return err
+		}
+		during, stop := tenure.During(ctx)
+		err = c.session(during, tenure, working)
+		if stop(); !tenure.Over() {
+			return err
+		} else if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// open connects to the source and checks it.
+func (c *capture) open(ctx context.Context, last *change.Cut) (*mysql.Source, error) {
+	source, err := connect(ctx, c.Config, last, c.Now)
+	if c.connected && errors.Is(err, mysql.ErrUnreachable) { // then the address was right, and the server may come back
+		return nil, errors.Unwrap(err)
+	} else if err != nil {
+		return nil, err
+	}
+	c.connected = true
+	for _, check := range source.Checks() {
+		if err := check.Run(ctx); err != nil {
+			source.Close()
+			return nil, err
+		}
+	}
+	return source, nil
+}
+
+func (c *capture) newWriter(last *change.Cut, tenure *lease.Tenure, committed func(*change.Cut)) *writer.Writer {
+	cfg := c.Config
+	return writer.New(writer.Options{
+		Bucket: c.bucket, Publisher: c.publisher, Layout: cfg.Prefix, FileSize: cfg.FileSize, Codec: cfg.Codec, Now: c.Now, Log: c.Log, Fence: tenure.Check,
+		Committed: func(cut *change.Cut) {
+			committed(cut)
+			c.monitor.setCut(cut)
+			c.Log.Debug("cut", "number", cut.Number, "files", len(cut.Files), "position", cut.Checkpoint.Position.Text)
+		},
+	}, last)
+}
+
+// latest returns the cut to resume from. After a takeover it makes an empty one, whose
+// number is then lost to a holder that was frozen between its look at the lease and its commit.
+func (c *capture) latest(ctx context.Context, tenure *lease.Tenure) (last *change.Cut, schemas []*change.Table, err error) {
+	last, schemas, err = writer.Latest(ctx, c.bucket, c.Config.Prefix, max(tenure.Before.Cut, c.monitor.latestCut()))
+	if last != nil {
+		c.monitor.setCut(last)
+	}
+	if last != nil && c.unfenced {
+		w := c.newWriter(last, tenure, func(cut *change.Cut) { last = cut })
+		err = errors.Join(w.Cut(ctx, last.Checkpoint, nil), w.Close())
+	}
+	c.unfenced = c.unfenced && err != nil
+	return last, schemas, err
 }
 
 // session captures from the latest cut until it ends or fails.
-func (c *capture) session(ctx context.Context, working func()) error {
+func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working func()) error {
 	cfg := c.Config
-	last, schemas, err := writer.Latest(ctx, c.bucket, cfg.Prefix, 0)
+	last, schemas, err := c.latest(ctx, tenure)
 	if err != nil {
 		return err
 	}
-	source, err := connect(ctx, cfg, last, c.Now)
-	if c.connected && errors.Is(err, mysql.ErrUnreachable) { // then the address was right, and the server may come back
-		return errors.Unwrap(err)
-	} else if err != nil {
+	source, err := c.open(ctx, last)
+	if err != nil {
 		return err
 	}
 	defer source.Close()
-	for _, check := range source.Checks() {
-		if err := check.Run(ctx); err != nil {
-			return err
-		}
-	}
 
 	o := reader.Options{
 		Source: source, Stream: cfg.StreamName, Selected: selected(cfg), Interval: cfg.RotationInterval, Backfill: cfg.Backfill,
@@ -52,14 +110,13 @@ func (c *capture) session(ctx context.Context, working func()) error {
 		err = source.Start(ctx)
 	} else {
 		o.Resume = &last.Checkpoint
-		o.Gap, err = source.Resume(ctx, last.Checkpoint.Position, c.AdoptSource && !c.connected)
+		o.Gap, err = source.Resume(ctx, last.Checkpoint.Position, c.AdoptSource && !c.followed)
 		o.Failover = source.Position().Source != last.Checkpoint.Position.Source
-		c.monitor.setCut(last.Number)
 	}
 	if err != nil {
 		return err
 	}
-	c.connected = true
+	c.followed = true
 	if o.Gap != "" {
 		c.Log.Warn(o.Gap + "; every table will be backfilled again, and its replica stays as it is until then")
 	} else if o.Failover {
@@ -83,14 +140,7 @@ func (c *capture) session(ctx context.Context, working func()) error {
 			working()
 		}
 	}
-	w := writer.New(writer.Options{
-		Bucket: c.bucket, Publisher: c.Stream, Layout: cfg.Prefix, FileSize: cfg.FileSize, Codec: cfg.Codec, Now: c.Now, Log: c.Log,
-		Committed: func(cut *change.Cut) {
-			committed.Store(cut.Checkpoint.Clock.Sequence)
-			c.monitor.setCut(cut.Number)
-			c.Log.Debug("cut", "number", cut.Number, "files", len(cut.Files), "position", cut.Checkpoint.Position.Text)
-		},
-	}, last)
+	w := c.newWriter(last, tenure, func(cut *change.Cut) { committed.Store(cut.Checkpoint.Clock.Sequence) })
 	o.Sink = w
 	err = errors.Join(reader.Run(ctx, o), w.Close())
 

@@ -20,6 +20,7 @@ import (
 
 	"millrace/change"
 	"millrace/internal/config"
+	"millrace/internal/lease"
 	"millrace/internal/notify"
 	"millrace/merger"
 	"millrace/merger/duckdb"
@@ -56,6 +57,9 @@ type Stream struct {
 	notices   notify.Local
 	pubsub    *pubsub.Client
 	topic     *notify.Topic
+	publisher notify.Publisher
+	lease     *lease.Lease
+	tenure    atomic.Pointer[lease.Tenure]
 	warehouse warehouse
 	merger    *merger.Merger
 	monitor   monitor
@@ -79,7 +83,7 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
 		return nil, err
 	}
-	if cfg.Capture {
+	if s.publisher, s.lease = s, s.newLease(); cfg.Capture {
 		if err := checkUploads(s.bucket, cfg); err != nil {
 			return nil, err
 		}
@@ -112,17 +116,22 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.warehouse, s.merger = w, merger.New(merger.Options{
-		Bucket: s.bucket, Subscriber: s.notices, Warehouse: w, Layout: cfg.Prefix, Names: cfg.Names, Shard: cfg.Shard,
-		Interval: cfg.MergeInterval, KeepFiles: cfg.FileRetention, KeepStaging: cfg.StagingRetention, Now: s.Now, Log: s.Log,
-		Queue: merger.Queue{Bucket: s.bucket, Folder: cfg.DLQ}, RetryInterval: cfg.RetryInterval, RetryLimit: cfg.RetryLimit,
-	})
+	s.warehouse, s.merger = w, s.newMerger(w)
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if err := Explain(cfg, s.merger.Load(ctx)); change.IsProblem(err) {
 		return err
 	}
 	return nil
+}
+
+func (s *Stream) newMerger(w merger.Warehouse) *merger.Merger {
+	cfg := s.Config
+	return merger.New(merger.Options{
+		Bucket: s.bucket, Subscriber: s.notices, Warehouse: w, Layout: cfg.Prefix, Names: cfg.Names, Shard: cfg.Shard,
+		Interval: cfg.MergeInterval, KeepFiles: cfg.FileRetention, KeepStaging: cfg.StagingRetention, Now: s.Now, Log: s.Log,
+		Queue: merger.Queue{Bucket: s.bucket, Folder: cfg.DLQ}, RetryInterval: cfg.RetryInterval, RetryLimit: cfg.RetryLimit,
+	})
 }
 
 // Warehouse is nil unless the stream merges into DuckDB.
@@ -133,6 +142,9 @@ func (s *Stream) Warehouse() *duckdb.Warehouse {
 
 // Close lets go of the data directory.
 func (s *Stream) Close() (err error) {
+	if t := s.tenure.Load(); t != nil {
+		t.Release()
+	}
 	if s.topic != nil {
 		s.topic.Close()
 	}
@@ -153,7 +165,8 @@ func (s *Stream) Run(ctx context.Context) error {
 	for round := 1; ; round++ {
 		// What the merger asks for at the end is part of catching up.
 		err := s.run(ctx)
-		if err != nil || !s.UntilCaughtUp || !s.Config.Capture || s.merger == nil || s.Ledger().Wanting() == 0 {
+		caughtUp := err == nil || errors.Is(err, ErrLetters)
+		if !caughtUp || !s.UntilCaughtUp || !s.Config.Capture || s.merger == nil || s.Ledger().Wanting() == 0 {
 			return err
 		} else if round == maxRounds {
 			return errors.New("some tables keep needing another resync; millrace status names them")
@@ -183,7 +196,7 @@ func (s *Stream) run(ctx context.Context) error {
 	group.Go(func() (err error) {
 		defer close(captured)
 		if s.Config.Capture {
-			err = s.supervise(capturing, "capture", (&capture{Stream: s}).session)
+			err = s.supervise(capturing, "capture", (&capture{Stream: s}).turn)
 		} else if !s.UntilCaughtUp {
 			<-capturing.Done()
 		}
@@ -195,7 +208,7 @@ func (s *Stream) run(ctx context.Context) error {
 	if s.merger != nil {
 		group.Go(func() error {
 			return s.supervise(merging, "merge", func(ctx context.Context, working func()) error {
-				return s.merger.Run(ctx, captured, working)
+				return s.merge(ctx, captured, working)
 			})
 		})
 	}

@@ -129,10 +129,10 @@ func (d DataDir) requests() ([]reader.Request, error) {
 	return requests, nil
 }
 
-func writeJSON[T map[string]string | map[string][]string | []change.Name | []Proof](path string, v T) error {
+func writeJSON[T map[string]string | map[string][]string | []string | []change.Name | []Proof](path string, v T) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }

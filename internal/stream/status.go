@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/config"
+	"millrace/internal/lease"
 	"millrace/merger"
 	"millrace/reader"
 	"millrace/writer"
@@ -21,7 +21,7 @@ import (
 
 // Status is what `millrace status --json` prints.
 type Status struct {
-	// State is running, retrying or stopped.
+	// State is running, standby, retrying or stopped.
 	State string `json:"state"`
 	// Healthy is true if it runs and nothing is in trouble.
 	Healthy  bool   `json:"healthy"`
@@ -33,6 +33,8 @@ type Status struct {
 	// replica are behind the source. Each is null until it is known.
 	CaptureLag *float64 `json:"capture_lag_seconds"`
 	Lag        *float64 `json:"lag_seconds"`
+	// LogExpires is when the source may purge the log at the latest cut, if it says.
+	LogExpires time.Time `json:"log_expires_at,omitzero"`
 	// BytesBilled is all that BigQuery has charged this merger for.
 	BytesBilled *int64 `json:"bytes_billed,omitempty"`
 	// PacedUntil is when the daily quotas allow the next merge, if they hold it back.
@@ -68,58 +70,14 @@ type BackfillStatus struct {
 	Estimate int64  `json:"estimated_rows"`
 }
 
-// monitor gathers what the halves of a running stream report.
-type monitor struct {
-	mu       sync.Mutex
-	progress *reader.Progress
-	cut      int64
-	trouble  map[string]string // by half
-	// asOf is the latest time at which the replica was known to lack nothing.
-	asOf time.Time
-}
-
-func (s *Stream) setProgress(p reader.Progress) {
-	m := &s.monitor
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.progress = &p
-	if s.merger == nil {
-		return
-	}
-	if l := s.merger.Ledger(); l != nil && l.Sequence == p.Checkpoint.Clock.Sequence {
-		m.asOf = p.Checkpoint.Position.AsOf
-	}
-}
-
-func (m *monitor) setCut(number int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.cut = number
-}
-
-func (m *monitor) troubleOf(half string) string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.trouble[half]
-}
-
-// setTrouble reports whether that is news.
-func (m *monitor) setTrouble(half, trouble string) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.trouble == nil {
-		m.trouble = map[string]string{}
-	}
-	news := m.trouble[half] != trouble
-	m.trouble[half] = trouble
-	return news
-}
-
 // View is the state of the running stream.
 func (s *Stream) View(ctx context.Context) *View {
 	m := &s.monitor
 	m.mu.Lock()
-	v := &View{progress: m.progress, cut: m.cut, asOf: m.asOf, state: "running", now: s.Now(), billed: s.Config.Google.BigQuery}
+	v := &View{progress: m.progress, cut: m.cut, committed: m.committed, asOf: m.asOf, state: "running", now: s.Now(), billed: s.Config.Google.BigQuery}
+	if m.standby {
+		v.state = "standby"
+	}
 	for _, half := range slices.Sorted(maps.Keys(m.trouble)) {
 		if m.trouble[half] != "" {
 			v.state, v.trouble = "retrying", append(v.trouble, half+": "+m.trouble[half])
@@ -127,7 +85,7 @@ func (s *Stream) View(ctx context.Context) *View {
 	}
 	m.mu.Unlock()
 	v.readProofs(s.dir)
-	if s.merger != nil {
+	if s.merger != nil && (v.state != "standby" || !v.billed) {
 		v.ledger = s.merger.Ledger()
 	}
 	if v.progress == nil {
@@ -166,15 +124,16 @@ func StoredView(ctx context.Context, cfg *config.Config, now time.Time) (*View, 
 
 // View is all that a status is made from. Without a ledger there is no merging.
 type View struct {
-	now      time.Time
-	billed   bool
-	state    string
-	trouble  []string
-	progress *reader.Progress
-	cut      int64
-	ledger   *merger.Ledger
-	proofs   map[change.Name]Proof
-	asOf     time.Time
+	now       time.Time
+	billed    bool
+	state     string
+	trouble   []string
+	progress  *reader.Progress
+	cut       int64
+	committed change.Position
+	ledger    *merger.Ledger
+	proofs    map[change.Name]Proof
+	asOf      time.Time
 }
 
 func (v *View) readProofs(dir DataDir) {
@@ -185,13 +144,16 @@ func (v *View) readProofs(dir DataDir) {
 }
 
 func (v *View) readBucket(ctx context.Context, b bucket.Bucket, layout change.Layout) error {
-	known := int64(0)
+	known := v.cut
 	if v.ledger != nil {
-		known = v.ledger.Cut
+		known = max(known, v.ledger.Cut)
+	} else if known == 0 {
+		_, note, _ := (&lease.Lease{Bucket: b, Folder: layout.Lease(), Note: func() lease.Note { return lease.Note{} }}).Newest(ctx) // it is only a hint
+		known = note.Cut
 	}
 	last, schemas, err := writer.Latest(ctx, b, layout, known)
 	if last != nil {
-		v.cut, v.progress = last.Number, &reader.Progress{Checkpoint: last.Checkpoint, Schemas: schemas}
+		v.cut, v.committed, v.progress = last.Number, last.Checkpoint.Position, &reader.Progress{Checkpoint: last.Checkpoint, Schemas: schemas}
 	}
 	return err
 }
@@ -240,7 +202,15 @@ func (v *View) Status() *Status {
 			s.Tables = append(s.Tables, v.table(tables[name]))
 		}
 	}
-	s.Healthy = s.State == "running" && s.DeadLetters == 0 && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble+t.Drift != "" })
+	expiring := v.committed.Margin(v.now) < 0.5
+	if v.committed.Kept > 0 {
+		s.LogExpires = v.committed.AsOf.Add(time.Duration(v.committed.Kept) * time.Second).Truncate(time.Second)
+	}
+	if expiring {
+		s.Trouble = append(s.Trouble, "from "+s.LogExpires.Format(time.RFC3339)+
+			" the source may purge log that is not yet captured, which costs a backfill of every table; get capture going, or raise binlog_expire_logs_seconds")
+	}
+	s.Healthy = (s.State == "running" || s.State == "standby") && !expiring && s.DeadLetters == 0 && !slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return t.Trouble+t.Drift != "" })
 	return s
 }
 

@@ -113,7 +113,7 @@ func (s *Stream) verifyOften(ctx context.Context, working func()) error {
 		var due time.Duration
 		if info, err := os.Stat(s.dir.Path(stamp)); err == nil {
 			due = min(s.Config.VerifyInterval, s.Config.VerifyInterval-s.Now().Sub(info.ModTime()))
-		} else if err := os.WriteFile(s.dir.Path(stamp), nil, 0o644); err != nil {
+		} else if err := os.WriteFile(s.dir.Path(stamp), nil, 0o600); err != nil {
 			return err
 		} else {
 			continue

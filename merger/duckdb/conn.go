@@ -9,8 +9,6 @@ import (
 	"unsafe"
 
 	duck "github.com/duckdb/duckdb-go-bindings"
-
-	"millrace/change"
 )
 
 // conn is a connection through DuckDB's C interface. database/sql would do for
@@ -20,14 +18,20 @@ type conn struct {
 	ctx    context.Context
 	stop   func() bool
 	mu     sync.Mutex // keeps an interrupt from meeting a closed connection
+	// file, if set, is the one that it keeps open.
+	file *Warehouse
 }
 
 const use = "USE " + catalog
 
 // connect returns a connection whose statements end with the context.
 func (w *Warehouse) connect(ctx context.Context) (*conn, error) {
-	c := &conn{ctx: ctx}
-	if duck.Connect(w.db, &c.handle) == duck.StateError {
+	if err := w.revive(); err != nil {
+		return nil, err
+	}
+	c := &conn{ctx: ctx, file: w}
+	if w.life.RLock(); w.db.Ptr == nil || duck.Connect(w.db, &c.handle) == duck.StateError {
+		w.life.RUnlock()
 		return nil, errors.New("cannot connect to DuckDB")
 	}
 	c.stop = context.AfterFunc(ctx, func() {
@@ -49,7 +53,11 @@ func (c *conn) close() {
 	c.stop()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	duck.Disconnect(&c.handle)
+	if c.handle.Ptr != nil {
+		duck.Disconnect(&c.handle)
+		c.handle.Ptr = nil
+		c.file.life.RUnlock()
+	}
 }
 
 func (w *Warehouse) with(ctx context.Context, work func(*conn) error) error {
@@ -70,7 +78,10 @@ func (c *conn) failure(message string) error {
 	}
 	message, _, _ = strings.Cut(message, "\n\nLINE ")
 	if strings.HasPrefix(message, "FATAL Error") || invalidated.MatchString(message) {
-		return &change.Problem{Cause: "DuckDB has stopped", Err: errors.New(message), Fix: "mend the cause and start Millrace again"}
+		if c.file != nil {
+			c.file.stopped.Store(true)
+		}
+		return errors.New("DuckDB has stopped, and its file will be opened anew: " + message)
 	}
 	if cause, _, ok := strings.Cut(message, "\n\nPossible solutions"); ok { // which are statements that a user cannot run
 		return errors.New(cause + ". Fix: raise warehouse_memory")

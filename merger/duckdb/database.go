@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	duck "github.com/duckdb/duckdb-go-bindings"
 	"golang.org/x/sync/semaphore"
@@ -50,12 +52,18 @@ type Options struct {
 // Warehouse is an open DuckDB file. It may be used concurrently.
 type Warehouse struct {
 	db      duck.Database
+	path    string
 	scratch string // the one folder that statements may write to
 	// memory is the limit that the user set, and ceiling the most that large rows may raise it to.
 	memory, ceiling int64
 	firstRows       firstRows
 	// whole is free unless the merger is between the transactions of one batch.
 	whole *semaphore.Weighted
+
+	readOnly bool
+	// stopped is true once DuckDB has given up on the file, as a full disk can make it. Each connection shares life.
+	stopped atomic.Bool
+	life    sync.RWMutex
 }
 
 // Open opens the warehouse, and creates it unless it is only to be read.
@@ -67,9 +75,11 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 	if strings.Contains(path, "?") { // DuckDB would keep its write-ahead log somewhere else
 		return nil, &change.Problem{Cause: "DuckDB cannot use a path with a question mark, as " + filepath.Dir(path) + " has", Fix: "choose another --data-dir"}
 	}
-	w, mode := &Warehouse{scratch: path + ".tmp", memory: o.Memory, whole: semaphore.NewWeighted(1), firstRows: firstRows{past: map[change.Name]bool{}}}, "READ_WRITE"
+	w := &Warehouse{
+		path: path, scratch: path + ".tmp", readOnly: o.ReadOnly, memory: o.Memory,
+		whole: semaphore.NewWeighted(1), firstRows: firstRows{past: map[change.Name]bool{}},
+	}
 	if o.ReadOnly {
-		mode = "READ_ONLY"
 		if _, err := os.Stat(path); err != nil {
 			return nil, err
 		}
@@ -77,16 +87,89 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 			return nil, err
 		}
 	}
-	if err := w.open(path, mode, map[string]string{
-		"default_block_size": blockSize, "temp_directory": w.scratch,
-		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
-	}); err != nil {
-		if o.ReadOnly {
-			err = errors.Join(err, os.Remove(w.scratch))
-		}
+	if err = w.open(ctx); err != nil && o.ReadOnly {
+		err = errors.Join(err, os.Remove(w.scratch))
+	}
+	if err != nil {
 		return nil, err
 	}
-	setup := []string{
+	return w, nil
+}
+
+// revive opens a file anew that DuckDB has stopped using, once no connection is left.
+func (w *Warehouse) revive() error {
+	if !w.stopped.Load() {
+		return nil
+	} else if !w.life.TryLock() {
+		return errors.New("DuckDB has stopped, and its file will be opened anew when its queries have ended")
+	}
+	defer w.life.Unlock()
+	if !w.stopped.Load() {
+		return nil
+	}
+	w.shut()
+	if err := w.open(context.Background()); err != nil {
+		return errors.New(err.Error()) // the file was good a moment ago, so this may pass
+	}
+	w.stopped.Store(false)
+	return nil
+}
+
+func (w *Warehouse) shut() {
+	duck.Close(&w.db)
+	w.db.Ptr = nil
+}
+
+func (w *Warehouse) open(ctx context.Context) (err error) {
+	var config duck.Config
+	defer duck.DestroyConfig(&config)
+	if duck.CreateConfig(&config) == duck.StateError {
+		return errors.New("DuckDB could not start")
+	}
+	for name, value := range map[string]string{
+		"default_block_size": blockSize, "temp_directory": w.scratch,
+		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
+	} {
+		if duck.SetConfig(config, name, value) == duck.StateError {
+			return fmt.Errorf("DuckDB refuses %s = %s", name, value)
+		}
+	}
+	var message string
+	if duck.OpenExt(":memory:", &w.db, config, &message) == duck.StateError {
+		return errors.New("DuckDB could not start: " + message)
+	}
+	c := &conn{ctx: ctx}
+	duck.Connect(w.db, &c.handle) // if it fails, the statements do
+	if err = w.attach(c); err == nil {
+		err = w.setUp(c)
+	}
+	if duck.Disconnect(&c.handle); err != nil {
+		w.shut()
+	}
+	return err
+}
+
+// attach is how a file is given a size of row groups.
+func (w *Warehouse) attach(c *conn) error {
+	mode := "READ_WRITE"
+	if w.readOnly {
+		mode = "READ_ONLY"
+	}
+	err := c.exec(fmt.Sprintf("ATTACH %s AS %s (TYPE duckdb, %s, ROW_GROUP_SIZE %d)", quoteText(w.path), catalog, mode, rowGroup), use, "DETACH memory")
+	switch {
+	case err == nil || c.ctx.Err() != nil:
+		return err
+	case strings.Contains(err.Error(), "Could not set lock"):
+		return ErrLocked
+	}
+	return &change.Problem{
+		Cause: "cannot open " + w.path, Err: err,
+		Fix: "make sure that it is Millrace's DuckDB file and may be written; if it is damaged, remove it and its .wal, and it is rebuilt",
+	}
+}
+
+func (w *Warehouse) setUp(c *conn) error {
+	statements := []string{
 		"SET GLOBAL TimeZone = 'UTC'",
 		"SET GLOBAL Calendar = 'gregorian'",
 		"SET GLOBAL write_buffer_row_group_count = 1",                     // more would only wait, uncompressed, and be spilled
@@ -96,18 +179,13 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order']",
 		"SET lock_configuration = true",
 	}
-	if !o.ReadOnly {
+	if !w.readOnly {
 		// Holding the file's lock, we know that whatever is here was left by a crash.
-		err = errors.Join(os.RemoveAll(w.scratch), os.Mkdir(w.scratch, 0o700))
-		setup = append(setup, createLedger, createSizes)
+		if err := errors.Join(os.RemoveAll(w.scratch), os.Mkdir(w.scratch, 0o700)); err != nil {
+			return err
+		}
+		statements = append(statements, createLedger, createSizes)
 	}
-	if err = errors.Join(err, w.with(ctx, func(c *conn) error { return w.setUp(c, setup) })); err != nil {
-		return nil, errors.Join(err, w.Close())
-	}
-	return w, nil
-}
-
-func (w *Warehouse) setUp(c *conn, statements []string) error {
 	if err := errors.Join(c.exec(statements...), registerFeed(c)); err != nil {
 		return err
 	}
@@ -121,37 +199,9 @@ func (w *Warehouse) setUp(c *conn, statements []string) error {
 	return w.limitMemory(c, 0)
 }
 
-func (w *Warehouse) open(path, mode string, settings map[string]string) error {
-	var config duck.Config
-	defer duck.DestroyConfig(&config)
-	if duck.CreateConfig(&config) == duck.StateError {
-		return errors.New("DuckDB could not start")
-	}
-	for name, value := range settings {
-		if duck.SetConfig(config, name, value) == duck.StateError {
-			return fmt.Errorf("DuckDB refuses %s = %s", name, value)
-		}
-	}
-	var message string
-	if duck.OpenExt(":memory:", &w.db, config, &message) == duck.StateError {
-		return errors.New("DuckDB could not start: " + message)
-	}
-	// Only a file that is attached can be given a size of row groups.
-	c := &conn{ctx: context.Background()}
-	duck.Connect(w.db, &c.handle) // if it fails, the statements do
-	err := c.exec(fmt.Sprintf("ATTACH %s AS %s (TYPE duckdb, %s, ROW_GROUP_SIZE %d)", quoteText(path), catalog, mode, rowGroup), use, "DETACH memory")
-	if duck.Disconnect(&c.handle); err == nil {
-		return nil
-	}
-	if duck.Close(&w.db); strings.Contains(err.Error(), "Could not set lock") {
-		return ErrLocked
-	}
-	return &change.Problem{Cause: "cannot open " + path, Err: err, Fix: "make sure that it is Millrace's DuckDB file and may be written"}
-}
-
 // Close closes the file. No other call may be under way.
 func (w *Warehouse) Close() error {
-	duck.Close(&w.db)
+	w.shut()
 	return os.RemoveAll(w.scratch)
 }
 

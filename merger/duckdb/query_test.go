@@ -80,8 +80,7 @@ func TestQueryIsConfined(t *testing.T) {
 	}
 }
 
-// Trying again would never help, so the daemon must stop.
-func TestFailedCheckpointNeedsTheOperator(t *testing.T) {
+func TestFileIsOpenedAnewAfterAFailedCheckpoint(t *testing.T) {
 	w, err := Open(t.Context(), Options{Dir: t.TempDir(), Memory: 1e9})
 	must(t, err)
 	defer func() { must(t, w.Close()) }()
@@ -92,10 +91,13 @@ func TestFailedCheckpointNeedsTheOperator(t *testing.T) {
 	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
 	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1, Max: limit.Max}))
 	err = w.with(t.Context(), func(c *conn) error { return c.exec("CHECKPOINT") })
-	if must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)); err == nil {
-		t.Fatal("the file was written")
+	_, _ = w.Entries(t.Context()) // it may or may not open meanwhile
+	if must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)); err == nil || change.IsProblem(err) {
+		t.Fatalf("the checkpoint gave %v", err)
 	}
-	if _, err := w.Entries(t.Context()); !change.IsProblem(err) {
-		t.Errorf("after that the warehouse gave %v", err)
+	var result collected
+	must(t, w.with(t.Context(), func(c *conn) error { return c.exec("INSERT INTO t VALUES (1)", "CHECKPOINT") }))
+	if must(t, w.Query(t.Context(), "SELECT count(*) FROM t", &result)); result.String() != "10001 " {
+		t.Errorf("it has %s rows", result.String())
 	}
 }

@@ -23,7 +23,10 @@ const connectTimeout = 10 * time.Second
 const sessionSettings = `SET SESSION time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES',
 	character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = NULL,
 	autocommit = 1, completion_type = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1,
-	sql_quote_show_create = 1, net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 10`
+	sql_quote_show_create = 1, lock_wait_timeout = 10, ` + usualTimeouts
+
+// usualTimeouts end what a frozen Millrace has left open, which would hold up DDL.
+const usualTimeouts = "net_write_timeout = 300, wait_timeout = 300"
 
 // Config says how to reach a server.
 type Config struct {
@@ -37,14 +40,26 @@ type Config struct {
 // conn is a connection that only ever reads.
 type conn struct {
 	*client.Conn
-	socket net.Conn
+	socket *socket
+	life   context.Context
+	end    context.CancelFunc
 }
 
 // ErrUnreachable marks a failure to get through to the server at all.
 var ErrUnreachable = errors.New("cannot reach the source")
 
-// dial connects, with TLS if the server offers it.
+// dial returns a connection that waits for as long as the server works on a reply.
 func dial(ctx context.Context, cfg Config, address string) (*conn, error) {
+	c, err := open(ctx, cfg, address)
+	if err != nil {
+		return nil, err
+	}
+	c.socket.busy = func() bool { return working(c.life, cfg, address, c.GetConnectionID()) }
+	return c, nil
+}
+
+// open connects, with TLS if the server offers it.
+func open(ctx context.Context, cfg Config, address string) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	// A stock server's certificate is self-signed, so there is nothing to verify it by.
@@ -74,13 +89,14 @@ func dial(ctx context.Context, cfg Config, address string) (*conn, error) {
 }
 
 func handshake(ctx context.Context, cfg Config, address string, secure *tls.Config) (*conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	plain, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket}
+	c := &conn{socket: &socket{Conn: plain, patience: silence}}
+	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, c.close)()
-	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	c.Conn, err = client.ConnectWithDialer(ctx, "tcp", address, cfg.User, cfg.Password, "", dialed, func(c *client.Conn) error {
 		c.SetTLSConfig(secure)
 		c.SetAttributes(map[string]string{"program_name": "millrace"})
@@ -119,11 +135,14 @@ func connectError(cfg Config, address string, err error) error {
 }
 
 // close may be called from any goroutine, and interrupts a query.
-func (c *conn) close() { _ = c.socket.Close() }
+func (c *conn) close() {
+	c.end()
+	_ = c.socket.Close()
+}
 
 // quit says goodbye first, so that the server does not log an aborted connection.
 func (c *conn) quit() {
-	_ = c.socket.SetDeadline(time.Now().Add(time.Second))
+	c.socket.patience, c.socket.busy = time.Second, nil
 	_ = c.Quit()
 	c.close()
 }

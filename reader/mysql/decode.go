@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
+	"millrace/avro"
 	"millrace/change"
 	"millrace/reader"
 )
@@ -146,7 +147,7 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 		err = w.write()
 	}
 	switch {
-	case errors.Is(err, errBadRow) || errors.Is(err, errUnknownLabel):
+	case errors.Is(err, errBadRow) || errors.Is(err, errUnknownLabel) || errors.Is(err, avro.ErrTooLarge):
 		f.capture.Changed(m.name, f.because(err.Error()))
 		fallthrough
 	case errors.Is(err, errNoKey):

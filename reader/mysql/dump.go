@@ -17,8 +17,6 @@ import (
 
 const (
 	heartbeat = time.Second
-	// silence is how long a server may send nothing, not even a heartbeat.
-	silence = 30 * time.Second
 	// batchSize is how much of the log is handed over at once when it comes fast.
 	batchSize = 256 << 10
 	// largeBatch is the size from which one has no other read beyond the next, so that memory follows two large events and not many.
@@ -55,7 +53,8 @@ func (s *Source) openDump(ctx context.Context, from *position) (*dump, error) {
 	}
 	d := new(dump)
 	if err == nil {
-		d.packets, err = c.command(dumpCommand(from), silence)
+		c.socket.busy = nil // it has heartbeats
+		d.packets, err = c.command(dumpCommand(from))
 	}
 	if err != nil {
 		c.close()

@@ -5,9 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"slices"
-	"time"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -23,29 +21,14 @@ type packets struct {
 	large []byte
 }
 
-// patientReader gives up on a connection that stays silent.
-type patientReader struct {
-	net.Conn
-	patience time.Duration
-}
-
-func (r patientReader) Read(p []byte) (int, error) {
-	if r.patience > 0 {
-		if err := r.SetReadDeadline(time.Now().Add(r.patience)); err != nil {
-			return 0, err
-		}
-	}
-	return r.Conn.Read(p)
-}
-
 // command sends a command whose reply the caller reads to its end, or else
-// closes the connection. With no patience given, it waits for ever.
-func (c *conn) command(payload []byte, patience time.Duration) (*packets, error) {
+// closes the connection.
+func (c *conn) command(payload []byte) (*packets, error) {
 	c.ResetSequence()
 	if err := c.WritePacket(append(make([]byte, 4), payload...)); err != nil {
 		return nil, err
 	}
-	return &packets{conn: c, in: bufio.NewReaderSize(patientReader{c.Conn.Conn.Conn, patience}, packetBuffer)}, nil
+	return &packets{conn: c, in: bufio.NewReaderSize(c.Conn.Conn.Conn, packetBuffer)}, nil
 }
 
 // next returns a packet that is good until the next call, or the server's error.

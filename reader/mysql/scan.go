@@ -101,8 +101,9 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(read
 
 // locked keeps writers from a table during work. They queue behind the wait for
 // the lock too, so that is short, and the backfill tries again later.
+// The server lets them go on if Millrace is frozen or cut off meanwhile.
 func (s *Source) locked(c *conn, name change.Name, work func() error) error {
-	if err := c.exec("SET SESSION lock_wait_timeout = 1"); err != nil {
+	if err := c.exec("SET SESSION lock_wait_timeout = 1, wait_timeout = 5"); err != nil {
 		return err
 	}
 	switch err := c.exec("LOCK TABLES " + quoteTable(name) + " READ"); {
@@ -117,13 +118,14 @@ func (s *Source) locked(c *conn, name change.Name, work func() error) error {
 	if err := c.exec("UNLOCK TABLES"); err != nil {
 		return err
 	}
-	return c.exec("SET SESSION lock_wait_timeout = 10")
+	return c.exec("SET SESSION lock_wait_timeout = 10, " + usualTimeouts)
 }
 
 // scan reads rows through the binary protocol, which keeps every bit of a FLOAT.
 type scan struct {
 	def         *definition
 	statement   string
+	whole       bool
 	transcoders []transcoder
 	emit        func(*avro.Row) error
 }
@@ -137,19 +139,34 @@ func (s *Source) newScan(ctx context.Context, t *change.Table, filter string, em
 	for i := range columns {
 		columns[i] = selected(t, def, i)
 	}
-	q := &scan{def: def, emit: emit, statement: "SELECT " + strings.Join(columns, ", ") + " FROM " + quoteTable(t.Name) + filter}
+	q := &scan{def: def, whole: len(def.Paging) == 0 || len(t.Key) == 0, emit: emit, statement: "SELECT " + strings.Join(columns, ", ") + " FROM " + quoteTable(t.Name) + filter}
 	q.transcoders, err = s.transcoders(ctx, t, def, fromResult)
 	return q, err
 }
 
+// run gives more time to a table that is read in one piece: its rows wait for their rank, and for the throttle.
 func (q *scan) run(c *conn) error {
+	if !q.whole {
+		return q.read(c)
+	}
+	err := c.exec("SET SESSION net_write_timeout = 3600, wait_timeout = 3600")
+	if err == nil {
+		err = q.read(c)
+	}
+	if err != nil {
+		return err
+	}
+	return c.exec("SET SESSION " + usualTimeouts)
+}
+
+func (q *scan) read(c *conn) error {
 	prepared, err := c.Prepare(q.statement)
 	if err != nil {
 		return err
 	}
 	const noCursor, once = 0, 1
 	execute := binary.LittleEndian.AppendUint32([]byte{proto.COM_STMT_EXECUTE}, prepared.ID)
-	reply, err := c.command(append(execute, noCursor, once, 0, 0, 0), 0)
+	reply, err := c.command(append(execute, noCursor, once, 0, 0, 0))
 	if err != nil {
 		return err
 	}

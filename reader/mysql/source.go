@@ -7,6 +7,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -39,6 +40,7 @@ type server struct {
 	foldNames bool
 	variables map[string]string
 	account   string // as GRANT wants it
+	kept      int64  // how many seconds its log lives
 	repertoire
 }
 
@@ -102,6 +104,9 @@ func (v *server) inspect(c *conn) (err error) {
 	v.identity = identity(v.variables)
 	v.mariaDB = strings.Contains(v.variables["version"], "MariaDB")
 	v.foldNames = v.variables["lower_case_table_names"] != "0"
+	if v.variables["binlog_expire_logs_auto_purge"] != "OFF" {
+		v.kept = cmp.Or(number(v.variables["binlog_expire_logs_seconds"]), 24*60*60*number(v.variables["expire_logs_days"]))
+	}
 	if _, err := fmt.Sscanf(v.variables["version"], "%d.%d.%d", &v.version[0], &v.version[1], &v.version[2]); err != nil {
 		return fmt.Errorf("read the server's version %q: %w", v.variables["version"], err)
 	}

@@ -1,0 +1,88 @@
+//go:build linux
+
+package main
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"millrace/change"
+)
+
+// judge lets the processes that are there catch up by themselves.
+func (k *soak) judge() {
+	source := k.primary()
+	for _, ask := range []func(string) ([][]string, error){k.ask, k.witness.ask} {
+		for _, query := range []string{
+			"SELECT id, balance, version FROM replica.debit", "SELECT id, balance, version FROM replica.credit",
+			"SELECT amount, COUNT(*) FROM replica.journal GROUP BY amount", "SELECT id, n FROM replica.churn",
+		} {
+			want := source.rows(strings.ReplaceAll(query, "replica.", "app."))
+			for deadline := time.Now().Add(5 * timeout); ; time.Sleep(time.Second) {
+				k.supervise()
+				rows, err := ask(query)
+				if d := (result{rows: rows}).differs(want); d == "" {
+					break
+				} else if time.Now().After(deadline) || k.Failed() {
+					k.Fatalf("%s: %s, %v", query, d, err)
+				}
+			}
+		}
+		// No row's counter passes the source's, so this many different ones are all of them.
+		transfers := source.rows("SELECT SUM(version) FROM app.debit")[0][0]
+		for table, identity := range map[string]string{"debit": "version * 10000 + id", "credit": "version * 10000 + id", "journal": "_metadata_sequence"} {
+			rows, err := ask("SELECT COUNT(*), COUNT(DISTINCT " + identity + ") FROM staging." + table + "_log WHERE _metadata_read_method = 'mysql-cdc-binlog'")
+			if must(k.T, err); !slices.Equal(rows[0], []string{transfers, transfers}) {
+				k.Errorf("of %s changes to %s, staging has %s, and %s different ones", transfers, table, rows[0][0], rows[0][1])
+			}
+		}
+	}
+	for _, m := range k.all() {
+		k.flat(m)
+		m.await(m.role+" is healthy", func() bool { k.supervise(); return m.try("status", "--check").code == 0 })
+	}
+	for _, m := range k.all() {
+		m.daemon.signal(syscall.SIGTERM)
+		if <-m.ended; m.daemon.cmd.ProcessState.ExitCode() != 0 {
+			k.Errorf("%s did not stop cleanly", m.role)
+		}
+		log := m.log.String()
+		k.counts["takeovers"] += strings.Count(log, "taking over the stream")
+		k.counts["fencings"] += strings.Count(log, "fenced: ")
+		lacks(k.T, log, "dead letter", "cuts that the warehouse needs")
+	}
+	for _, trouble := range k.troubles() {
+		if k.counts[trouble.name] == 0 {
+			k.Errorf("it was too short for any %s", trouble.name)
+		}
+	}
+	if k.counts["looks at the total"] == 0 {
+		k.Error("the total was never seen")
+	}
+	must(k.T, filepath.WalkDir(k.disk, func(path string, e fs.DirEntry, err error) error {
+		temporary := strings.Contains(path, "uploads/") || strings.Contains(path, ".tmp") || strings.Contains(path, change.Layout("").Intents())
+		if err == nil && !e.IsDir() && (temporary || e.Name()[0] == '.') {
+			k.Errorf("%s is left", path)
+		}
+		return err
+	}))
+}
+
+// flat compares the most that a process used in the second quarter, when its caches had filled, and in the last.
+func (k *soak) flat(m *member) {
+	most := func(quarter int) (peak usage) {
+		for _, u := range m.samples[(quarter-1)*len(m.samples)/4 : quarter*len(m.samples)/4] {
+			peak = usage{max(peak.kilobytes, u.kilobytes), max(peak.descriptors, u.descriptors), max(peak.threads, u.threads)}
+		}
+		return peak
+	}
+	early, late := most(2), most(4)
+	k.Logf("%s: %+v, then %+v", m.role, early, late)
+	if late.kilobytes > early.kilobytes*5/4+20_000 || late.descriptors > early.descriptors+10 || late.threads > early.threads+10 {
+		k.Errorf("%s has grown", m.role)
+	}
+}
