@@ -12,7 +12,7 @@ import (
 // ErrDamaged marks a cut, or its schemas, whose bytes are not the ones that were stored.
 var ErrDamaged = errors.New("it is cut short or fails its checksum")
 
-// sumKey begins a cut's last member.
+// sumKey begins a cut's last member. Every format must give it the same meaning, or leave it out.
 const sumKey = `,"crc32c":`
 
 // Checksum is CRC-32C.
@@ -34,13 +34,14 @@ func (c *Cut) Encode() ([]byte, error) {
 func DecodeCut(name string, data []byte) (*Cut, error) {
 	var cut Cut
 	err := json.Unmarshal(data, &cut)
-	if cut.Format > Format {
+	flipped := cut.Sum != 0 && cut.Sum != Checksum(data[:max(0, bytes.LastIndex(data, []byte(sumKey)))])
+	if cut.Format > Format && !flipped {
 		return nil, &Problem{
 			Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", name, cut.Format, Format),
 			Fix:   "upgrade Millrace",
 		}
 	}
-	if err != nil || cut.Format < 1 || cut.Sum != 0 && cut.Sum != Checksum(data[:max(0, bytes.LastIndex(data, []byte(sumKey)))]) {
+	if err != nil || cut.Format < 1 || flipped {
 		return nil, &Problem{Cause: name + " is damaged", Err: ErrDamaged, Fix: "restore it from a backup"}
 	}
 	return &cut, nil

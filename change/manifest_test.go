@@ -2,6 +2,7 @@ package change
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -36,6 +37,8 @@ func TestNoFlippedBitChangesACut(t *testing.T) {
 			if got.Sum = want.Sum; !reflect.DeepEqual(got, want) {
 				t.Errorf("it took %s", flipped)
 			}
+		} else if !errors.Is(err, ErrDamaged) {
+			t.Errorf("%s gave %v", flipped, err)
 		}
 	}
 	for end := range len(data) - 1 {

@@ -1,6 +1,7 @@
 package merger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,17 +89,32 @@ func (m *Merger) leap(ctx context.Context) (*change.Cut, error) {
 	if cut == nil || cut.Number == l.Cut+1 {
 		return cut, nil
 	}
-	data, err := bucket.Read(ctx, m.Bucket, cut.Schemas)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	schemas, err := cut.DecodeSchemas(data)
+	cut, schemas, err := m.described(ctx, cut)
 	if err != nil {
 		return nil, err
 	}
 	m.Log.Warn("cuts that the warehouse needs have expired, or are missing or damaged; their changes will be missing from staging, and every table is resynced",
 		"first", l.Cut+1, "last", cut.Number-1)
 	return afterGap(l, cut, schemas), nil
+}
+
+// described returns the first cut from one on whose schemas can be read.
+func (m *Merger) described(ctx context.Context, cut *change.Cut) (*change.Cut, []*change.Table, error) {
+	for {
+		data, err := bucket.Read(ctx, m.Bucket, cut.Schemas)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, nil, err
+		}
+		schemas, damage := cut.DecodeSchemas(data)
+		if damage == nil || m.Ledger().Plan != nil {
+			return cut, schemas, damage
+		}
+		for lost := cut.Schemas; cut.Schemas == lost; {
+			if cut, err = m.readCut(ctx, cut.Number+1); cut == nil {
+				return nil, nil, cmp.Or(err, damage)
+			}
+		}
+	}
 }
 
 // afterGap has events that give each table the state that it has at a cut, and those of the cut's files that fit that.

@@ -1,6 +1,7 @@
 package merger_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -96,8 +97,11 @@ func TestWideGapIsFoundByARunningMerger(t *testing.T) {
 		must(t, os.Remove(r.object(layout.Cut(2+number))))
 	}
 	r.cut()
+	must(t, os.Remove(r.object(r.last.Schemas))) // so that it must leap further
+	r.schemas = []*change.Table{a}
+	r.cut()
 	r.now = r.now.Add(5 * time.Minute)
-	if must(t, m.Drain(t.Context())); m.Ledger().Cut != 5 || r.resync(1, 1) != "a" {
+	if must(t, m.Drain(t.Context())); m.Ledger().Cut != 6 || r.resync(1, 1) != "a" {
 		t.Errorf("it has come to cut %d", m.Ledger().Cut)
 	}
 }
@@ -145,4 +149,42 @@ func TestLostFileCostsItsTableAResync(t *testing.T) {
 	if l := r.drain(); l.Letters() != 1 || l.Expired != 1 {
 		t.Errorf("there are %d letters, and cuts have expired up to %d", l.Letters(), l.Expired)
 	}
+}
+
+func TestFlipAnywhereInAFileCostsAResync(t *testing.T) {
+	t.Parallel()
+	r, a := newDuckDB(t), pair("a", change.Int32, 0)
+	r.start(a)
+	for at, size := 0, 1; at < size; at += 23 {
+		r.event(a, change.Truncated)
+		r.log(a, change.Insert, 1, 1)
+		r.cut()
+		path := r.object(r.last.Files[0].Name)
+		data, err := os.ReadFile(path)
+		must(t, err)
+		size = len(data)
+		data[min(at, size-1)] ^= 1
+		if must(t, os.WriteFile(path, data, 0o600)); r.drain().Wanting() != 1 {
+			t.Fatalf("a flip at byte %d, in %q, went unmended", at, data[max(0, at-20):min(size, at+20)])
+		}
+	}
+}
+
+func TestBucketThatIsAwayHasLostNothing(t *testing.T) {
+	r, a := newDuckDB(t), pair("a", change.Int32, 0)
+	r.start(a)
+	r.log(a, change.Insert, 1, 1)
+	r.cut()
+	root := r.object("")
+	r.wrap = func(w merger.Warehouse) merger.Warehouse {
+		return turns{w, func(merger.Turn) error { return errors.Join(os.Rename(root, root+".away"), os.Mkdir(root, 0o700)) }}
+	}
+	if err := r.merger().Drain(t.Context()); !errors.Is(err, bucket.ErrAway) || change.IsProblem(err) {
+		t.Fatalf("the merge gave %v", err)
+	}
+	must(t, errors.Join(os.Remove(root), os.Rename(root+".away", root)))
+	if r.wrap = nil; r.drain().Letters() > 0 {
+		t.Error("there is a dead letter")
+	}
+	r.expect("SELECT k FROM replica.a", "1")
 }

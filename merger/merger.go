@@ -88,6 +88,9 @@ func New(o Options) *Merger {
 // Ledger is the state of the warehouse, or nil before it is first read. The result never changes.
 func (m *Merger) Ledger() *Ledger { return m.ledger.Load() }
 
+// Forget has the ledger read again before the next merge.
+func (m *Merger) Forget() { m.fresh = false }
+
 // Load reads the warehouse's progress, and makes sure that it is this bucket's.
 func (m *Merger) Load(ctx context.Context) (err error) {
 	defer func() { m.fresh = err == nil }()

@@ -41,13 +41,17 @@ func (m *Merger) download(ctx context.Context, f *change.File, read func(io.Read
 	}
 	defer object.Close()
 	in := &download{Reader: object}
-	if err = read(in); in.broken != nil {
+	// Damage to its header can look like anything, so the checksum has the last word.
+	if err = read(in); err != nil && ctx.Err() == nil {
+		_, _ = io.Copy(io.Discard, in) // a failure is in broken
+	}
+	if in.broken != nil {
 		return fmt.Errorf("read %s: %w", f.Name, in.broken)
 	}
-	if err == nil && in.sum != f.CRC32C {
+	if in.sum != f.CRC32C && ctx.Err() == nil && !errors.Is(err, avro.ErrDamaged) {
 		err = fmt.Errorf("%w: it fails its checksum", avro.ErrDamaged)
 	}
-	return err
+	return cmp.Or(err, ctx.Err())
 }
 
 // stageFile stages a file as a piece. If the file is not as its cut says, the piece is damaged.

@@ -148,7 +148,8 @@ func (c *Capture) cut(last bool) error {
 	changed := c.opts.Sink.Dirty() || c.version != c.saved.version || !reflect.DeepEqual(cp.Pending, c.saved.checkpoint.Pending) ||
 		!slices.Equal(cp.Passed, c.saved.checkpoint.Passed)
 	// Status goes by the latest cut's time to say how soon the log may be purged.
-	moved = moved || c.saved.checkpoint.Position.Margin(cp.Position.AsOf) < 0.9
+	was := c.saved.checkpoint.Position
+	moved = moved || was.Kept != cp.Position.Kept || was.Margin(cp.Position.AsOf) < 0.9
 	c.cascaded, c.cutNow, c.overdue = false, false, time.Time{}
 	if !changed && (!moved || !overdue) {
 		return c.opts.Sink.Rest(c.commit)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -123,4 +124,30 @@ func TestStatusWarnsBeforeTheLogIsPurged(t *testing.T) {
 	// An idle source is no cause for it.
 	r.start()
 	r.await("it is healthy", func() bool { return r.status().Healthy })
+}
+
+func TestBucketThatIsAwayIsNotBegunAnew(t *testing.T) {
+	s := sharedSource(t, true)
+	s.exec("CREATE TABLE t (id INT PRIMARY KEY)")
+	r := newReplica(t, s, "--bucket=disk")
+	r.sync()
+	root, d := filepath.Join(r.dir, "disk"), r.start()
+	must(t, os.RemoveAll(filepath.Join(root, ".uploads")))
+	s.exec("INSERT INTO t VALUES (1)")
+	r.becomesEqual(s, "SELECT id FROM app.t")
+
+	const away = "the bucket's folder is missing or empty"
+	must(t, os.Rename(root, root+".away"))
+	s.exec("INSERT INTO t VALUES (2)")
+	r.await("both halves say so", func() bool { return strings.Count(strings.Join(r.status().Trouble, ""), away) >= 2 })
+	must(t, os.Rename(root+".away", root))
+	r.becomesEqual(s, "SELECT id FROM app.t")
+	d.stop()
+
+	must(t, errors.Join(os.Rename(root, root+".away"), os.Mkdir(root, 0o700)))
+	contains(t, r.try(r.runArgs("--only=capture")...).stderr, away)
+	must(t, errors.Join(os.Remove(root), os.Rename(root+".away", root)))
+	if r.sync(); strings.Count(r.log.String(), "backfill begins") != 1 {
+		t.Error("it took another backfill")
+	}
 }

@@ -1,15 +1,20 @@
 package main
 
 import (
+	"net/http"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"millrace/internal/cloudtest"
 )
 
 // beside is another data directory on the same bucket.
 func (r *replica) beside(s source) *replica {
 	other := newReplica(r.t, s)
-	other.args, other.env = append(r.runArgs()[1:], "--bucket="+r.path("bucket")), r.env
+	other.args, other.env = append(r.runArgs()[1:], "--bucket="+r.path("bucket")), slices.Clone(r.env)
 	return other
 }
 
@@ -68,4 +73,33 @@ func TestStandbyChecksItsSourceAtOnce(t *testing.T) {
 	first.start()
 	second := first.beside(s)
 	contains(t, second.try(second.runArgs("--source=mysql://millrace:wrong@"+s.Address)...).stderr, "refused the user or password")
+}
+
+func TestStandbyLeavesBigQueryAloneUntilItTakesOver(t *testing.T) {
+	slow(t)
+	s, p := sharedSource(t, true), newProject(t)
+	s.exec("CREATE TABLE t (n INT)")
+	first := p.replica(s, "--takeover-after=5s")
+	first.sync()
+	leader, second := first.start(), first.beside(s)
+	var loads atomic.Int32
+	p.through(second).Play(func(c *cloudtest.Call, forward func() *cloudtest.Reply) *cloudtest.Reply {
+		if c.Method != http.MethodGet && !strings.HasPrefix(c.SQL(), "SELECT") {
+			loads.Add(1)
+		}
+		return forward()
+	})
+	standby := second.launch()
+	second.awaitLog("standing by", 1)
+	insert := func(want string) {
+		s.exec("INSERT INTO t VALUES (1)")
+		first.await("it is merged", func() bool { return p.rows("SELECT COUNT(*) FROM replica.t").rows[0][0] == want })
+	}
+	if insert("1"); loads.Load() > 0 || !second.status().Healthy {
+		t.Errorf("the standby has made %d changes, and says %+v", loads.Load(), second.status())
+	}
+	leader.kill()
+	insert("2")
+	standby.stop()
+	p.expect("SELECT COUNT(*) FROM staging.t_log", [][]string{{"2"}})
 }

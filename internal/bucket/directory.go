@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,12 +35,38 @@ type Directory struct {
 	// durable holds folders whose own entries this process has synced.
 	durable    sync.Map
 	remembered atomic.Int64
+	// filled is true once it is known to have held something.
+	filled atomic.Bool
 }
 
 // NewDirectory returns the bucket at root. Nothing is created until the first upload.
 func NewDirectory(root string) *Directory {
 	root = filepath.Clean(root)
-	return &Directory{root: root, spool: spool{parent: filepath.Join(root, ".uploads")}}
+	d := &Directory{root: root, spool: spool{parent: filepath.Join(root, ".uploads")}}
+	d.spool.ready = d.present
+	return d
+}
+
+// ErrAway means that a bucket's folder has gone as a whole, as it does when its disk is not mounted. That says nothing of its objects.
+var ErrAway = errors.New("the bucket's folder is missing or empty, and was not before; mount or restore it, or begin again with a new data directory")
+
+// Expect says that the bucket has held something.
+func (d *Directory) Expect() { d.filled.Store(true) }
+
+// present is asked before anything is called missing, and before a folder is made.
+func (d *Directory) present() error {
+	if !d.filled.Load() {
+		return nil
+	}
+	root, err := os.Open(d.root)
+	if err == nil {
+		_, err = root.Readdirnames(1)
+		_ = root.Close() // it was only read
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s: %w", d.root, ErrAway)
+	}
+	return err
 }
 
 // Close drops unfinished uploads.
@@ -59,7 +86,12 @@ func (d *Directory) Open(_ context.Context, name string) (io.ReadCloser, error) 
 	if err != nil {
 		return nil, err
 	}
-	return os.Open(p)
+	file, err := os.Open(p)
+	if err != nil {
+		return nil, cmp.Or(d.present(), err)
+	}
+	d.Expect()
+	return file, nil
 }
 
 // List implements Bucket.
@@ -70,7 +102,7 @@ func (d *Directory) List(_ context.Context, folder, from string) ([]string, erro
 	}
 	dir, err := os.Open(p)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil, d.present()
 	} else if err != nil {
 		return nil, err
 	}
@@ -98,7 +130,10 @@ func (d *Directory) Delete(_ context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.Remove(p); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err = os.Remove(p); errors.Is(err, fs.ErrNotExist) {
+		err = d.present()
+	}
+	if err != nil {
 		return err
 	}
 	d.tree.Lock()
@@ -157,6 +192,7 @@ func (u *upload) link(name string) error {
 	if err := os.Link(u.path, target); err != nil {
 		return err
 	}
+	u.bucket.Expect()
 	return syncPath(filepath.Dir(target))
 }
 
@@ -168,7 +204,9 @@ func (d *Directory) makeFolder(dir string) error {
 			return nil
 		}
 	}
-	if dir != d.root {
+	if err := d.present(); err != nil {
+		return err
+	} else if dir != d.root {
 		if err := d.makeFolder(filepath.Dir(dir)); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,6 +15,8 @@ import (
 // lock on it, which is how the next one tells abandoned folders from live ones.
 type spool struct {
 	parent string
+	// ready, if set, says whether that may be made.
+	ready func() error
 
 	mu    sync.Mutex
 	lock  *flock.Flock
@@ -23,6 +26,12 @@ type spool struct {
 func (s *spool) newName() (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.lock != nil {
+		if _, err := os.Stat(s.lock.Path()); errors.Is(err, fs.ErrNotExist) {
+			_ = s.lock.Close() // its folder was removed
+			s.lock = nil
+		}
+	}
 	if s.lock == nil {
 		if err := s.open(); err != nil {
 			return "", err
@@ -33,6 +42,11 @@ func (s *spool) newName() (string, error) {
 }
 
 func (s *spool) open() error {
+	if s.ready != nil {
+		if err := s.ready(); err != nil {
+			return err
+		}
+	}
 	if err := os.MkdirAll(s.parent, folderMode); err != nil {
 		return err
 	}

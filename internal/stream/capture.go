@@ -65,7 +65,9 @@ func (c *capture) newWriter(last *change.Cut, tenure *lease.Tenure, committed fu
 		Bucket: c.bucket, Publisher: c.publisher, Layout: cfg.Prefix, FileSize: cfg.FileSize, Codec: cfg.Codec, Now: c.Now, Log: c.Log, Fence: tenure.Check,
 		Committed: func(cut *change.Cut) {
 			committed(cut)
-			c.monitor.setCut(cut)
+			if c.monitor.setCut(cut); cut.Number == 1 {
+				_ = c.dir.noteBegun(cfg) // the next session tries again
+			}
 			c.Log.Debug("cut", "number", cut.Number, "files", len(cut.Files), "position", cut.Checkpoint.Position.Text)
 		},
 	}, last)
@@ -77,8 +79,14 @@ func (c *capture) latest(ctx context.Context, tenure *lease.Tenure) (last *chang
 	last, schemas, err = writer.Latest(ctx, c.bucket, c.Config.Prefix, max(tenure.Before.Cut, c.monitor.latestCut()))
 	if last != nil {
 		c.monitor.setCut(last)
+		err = c.dir.noteBegun(c.Config)
+	} else if err == nil && (c.dir.hasBegun(c.Config) || c.monitor.latestCut() > 0) {
+		err = &change.Problem{
+			Cause: "the bucket no longer has the cuts of this stream under " + string(c.Config.Prefix),
+			Fix:   "restore them, or begin again with a new data directory and warehouse",
+		}
 	}
-	if last != nil && c.unfenced {
+	if err == nil && last != nil && c.unfenced {
 		w := c.newWriter(last, tenure, func(cut *change.Cut) { last = cut })
 		err = errors.Join(w.Cut(ctx, last.Checkpoint, nil), w.Close())
 	}

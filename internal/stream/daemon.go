@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"millrace/change"
+	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/internal/lease"
 	"millrace/internal/notify"
@@ -82,6 +83,9 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 	}()
 	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
 		return nil, err
+	}
+	if folder, ok := s.bucket.(*bucket.Directory); ok && s.dir.hasBegun(cfg) {
+		folder.Expect()
 	}
 	if s.publisher, s.lease = s, s.newLease(); cfg.Capture {
 		if err := checkUploads(s.bucket, cfg); err != nil {

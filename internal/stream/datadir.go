@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -68,6 +69,28 @@ func (d DataDir) remember(cfg *config.Config) error {
 		return unwritable("data-dir", string(d), err)
 	}
 	return nil
+}
+
+// begunFile names the bucket and the prefix of a stream that this folder has seen begun. If the
+// bucket is then found empty, its disk is more likely away than a new stream wanted.
+const begunFile = "begun.json"
+
+func (d DataDir) hasBegun(cfg *config.Config) bool {
+	var where []string
+	data, err := os.ReadFile(d.Path(begunFile))
+	return err == nil && json.Unmarshal(data, &where) == nil && slices.Equal(where, whereOf(cfg))
+}
+
+func (d DataDir) noteBegun(cfg *config.Config) error {
+	if !cfg.Given("bucket") || d.hasBegun(cfg) { // the default bucket is here
+		return nil
+	}
+	return writeJSON(d.Path(begunFile), whereOf(cfg))
+}
+
+func whereOf(cfg *config.Config) []string {
+	place, _ := cfg.Place() // remember has had its error
+	return []string{place["bucket"], string(cfg.Prefix)}
 }
 
 // LastRun returns the settings that the stream was last run with, and the given source.

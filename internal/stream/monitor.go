@@ -55,6 +55,12 @@ func (m *monitor) standBy(holder lease.Note) (news bool) {
 	return news
 }
 
+func (m *monitor) standingBy() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.standby
+}
+
 // lead reports whether the stream was standing by.
 func (m *monitor) lead() (waited bool) {
 	m.mu.Lock()

@@ -45,7 +45,9 @@ func checkUploads(b bucket.Bucket, cfg *config.Config) error {
 	}
 	upload := b.NewUpload()
 	defer upload.Abort()
-	if _, err := upload.Write([]byte("probe")); err != nil {
+	if _, err := upload.Write([]byte("probe")); errors.Is(err, bucket.ErrAway) {
+		return err
+	} else if err != nil {
 		return unwritable(flag, where, err)
 	}
 	return nil

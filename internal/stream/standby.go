@@ -97,7 +97,10 @@ func (s *Stream) merge(ctx context.Context, captured <-chan struct{}, working fu
 			if stop(); !t.Over() {
 				return err
 			}
-			working()
+		}
+		// The other's merges make the ledger that this one has read an old one.
+		if working(); s.monitor.standingBy() {
+			s.merger.Forget()
 		}
 		select {
 		case <-time.After(100 * time.Millisecond):

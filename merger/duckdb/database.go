@@ -211,7 +211,8 @@ const batchBytes = 256 << 20
 // Traits implements merger.Warehouse.
 func (w *Warehouse) Traits() merger.Traits {
 	same := func(name string) string { return name }
-	return merger.Traits{ID: "duckdb", BatchBytes: batchBytes, Share: w.share, Hold: w.hold, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
+	host, _ := os.Hostname() // with the path, it keeps apart the dead letters of two that share a bucket
+	return merger.Traits{ID: "duckdb " + host + ":" + w.path, BatchBytes: batchBytes, Share: w.share, Hold: w.hold, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
 }
 
 func datasetName(name string) string {

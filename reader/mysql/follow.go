@@ -62,6 +62,7 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) error {
 	defer d.conn.close()
 	defer stop()
 
+	pump.Go(func() { s.followExpiry(ctx) })
 	superseded := make(chan error, 1)
 	if s.position.GTIDs != nil || s.position.Domains != nil {
 		pump.Go(func() { superseded <- s.watch(ctx) })

@@ -61,7 +61,7 @@ func (s *Source) Position() change.Position {
 		text += " " + p.Domains.String()
 	}
 	state, _ := json.Marshal(p) // it always marshals
-	return change.Position{Source: s.server.identity, Text: text, AsOf: p.asOf.UTC(), Kept: s.server.kept, State: state}
+	return change.Position{Source: s.server.identity, Text: text, AsOf: p.asOf.UTC(), Kept: s.kept.Load(), State: state}
 }
 
 func pointOf(file string, offset uint64) reader.Point {

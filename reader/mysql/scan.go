@@ -99,7 +99,7 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(read
 	})
 }
 
-// locked keeps writers from a table during work. They queue behind the wait for
+// locked keeps writers from a table during work. They may queue behind the wait for
 // the lock too, so that is short, and the backfill tries again later.
 // The server lets them go on if Millrace is frozen or cut off meanwhile.
 func (s *Source) locked(c *conn, name change.Name, work func() error) error {

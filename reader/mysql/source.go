@@ -7,7 +7,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -30,6 +29,8 @@ type Source struct {
 	position position
 	// anonymous counts the transactions without a GTID that the log has shown.
 	anonymous atomic.Int64
+	// kept is how many seconds its log lives.
+	kept atomic.Int64
 }
 
 // server is what does not change while a server runs.
@@ -40,7 +41,6 @@ type server struct {
 	foldNames bool
 	variables map[string]string
 	account   string // as GRANT wants it
-	kept      int64  // how many seconds its log lives
 	repertoire
 }
 
@@ -60,7 +60,9 @@ func Connect(ctx context.Context, cfg Config, last string, now func() time.Time)
 	}
 	s.pool.connect = s.reconnect
 	s.pool.put(c)
-	return s, s.pool.with(ctx, s.server.inspect)
+	err = s.pool.with(ctx, s.server.inspect)
+	s.kept.Store(keptFor(s.server.variables))
+	return s, err
 }
 
 // Close ends the source's connections.
@@ -104,9 +106,6 @@ func (v *server) inspect(c *conn) (err error) {
 	v.identity = identity(v.variables)
 	v.mariaDB = strings.Contains(v.variables["version"], "MariaDB")
 	v.foldNames = v.variables["lower_case_table_names"] != "0"
-	if v.variables["binlog_expire_logs_auto_purge"] != "OFF" {
-		v.kept = cmp.Or(number(v.variables["binlog_expire_logs_seconds"]), 24*60*60*number(v.variables["expire_logs_days"]))
-	}
 	if _, err := fmt.Sscanf(v.variables["version"], "%d.%d.%d", &v.version[0], &v.version[1], &v.version[2]); err != nil {
 		return fmt.Errorf("read the server's version %q: %w", v.variables["version"], err)
 	}
