@@ -37,7 +37,7 @@ func TestChangesDoNotAllocate(t *testing.T) {
 	}
 	allocations(r.path())
 	setUp := allocations(t.TempDir())
-	s.exec("INSERT INTO t SELECT n, 'b', n / 7, n / 3, n / 9e0, MD5(n), SHA1(n), JSON_OBJECT('k', n), NOW(6) FROM %s", numbers(rows))
+	s.exec("INSERT INTO t SELECT n, 'b', n / 7, n / 3, n / 9e0, LEFT(SHA2(n, 224), 32), LEFT(SHA2(n, 256), 40), JSON_OBJECT('k', n), NOW(6) FROM %s", numbers(rows))
 	hold("logged rows", rows, allocations(r.path())-setUp)
 	hold("backfilled rows", rows, allocations(t.TempDir())-setUp)
 	s.exec("CALL work(%d)", transactions)
