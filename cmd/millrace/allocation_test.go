@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 )
@@ -12,7 +13,7 @@ import (
 // The whole pipeline runs in this process, where its allocations can be counted.
 // They must follow blocks and batches, not rows, events or transactions.
 func TestChangesDoNotAllocate(t *testing.T) {
-	const rows, transactions = 40_000, 4000
+	const rows, transactions = 40_000, 16_000
 	s := sharedSource(t, true)
 	s.exec(`CREATE TABLE t (id BIGINT UNSIGNED PRIMARY KEY, e ENUM('a', 'b'), d DECIMAL(12,2), w DECIMAL(30,2), f DOUBLE, s VARCHAR(40), b BLOB, j JSON, at DATETIME(6));
 		CREATE PROCEDURE work(n INT) WHILE n > 0 DO
@@ -40,7 +41,8 @@ func TestChangesDoNotAllocate(t *testing.T) {
 	s.exec("INSERT INTO t SELECT n, 'b', n / 7, n / 3, n / 9e0, LEFT(SHA2(n, 224), 32), LEFT(SHA2(n, 256), 40), JSON_OBJECT('k', n), NOW(6) FROM %s", numbers(rows))
 	hold("logged rows", rows, allocations(r.path())-setUp)
 	hold("backfilled rows", rows, allocations(t.TempDir())-setUp)
-	s.exec("CALL work(%d)", transactions)
+	const durability = "SET GLOBAL sync_binlog = DEFAULT, innodb_flush_log_at_trx_commit = DEFAULT"
+	s.exec("%s; CALL work(%d); %s", strings.ReplaceAll(durability, "DEFAULT", "0"), transactions, durability)
 	hold("transactions", transactions, allocations(r.path())-setUp)
 	r.expect("SELECT count(*) FROM app_log.t_log", fmt.Sprint(rows+2*transactions))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -8,14 +9,15 @@ import (
 	"syscall"
 	"testing"
 
+	"millrace/change"
 	"millrace/internal/mysqltest"
 )
 
-// stored is the contents of a replica's bucket.
+// stored is the contents of a replica's bucket, but for the lease, which every run takes.
 func (r *replica) stored() map[string]string {
 	files := map[string]string{}
 	must(r.t, filepath.WalkDir(r.path("bucket"), func(path string, d os.DirEntry, err error) error {
-		if err != nil || d.IsDir() {
+		if err != nil || d.IsDir() || strings.Contains(path, change.Layout(change.DefaultPrefix).Lease()) {
 			return err
 		}
 		data, err := os.ReadFile(path)
@@ -53,6 +55,9 @@ func TestRefusals(t *testing.T) {
 	lacks(t, r.do("validate", "--source", s.URL()).stdout, "FAIL")
 
 	r.refused([]string{"--source", "mysql://millrace:wr0ng@" + s.Address}, "refused the user or password")
+	for i := range 12 { // MySQL has several answers for a user that it does not know
+		contains(t, r.try("validate", "--source", fmt.Sprintf("mysql://unknown%d:wr0ng@%s", i, s.Address)).stdout, "refused the user or password")
+	}
 	nowhere, err := mysqltest.FreeAddress()
 	must(t, err)
 	r.refused([]string{"--source", "mysql://millrace:wr0ng@" + nowhere}, nowhere, "check the host and port")

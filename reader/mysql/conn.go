@@ -118,12 +118,17 @@ func connectError(cfg Config, address string, err error) error {
 	if !errors.As(err, &refusal) {
 		return fmt.Errorf("%w at %s: %w", ErrUnreachable, address, err)
 	}
-	const accountLocked, noSuchAccount = 3118, 1698
+	const accountLocked, noSuchAccount, noSuchPlugin = 3118, 1698, 1524
 	switch refusal.Code {
 	case proto.ER_ACCESS_DENIED_ERROR, noSuchAccount:
 		return &change.Problem{
 			Cause: fmt.Sprintf("%s refused the user or password", address), Err: refusal,
 			Fix: "check both in the source URL; a password that contains % is best given in MILLRACE_PASSWORD",
+		}
+	case noSuchPlugin: // for a user that it does not know, the server picks one at random
+		return &change.Problem{
+			Cause: fmt.Sprintf("%s refused the user or password", address), Err: refusal,
+			Fix: "check the user's name in the source URL; if it is right, alter the account to be IDENTIFIED WITH a plugin that the server has loaded",
 		}
 	case proto.ER_HOST_NOT_PRIVILEGED, proto.ER_MUST_CHANGE_PASSWORD, proto.ER_MUST_CHANGE_PASSWORD_LOGIN, accountLocked:
 		return &change.Problem{
