@@ -131,6 +131,9 @@ func build(values map[string]value) (*Config, error) {
 			if s.path && !filepath.IsAbs(item) && !strings.Contains(item, "://") {
 				item = filepath.Join(v.dir, item)
 			}
+			if s.word {
+				item = strings.ToLower(item)
+			}
 			if err := s.set(c, item); err != nil {
 				return nil, fmt.Errorf("%s: %s %w", v.where, s.Key, err)
 			}

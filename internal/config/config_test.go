@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"millrace/avro"
 	"millrace/change"
 )
 
@@ -50,6 +51,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			!c.Tables.Has(change.Name{Schema: "shop", Table: "t"}) || c.Tables.Has(change.Name{Schema: "other", Table: "t"}) {
 			t.Errorf("%q: %+v, %v", text, c, err)
 		}
+	}
+}
+
+func TestWordsInAnyCase(t *testing.T) {
+	c, err := load(t, "on_drift: Repair\nbackfill: NONE\nonly: Merge\ncompression: None\nlog_format: JSON\nwarehouse: DuckDB")
+	if err != nil || !c.VerifyRepair || c.Backfill.Automatic || c.Capture || c.Codec != avro.Uncompressed || !c.LogJSON {
+		t.Errorf("%+v, %v", c, err)
 	}
 }
 

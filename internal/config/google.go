@@ -84,7 +84,7 @@ func googleSettings() []Setting {
 			set: func(c *Config, v string) error { return resource(&c.Google.Topic, v, "topics") }},
 		{Key: "subscription", Example: "my_integration_notifs_sub", Help: "the Pub/Sub subscription that the merger listens to",
 			set: func(c *Config, v string) error { return resource(&c.Google.Subscription, v, "subscriptions") }},
-		{Key: "publisher", Default: "millrace", Help: "who publishes to the topic: millrace, or the bucket by its own notifications",
+		{Key: "publisher", word: true, Default: "millrace", Help: "who publishes to the topic: millrace, or the bucket by its own notifications",
 			set: func(c *Config, v string) error {
 				c.Google.Publish = v != "bucket"
 				return oneOf(v, "millrace", "bucket")
@@ -97,7 +97,7 @@ func googleSettings() []Setting {
 			set: func(c *Config, v string) error { return addRules(&c.Google.partitions, v, parsePartition) }},
 		{Key: "bigquery_cluster", Example: "shop.orders=id,status", List: true, Help: "clusters replicas on other columns than their key, as pattern=column,column",
 			set: func(c *Config, v string) error { return addRules(&c.Google.clusters, v, parseCluster) }},
-		{Key: "bigquery_json", Default: "string", Help: "the type of a replica's JSON columns: string, which is exact, or json",
+		{Key: "bigquery_json", word: true, Default: "string", Help: "the type of a replica's JSON columns: string, which is exact, or json",
 			set: func(c *Config, v string) error { c.Google.JSON = v == "json"; return oneOf(v, "string", "json") }},
 		{Key: "bigquery_daily_loads", Default: fmt.Sprint(bigquery.DailyLoads), Help: "the load jobs that the stream paces itself to in a day",
 			set: func(c *Config, v string) error { return count(&c.Google.Daily.Loads, v, 1, 1e9) }},

@@ -29,6 +29,8 @@ type Setting struct {
 	Secret bool
 
 	path bool
+	// word is true if the value is one of a few, in any letter case.
+	word bool
 	// place is true if the setting says where the stream is stored.
 	place bool
 	set   func(*Config, string) error
@@ -57,7 +59,7 @@ func Settings() []Setting {
 		{Key: "logical_key", Example: "shop.events(day, number)", List: true, Help: "columns that name a row, for tables with no key of their own",
 			set: func(c *Config, v string) error { return c.Keys.Add(v) }},
 
-		{Key: "backfill", Default: "auto", Help: "auto copies the rows that tables already hold; none follows changes only",
+		{Key: "backfill", word: true, Default: "auto", Help: "auto copies the rows that tables already hold; none follows changes only",
 			set: func(c *Config, v string) error {
 				c.Backfill.Automatic = v != "none"
 				return oneOf(v, "auto", "automatic", "none")
@@ -78,7 +80,7 @@ func Settings() []Setting {
 				}
 				return nil
 			}},
-		{Key: "on_drift", Default: "report", Help: "what those do about a difference: report or repair",
+		{Key: "on_drift", word: true, Default: "report", Help: "what those do about a difference: report or repair",
 			set: func(c *Config, v string) error { c.VerifyRepair = v == "repair"; return oneOf(v, "report", "repair") }},
 		{Key: "verify_rows_per_second", Default: "0", Help: "the most rows that a comparison reads in a second; 0 is the limit of backfills",
 			set: func(c *Config, v string) error { return count(&c.VerifyRate, v, 0, 1e9) }},
@@ -94,7 +96,7 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return duration(&c.RotationInterval, v, minInterval) }},
 		{Key: "file_size", Default: fmt.Sprintf("%dMB", writer.DefaultFileSize/1_000_000), Help: "the size at which a file rolls over",
 			set: func(c *Config, v string) error { return size(&c.FileSize, v, "16kB") }},
-		{Key: "compression", Default: "snappy", Help: "of the files' blocks: snappy or none",
+		{Key: "compression", word: true, Default: "snappy", Help: "of the files' blocks: snappy or none",
 			set: func(c *Config, v string) error {
 				if c.Codec = avro.Snappy; v == "none" {
 					c.Codec = avro.Uncompressed
@@ -106,10 +108,10 @@ func Settings() []Setting {
 		{Key: "takeover_after", Default: "20s", Help: "how long this capture may give no sign of life before a standby takes over, from 2s",
 			set: func(c *Config, v string) error { return duration(&c.TakeoverAfter, v, 2*time.Second) }},
 
-		{Key: "warehouse", Default: "duckdb", place: true, Help: "duckdb or bigquery",
+		{Key: "warehouse", word: true, Default: "duckdb", place: true, Help: "duckdb or bigquery",
 			set: func(c *Config, v string) error {
-				c.Google.BigQuery = strings.EqualFold(v, "bigquery")
-				return oneOf(strings.ToLower(v), "duckdb", "bigquery")
+				c.Google.BigQuery = v == "bigquery"
+				return oneOf(v, "duckdb", "bigquery")
 			}},
 		{Key: "merge_interval", Default: "5s", Help: "the time between merges, from 100ms; 5m for BigQuery",
 			set: func(c *Config, v string) error { return duration(&c.MergeInterval, v, minInterval) }},
@@ -134,7 +136,7 @@ func Settings() []Setting {
 		{Key: "dlq_retries", Default: "6", Help: "how often a dead letter is tried again before it moves to severe",
 			set: func(c *Config, v string) error { return count(&c.RetryLimit, v, 1, 1e6) }},
 
-		{Key: "only", Default: "both", Help: "the half to run: capture, merge or both",
+		{Key: "only", word: true, Default: "both", Help: "the half to run: capture, merge or both",
 			set: func(c *Config, v string) error {
 				c.Capture, c.Merge = v != "merge", v != "capture"
 				return oneOf(v, "capture", "merge", "both")
@@ -148,7 +150,7 @@ func Settings() []Setting {
 				}
 				return nil
 			}},
-		{Key: "log_format", Default: "text", Help: "text or json",
+		{Key: "log_format", word: true, Default: "text", Help: "text or json",
 			set: func(c *Config, v string) error { c.LogJSON = v == "json"; return oneOf(v, "text", "json") }},
 	}, googleSettings()...)
 }
