@@ -13,12 +13,12 @@ const (
 	MethodBackfill = "mysql-backfill-incremental"
 )
 
-// MaxRow is the most bytes that a row's values take in a record: 128 MiB, and room for its other columns.
-const MaxRow = 135_000_000
+// MaxRow is the most bytes that a row's values take in a record: a BLOB of 128 MiB as hex, and room for its other columns.
+const MaxRow = 270_000_000
 
 // ErrTooLarge refuses a larger one.
 var ErrTooLarge error = &change.Problem{
-	Cause: "a row takes more than the limit of 135 MB",
+	Cause: "a row takes more than the limit of 270 MB, in which binary values count twice",
 	Fix:   "make it smaller or delete it, and the table is backfilled; or exclude the table",
 }
 

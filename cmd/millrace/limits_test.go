@@ -31,7 +31,7 @@ func TestLargestRow(t *testing.T) {
 	equal()
 
 	s.exec("INSERT INTO big VALUES (3, REPEAT('x', 135000001)); INSERT INTO other VALUES (1)")
-	contains(t, r.try(r.runArgs("--until-caught-up")...).stderr, "app.big is not replicated", "the limit of 135 MB")
+	contains(t, r.try(r.runArgs("--until-caught-up")...).stderr, "app.big is not replicated", "the limit of 270 MB")
 	contains(t, r.do("status").stdout, "failing")
 	r.equal(s, "SELECT id FROM app.other")
 	s.exec("DELETE FROM big WHERE id > 1")

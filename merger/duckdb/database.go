@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,7 +55,9 @@ type Warehouse struct {
 	scratch string // the one folder that statements may write to
 	// memory is the limit that the user set, and ceiling the most that large rows may raise it to.
 	memory, ceiling int64
-	firstRows       firstRows
+	// columns is the most that a table has.
+	columns   atomic.Int64
+	firstRows firstRows
 	// whole is free unless the merger is between the transactions of one batch.
 	whole *semaphore.Weighted
 
@@ -189,13 +190,16 @@ func (w *Warehouse) setUp(c *conn) error {
 	if err := errors.Join(c.exec(statements...), registerFeed(c)); err != nil {
 		return err
 	}
-	limit, err := c.strings("SELECT parse_formatted_bytes(current_setting('memory_limit'))::VARCHAR")
+	const limits = "SELECT concat_ws(' ', parse_formatted_bytes(current_setting('memory_limit')), coalesce(max(column_count), 0)) FROM duckdb_tables()"
+	found, err := c.strings(limits)
 	if err != nil {
 		return err
 	}
-	if w.ceiling, err = strconv.ParseInt(limit[0], 10, 64); err != nil {
+	var columns int64
+	if _, err := fmt.Sscan(found[0], &w.ceiling, &columns); err != nil {
 		return err
 	}
+	w.columns.Store(columns)
 	return w.limitMemory(c, 0)
 }
 

@@ -18,6 +18,9 @@ const (
 	// copies is how many such vectors a merge and its checkpoint can hold at once.
 	copies = 6
 
+	// writingMemory is what a commit or a checkpoint cannot spill, for each column of the table that it is writing.
+	writingMemory = 400 << 10
+
 	createSizes = "CREATE TABLE IF NOT EXISTS _millrace.sizes AS SELECT 0::BIGINT AS widest, 0::BIGINT AS total"
 )
 
@@ -34,14 +37,14 @@ func (c *conn) sizes() (s sizes, err error) {
 	return s, err
 }
 
-// limitMemory allows what the user did, and what the large rows and an overfilled transaction
-// need. It stops at DuckDB's own default, which is most of the machine or container.
+// limitMemory allows what the user did, and what the large rows, the table with the most columns and an
+// overfilled transaction need. It stops at DuckDB's own default, which is most of the machine or container.
 func (w *Warehouse) limitMemory(c *conn, filled float64) error {
 	s, err := c.sizes()
 	if err != nil {
 		return err
 	}
-	allowed, need := int64(max(1, filled)*float64(w.memory)), copies*min(s.total, avro.BatchRows*s.widest)
+	allowed, need := int64(max(1, filled)*float64(w.memory)), copies*min(s.total, avro.BatchRows*s.widest)+w.columns.Load()*writingMemory
 	return c.exec(fmt.Sprintf("SET memory_limit = '%dB'", max(w.memory, min(max(allowed, allowed-w.memory/2+need), w.ceiling))))
 }
 

@@ -25,7 +25,12 @@ func (tx *tx) admit(t *merger.Target) error {
 	tx.staged[t.Staging] = amount{}
 	share := tx.warehouse.share(t.SourceColumns())
 	tx.warehouse.firstRows.add(t.Staging, share)
-	if tx.filled += share; tx.filled <= 1 {
+	columns := int64(len(t.Columns) + len(merger.MetadataColumns()))
+	wider := columns > tx.warehouse.columns.Load()
+	if wider {
+		tx.warehouse.columns.Store(columns)
+	}
+	if tx.filled += share; tx.filled <= 1 && !wider {
 		return nil
 	}
 	if err := tx.endFeed(); err != nil {
