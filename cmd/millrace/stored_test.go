@@ -57,7 +57,7 @@ func TestStoredDataContinues(t *testing.T) {
 		if status := r.status(); status.MergedCut == 0 || status.Cut <= status.MergedCut {
 			t.Fatalf("the status is %+v", status)
 		}
-		s.exec("SET sql_log_bin = 0; %s", strings.Join(historyOf(t, folder), "\n"))
+		s.exec("SET sql_log_bin = 0; ALTER DATABASE app CHARACTER SET utf8mb3; %s", strings.Join(historyOf(t, folder), "\n"))
 		if s.MariaDB { // which cannot stand in for it
 			r.sync("--adopt-source")
 		} else {
