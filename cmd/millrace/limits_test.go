@@ -1,7 +1,9 @@
 package main
 
 import (
+	"flag"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -75,6 +77,8 @@ func TestWidestTables(t *testing.T) {
 	r.do("verify", "--source", s.URL())
 }
 
+var mergeMost = flag.Bool("merge-most-tables", false, "whether TestMostTables merges them too, which takes hours")
+
 func TestMostTables(t *testing.T) {
 	slow(t)
 	s := ownSource(t, true, "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=OFF")
@@ -86,22 +90,33 @@ func TestMostTables(t *testing.T) {
 		s.exec("%s", &script)
 	}
 	each("CREATE TABLE t%[1]d (id INT PRIMARY KEY, n INT); INSERT INTO t%[1]d VALUES (1, %[1]d);")
-	r := newReplica(t, s)
-	r.patience = 10 * timeout
+	r := newReplica(t, s, "--only=capture")
+	r.patience = 60 * timeout
 	r.sync()
 	each("UPDATE t%d SET n = n + 1;")
 	s.exec("CREATE TABLE extra (id INT PRIMARY KEY); INSERT INTO extra VALUES (1)")
 	log := r.try(r.runArgs("--until-caught-up")...).stderr
 	contains(t, log, "app.extra is not replicated", "already follows 10000 tables")
 	lacks(t, log, "backfill begins")
+	s.exec("DROP TABLE t0")
+	r.sync()
+	rows := map[string]int64{}
+	for _, f := range r.committed() {
+		rows[f.Table.Table] += f.Rows
+	}
+	if maps.DeleteFunc(rows, func(_ string, n int64) bool { return n == 2 }); len(r.committed()) != 2*reader.MaxTables+1 || !maps.Equal(rows, map[string]int64{"extra": 1}) {
+		t.Errorf("these tables do not have a backfilled row and a change: %v", rows)
+	}
+	if !*mergeMost {
+		return
+	}
+	r.sync("--only=merge")
+	r.equal(s, "SELECT id FROM app.extra")
 	for first := 0; first < reader.MaxTables; first += 500 {
 		var scans []string
-		for i := first; i < first+500; i++ {
+		for i := max(1, first); i < first+500; i++ {
 			scans = append(scans, fmt.Sprintf("SELECT %[1]d AS t, id, n FROM app.t%[1]d", i))
 		}
 		r.equal(s, strings.Join(scans, " UNION ALL "))
 	}
-	s.exec("DROP TABLE t0")
-	r.sync()
-	r.equal(s, "SELECT id FROM app.extra")
 }
