@@ -3,8 +3,8 @@
 // It holds the rules that every source shares. Rows are decoded only with a
 // schema known to be theirs; whatever cannot be applied exactly leads to a new
 // backfill of that table; and a backfill ranks at a point of the log that the
-// source's readers can already see. The cases in testdata/ and the tests of
-// cmd/millrace hold it to that on real servers.
+// source's readers can already see. This package's tests hold it to that with a
+// fake source, and the cases in testdata/ on real servers.
 package reader
 
 import (
