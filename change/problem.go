@@ -2,12 +2,14 @@ package change
 
 import "errors"
 
-// Problem is an error that trying again will not mend: the operator must act.
-// Every other error is retried.
+// Problem is an error that the operator must fix. Any other error may pass by itself.
+// The stream's supervisor decides whether an error ends the run.
 type Problem struct {
 	Cause string
 	Fix   string
 	Err   error
+	// Outage is true if the settings may be right, and what they name is down or broken.
+	Outage bool
 }
 
 func (p *Problem) Error() string {

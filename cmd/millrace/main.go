@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/internal/config"
+	"millrace/internal/query"
 	"millrace/internal/render"
 )
 
@@ -40,6 +41,9 @@ func main() { os.Exit(process(time.Now)) }
 
 func process(now func() time.Time) int {
 	syscall.Umask(0o077) // for DuckDB's files too
+	if len(os.Args) == 2 && os.Args[1] == query.Command {
+		return query.Serve()
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	return execute(ctx, os.Args[1:], os.Stdout, os.Stderr, now)

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"millrace/internal/api"
 	"millrace/internal/config"
+	"millrace/internal/query"
 	"millrace/internal/render"
 	"millrace/internal/server"
 )
@@ -20,11 +20,11 @@ func queryCommand() *cobra.Command {
 		Example: "  millrace query 'SELECT status, count(*) FROM shop.orders GROUP BY ALL'\n  millrace query 'SHOW ALL TABLES'",
 		Args:    cobra.ExactArgs(1),
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
-			query := &api.Query{SQL: args[0], Format: render.Format(format)}
-			if render.New(query.Format, io.Discard) == nil {
+			q := &query.Select{SQL: args[0], Format: render.Format(format)}
+			if render.New(q.Format, io.Discard) == nil {
 				return fmt.Errorf("--format must be table, csv, csv-raw or jsonl, not %q", format)
 			}
-			return failed(server.Query(cmd.Context(), cfg, query, cmd.OutOrStdout()))
+			return failed(server.Query(cmd.Context(), cfg, q, cmd.OutOrStdout()))
 		}),
 	}
 	cmd.Flags().StringVar(&format, "format", string(render.Table), "table, csv, csv-raw or jsonl; csv puts ' before text that a spreadsheet would run")
@@ -38,8 +38,8 @@ func exportCommand() *cobra.Command {
 		Short:   "Write replica tables as files, all as of one moment",
 		Example: "  millrace export --out snapshot\n  millrace export shop.orders --format csv",
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
-			export := api.Export{Tables: args, Format: render.Format(format)}
-			if export.Format != api.Parquet && (export.Format == render.Table || render.New(export.Format, io.Discard) == nil) {
+			export := query.Export{Tables: args, Format: render.Format(format)}
+			if export.Format != query.Parquet && (export.Format == render.Table || render.New(export.Format, io.Discard) == nil) {
 				return fmt.Errorf("--format must be parquet, csv, csv-raw or jsonl, not %q", format)
 			}
 			return failed(server.Save(cmd.Context(), cfg, export, dir, func(path string) {
@@ -47,7 +47,7 @@ func exportCommand() *cobra.Command {
 			}))
 		}),
 	}
-	cmd.Flags().StringVar(&format, "format", string(api.Parquet), "parquet, csv, csv-raw or jsonl; csv puts ' before text that a spreadsheet would run")
+	cmd.Flags().StringVar(&format, "format", string(query.Parquet), "parquet, csv, csv-raw or jsonl; csv puts ' before text that a spreadsheet would run")
 	cmd.Flags().StringVarP(&dir, "out", "o", "export", "the folder to write to")
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 
 	"millrace/avro"
 	"millrace/internal/daemon"
+	"millrace/internal/query"
 	"millrace/internal/stream"
 )
 
@@ -62,7 +63,7 @@ func sendJSON[T plainReply](r *request, v T) error {
 	return json.NewEncoder(r.out).Encode(v)
 }
 
-func readJSON[T Query | Export | stream.Verification](r *request) (v T, _ error) {
+func readJSON[T query.Select | query.Export | stream.Verification](r *request) (v T, _ error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil || len(body) == 0 {
 		return v, err

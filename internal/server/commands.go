@@ -15,8 +15,8 @@ import (
 	"millrace/change"
 	"millrace/internal/api"
 	"millrace/internal/config"
+	"millrace/internal/query"
 	"millrace/internal/stream"
-	"millrace/merger/duckdb"
 )
 
 // reach has a stream's daemon answer, if it is running and can. Otherwise the answer is made here.
@@ -60,13 +60,14 @@ func Letters(ctx context.Context, cfg *config.Config) ([]stream.Letters, error) 
 	return viewed(ctx, cfg, "/deadLetters", func(c *contact) bool { return c.Merges }, (*stream.View).Letters)
 }
 
-type question interface {
-	*api.Query | *api.Export
-	Run(context.Context, *duckdb.Warehouse, io.Writer) error
-}
-
-func inWarehouse[T question](ctx context.Context, cfg *config.Config, route string, q T, out io.Writer) error {
-	body, err := json.Marshal(q)
+// answer has a data directory's warehouse answer a request.
+func answer(ctx context.Context, cfg *config.Config, q query.Request, out io.Writer) error {
+	route := ":query"
+	body, err := json.Marshal(q.Select)
+	if q.Export != nil {
+		route = ":export"
+		body, err = json.Marshal(q.Export)
+	}
 	if err != nil {
 		return err
 	}
@@ -80,8 +81,8 @@ func inWarehouse[T question](ctx context.Context, cfg *config.Config, route stri
 }
 
 // Query runs one on a data directory's warehouse.
-func Query(ctx context.Context, cfg *config.Config, q *api.Query, out io.Writer) error {
-	return inWarehouse(ctx, cfg, ":query", q, out)
+func Query(ctx context.Context, cfg *config.Config, q *query.Select, out io.Writer) error {
+	return answer(ctx, cfg, query.Request{Select: q}, out)
 }
 
 // Turn pauses or resumes a stream of the daemon of a data directory, and reports whether that is running.

@@ -12,18 +12,18 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sync/errgroup"
 
-	"millrace/internal/api"
 	"millrace/internal/config"
+	"millrace/internal/query"
 )
 
 // Save writes an export into a folder, and calls saved with each file's path.
 // A file appears whole or not at all.
-func Save(ctx context.Context, cfg *config.Config, e api.Export, dir string, saved func(path string)) error {
+func Save(ctx context.Context, cfg *config.Config, e query.Export, dir string, saved func(path string)) error {
 	e.Boundary = multipart.NewWriter(nil).Boundary()
 	in, out := io.Pipe()
 	var group errgroup.Group
 	group.Go(func() error {
-		out.CloseWithError(inWarehouse(ctx, cfg, ":export", &e, out))
+		out.CloseWithError(answer(ctx, cfg, query.Request{Export: &e}, out))
 		return nil
 	})
 	err := receive(multipart.NewReader(in, e.Boundary), dir, saved)
@@ -41,7 +41,7 @@ func receive(parts *multipart.Reader, dir string, saved func(path string)) error
 		} else if err != nil {
 			return err
 		}
-		name, err := url.PathUnescape(part.Header.Get(api.NameHeader))
+		name, err := url.PathUnescape(part.Header.Get(query.NameHeader))
 		if err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ import (
 	"millrace/internal/config"
 	"millrace/internal/lease"
 	"millrace/internal/notify"
+	"millrace/internal/query"
 	"millrace/merger"
 	"millrace/merger/duckdb"
 	"millrace/reader"
@@ -69,6 +70,7 @@ type Stream struct {
 	tenure    atomic.Pointer[lease.Tenure]
 	warehouse warehouse
 	merger    *merger.Merger
+	queries   *query.Pool // nil unless it merges into DuckDB
 	monitor   monitor
 	journal   journal
 	retention retention
@@ -140,12 +142,15 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	if cfg.Google.BigQuery {
 		w, err = openBigQuery(ctx, cfg, s.Log)
 	} else {
-		w, err = createWarehouse(ctx, cfg)
+		w, err = duckdb.New(duckdb.Options{Dir: cfg.DataDir, Memory: cfg.WarehouseMemory})
 	}
 	if err != nil {
 		return err
 	}
 	s.warehouse, s.merger = w, s.newMerger(w)
+	if embedded, ok := w.(*duckdb.Warehouse); ok {
+		s.queries = query.NewPool(embedded)
+	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if err := Explain(cfg, s.merger.Load(ctx)); change.IsProblem(err) {
@@ -164,10 +169,12 @@ func (s *Stream) newMerger(w merger.Warehouse) *merger.Merger {
 	})
 }
 
-// Warehouse is nil unless the stream merges into DuckDB.
-func (s *Stream) Warehouse() *duckdb.Warehouse {
-	w, _ := s.warehouse.(*duckdb.Warehouse)
-	return w
+// Answer runs a user's query or export.
+func (s *Stream) Answer(ctx context.Context, r query.Request, out io.Writer) error {
+	if s.queries == nil {
+		return &change.Problem{Cause: "this stream has no embedded warehouse", Fix: "ask the Millrace that merges it, or BigQuery"}
+	}
+	return s.queries.Run(ctx, r, out)
 }
 
 // Close lets go of the data directory.

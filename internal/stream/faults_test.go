@@ -96,7 +96,7 @@ func (x *site) run(half string, plan *faults.Plan, queries ...string) ([]string,
 	err = s.Run(x.Context())
 	var results values
 	for _, query := range queries {
-		must(x.T, s.Warehouse().Query(x.Context(), query, &results))
+		must(x.T, s.warehouse.(*duckdb.Warehouse).Query(x.Context(), query, &results))
 	}
 	return results, err
 }

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"millrace/change"
 	"millrace/internal/bucket"
@@ -15,9 +12,6 @@ import (
 	"millrace/merger"
 	"millrace/merger/duckdb"
 )
-
-// lockPatience is how long to wait for another command to close the warehouse.
-const lockPatience = 30 * time.Second
 
 // checkUploads makes sure that files can wait for their cut.
 func checkUploads(b bucket.Bucket, cfg *config.Config) error {
@@ -70,18 +64,4 @@ func inspectWarehouse(ctx context.Context, cfg *config.Config) (warehouse, error
 		return openBigQuery(ctx, cfg, slog.New(slog.DiscardHandler))
 	}
 	return OpenWarehouse(ctx, cfg)
-}
-
-func createWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, error) {
-	w, err := backoff.Retry(ctx, func() (*duckdb.Warehouse, error) {
-		w, err := duckdb.Open(ctx, duckdb.Options{Dir: cfg.DataDir, Memory: cfg.WarehouseMemory})
-		if err != nil && !errors.Is(err, duckdb.ErrLocked) {
-			return nil, backoff.Permanent(err)
-		}
-		return w, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(lockPatience))
-	if errors.Is(err, duckdb.ErrLocked) {
-		return nil, &change.Problem{Cause: "cannot open the warehouse in " + cfg.DataDir, Err: err, Fix: "close that program, and use millrace query or export instead"}
-	}
-	return w, err
 }

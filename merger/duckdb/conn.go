@@ -3,7 +3,9 @@ package duckdb
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"unsafe"
@@ -14,24 +16,26 @@ import (
 // conn is a connection through DuckDB's C interface. database/sql would do for
 // statements, but it does not let a batch be copied into DuckDB's vectors.
 type conn struct {
-	handle duck.Connection
-	ctx    context.Context
-	stop   func() bool
-	mu     sync.Mutex // keeps an interrupt from meeting a closed connection
-	// file, if set, is the one that it keeps open.
-	file *Warehouse
+	handle   duck.Connection
+	ctx      context.Context
+	instance *instance
+	// stop keeps the context's end from interrupting the connection, and leave lets go of the instance.
+	stop  func() bool
+	leave func()
+	mu    sync.Mutex // keeps an interrupt from meeting a closed connection
 }
 
 const use = "USE " + catalog
 
 // connect returns a connection whose statements end with the context.
 func (w *Warehouse) connect(ctx context.Context) (*conn, error) {
-	if err := w.revive(); err != nil {
+	ctx, in, leave, err := w.enter(ctx)
+	if err != nil {
 		return nil, err
 	}
-	c := &conn{ctx: ctx, file: w}
-	if w.life.RLock(); w.db.Ptr == nil || duck.Connect(w.db, &c.handle) == duck.StateError {
-		w.life.RUnlock()
+	c := &conn{ctx: ctx, instance: in, leave: leave}
+	if duck.Connect(in.db, &c.handle) == duck.StateError {
+		leave()
 		return nil, errors.New("cannot connect to DuckDB")
 	}
 	c.stop = context.AfterFunc(ctx, func() {
@@ -48,7 +52,7 @@ func (w *Warehouse) connect(ctx context.Context) (*conn, error) {
 	return c, nil
 }
 
-// close rolls back a transaction that is open. It may be called again.
+// close may be called again.
 func (c *conn) close() {
 	c.stop()
 	c.mu.Lock()
@@ -56,7 +60,7 @@ func (c *conn) close() {
 	if c.handle.Ptr != nil {
 		duck.Disconnect(&c.handle)
 		c.handle.Ptr = nil
-		c.file.life.RUnlock()
+		c.leave()
 	}
 }
 
@@ -69,21 +73,24 @@ func (w *Warehouse) with(ctx context.Context, work func(*conn) error) error {
 	return work(c)
 }
 
-// invalidated is what a file answers once a checkpoint has failed, until it is opened anew.
-var invalidated = regexp.MustCompile(`^(\w+ Error: |Failed to commit: )*Database "` + catalog + `" has been invalidated`)
+// invalidated matches what DuckDB answers once it has given up on the file, as after a failed checkpoint.
+var invalidated = regexp.MustCompile(`^(FATAL Error|INTERNAL Error|(\w+ Error: |Failed to commit: )*Database "` + catalog + `" has been invalidated)`)
+
+const outOfMemory = "Out of Memory Error"
 
 func (c *conn) failure(message string) error {
-	if err := c.ctx.Err(); err != nil {
-		return err
-	}
 	message, _, _ = strings.Cut(message, "\n\nLINE ")
-	if strings.HasPrefix(message, "FATAL Error") || invalidated.MatchString(message) {
-		if c.file != nil {
-			c.file.stopped.Store(true)
-		}
-		return errors.New("DuckDB has stopped, and its file will be opened anew: " + message)
+	if invalidated.MatchString(message) {
+		return c.discardOn(errors.New(message))
 	}
-	if cause, _, ok := strings.Cut(message, "\n\nPossible solutions"); ok { // which are statements that a user cannot run
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx)
+	}
+	// DuckDB's own advice is statements that a user cannot run.
+	if cause, _, ok := strings.Cut(message, "This limit was set by the 'max_temp_directory_size'"); ok {
+		return fmt.Errorf("%s Fix: free some disk; a query may spill to 1/%d of what is free", strings.TrimSpace(cause), spillShare)
+	}
+	if cause, _, ok := strings.Cut(message, "\n\nPossible solutions"); ok {
 		return errors.New(cause + ". Fix: raise warehouse_memory")
 	}
 	return errors.New(message)
@@ -91,7 +98,10 @@ func (c *conn) failure(message string) error {
 
 func (c *conn) exec(statements ...string) error {
 	for _, statement := range statements {
-		if err := c.ctx.Err(); err != nil {
+		if err := context.Cause(c.ctx); err != nil {
+			return err
+		}
+		if err := context.Cause(c.instance.life); err != nil { // the context may not have heard yet
 			return err
 		}
 		var result duck.Result
@@ -138,7 +148,7 @@ func (c *conn) chunks(query string, visit func(duck.DataChunk) error) error {
 			return err
 		}
 	}
-	return c.ctx.Err()
+	return context.Cause(c.ctx)
 }
 
 func visitChunk(chunk duck.DataChunk, visit func([][]byte) error) error {
@@ -169,4 +179,13 @@ func (c *conn) strings(query string) (values []string, err error) {
 		return nil
 	})
 	return values, err
+}
+
+// number returns the one value of a query.
+func (c *conn) number(query string) (int64, error) {
+	values, err := c.strings("SELECT (" + query + ")::VARCHAR")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(values[0], 10, 64)
 }

@@ -1,7 +1,8 @@
 // Package duckdb is the embedded warehouse.
 //
 // It reaches no network and no file but its own, and a user's query can only
-// read tables. TestQueryIsConfined holds it to that.
+// read tables. TestQueryIsConfined holds it to that. A commit that fails leaves no
+// trace, whatever made it fail. TestCommitThatFailsForMemoryLeavesNoDamage holds it to that.
 package duckdb
 
 import (
@@ -11,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	duck "github.com/duckdb/duckdb-go-bindings"
@@ -37,7 +37,7 @@ const (
 const FileName = catalog + ".duckdb"
 
 // ErrLocked means that another process has the file open.
-var ErrLocked = errors.New("another process has the DuckDB file open")
+var ErrLocked = errors.New("another process has the DuckDB file open; close that program, and use millrace query or export instead")
 
 // Options say which warehouse to open.
 type Options struct {
@@ -46,29 +46,37 @@ type Options struct {
 	ReadOnly bool
 	// Memory is the most bytes that DuckDB uses before it spills to disk, unless large rows need more.
 	Memory int64
+	// Scratch is the folder in which a reader spills, and which it removes. By default that is a new temporary folder.
+	Scratch string
+	// Lent is true in the options that Lend gives. Memory is then the whole limit, also while the write-ahead log is replayed.
+	Lent bool
 }
 
-// Warehouse is an open DuckDB file. It may be used concurrently.
+// Warehouse is a DuckDB file. It may be used concurrently.
 type Warehouse struct {
-	db      duck.Database
-	path    string
-	scratch string // the one folder that statements may write to
+	path     string
+	scratch  string // the one folder that statements may write to
+	readOnly bool
+	lent     bool
+
 	// memory is the limit that the user set, and ceiling the most that large rows may raise it to.
 	memory, ceiling int64
+	// limit is the one in force.
+	limit atomic.Int64
 	// columns is the most that a table has.
 	columns   atomic.Int64
 	firstRows firstRows
 	// whole is free unless the merger is between the transactions of one batch.
 	whole *semaphore.Weighted
 
-	readOnly bool
-	// stopped is true once DuckDB has given up on the file, as a full disk can make it. Each connection shares life.
-	stopped atomic.Bool
-	life    sync.RWMutex
+	// instance is nil until the file is first opened. Each connection and each loan holds one unit of users.
+	instance atomic.Pointer[instance]
+	users    *semaphore.Weighted
+	lender   lender
 }
 
-// Open opens the warehouse, and creates it unless it is only to be read.
-func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
+// New returns a warehouse that opens its file when it is first used.
+func New(o Options) (*Warehouse, error) {
 	path, err := filepath.Abs(filepath.Join(o.Dir, FileName))
 	if err != nil {
 		return nil, err
@@ -77,99 +85,101 @@ func Open(ctx context.Context, o Options) (_ *Warehouse, err error) {
 		return nil, &change.Problem{Cause: "DuckDB cannot use a path with a question mark, as " + filepath.Dir(path) + " has", Fix: "choose another --data-dir"}
 	}
 	w := &Warehouse{
-		path: path, scratch: path + ".tmp", readOnly: o.ReadOnly, memory: o.Memory,
+		path: path, scratch: path + ".tmp", readOnly: o.ReadOnly, memory: o.Memory, lent: o.Lent,
 		whole: semaphore.NewWeighted(1), firstRows: firstRows{past: map[change.Name]bool{}},
+		users: semaphore.NewWeighted(allUsers), lender: newLender(),
 	}
-	if o.ReadOnly {
-		if _, err := os.Stat(path); err != nil {
-			return nil, err
-		}
-		if w.scratch, err = os.MkdirTemp("", "millrace"); err != nil {
-			return nil, err
-		}
+	if !o.ReadOnly {
+		return w, nil
 	}
-	if err = w.open(ctx); err != nil && o.ReadOnly {
-		err = errors.Join(err, os.Remove(w.scratch))
+	if _, err := os.Stat(path); err != nil {
+		return nil, err
 	}
+	w.scratch = o.Scratch
+	if w.scratch == "" {
+		w.scratch, err = os.MkdirTemp("", "millrace")
+	}
+	return w, err
+}
+
+// Open opens the warehouse, and creates it unless it is only to be read.
+func Open(ctx context.Context, o Options) (*Warehouse, error) {
+	w, err := New(o)
 	if err != nil {
 		return nil, err
+	}
+	if err := w.reopen(ctx); err != nil {
+		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
 }
 
-// revive opens a file anew that DuckDB has stopped using, once no connection is left.
-func (w *Warehouse) revive() error {
-	if !w.stopped.Load() {
-		return nil
-	} else if !w.life.TryLock() {
-		return errors.New("DuckDB has stopped, and its file will be opened anew when its queries have ended")
-	}
-	defer w.life.Unlock()
-	if !w.stopped.Load() {
-		return nil
-	}
-	w.shut()
-	if err := w.open(context.Background()); err != nil {
-		return errors.New(err.Error()) // the file was good a moment ago, so this may pass
-	}
-	w.stopped.Store(false)
-	return nil
-}
-
-func (w *Warehouse) shut() {
-	duck.Close(&w.db)
-	w.db.Ptr = nil
-}
-
-func (w *Warehouse) open(ctx context.Context) (err error) {
+func (w *Warehouse) open(ctx context.Context) (*instance, error) {
 	var config duck.Config
 	defer duck.DestroyConfig(&config)
 	if duck.CreateConfig(&config) == duck.StateError {
-		return errors.New("DuckDB could not start")
+		return nil, errors.New("DuckDB could not start")
 	}
 	for name, value := range map[string]string{
-		"default_block_size": blockSize, "temp_directory": w.scratch,
+		"default_block_size": blockSize, "temp_directory": w.scratch, "checkpoint_threshold": never,
 		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
 	} {
 		if duck.SetConfig(config, name, value) == duck.StateError {
-			return fmt.Errorf("DuckDB refuses %s = %s", name, value)
+			return nil, fmt.Errorf("DuckDB refuses %s = %s", name, value)
 		}
 	}
+	in := newInstance()
 	var message string
-	if duck.OpenExt(":memory:", &w.db, config, &message) == duck.StateError {
-		return errors.New("DuckDB could not start: " + message)
+	if duck.OpenExt(":memory:", &in.db, config, &message) == duck.StateError {
+		return nil, errors.New("DuckDB could not start: " + message)
 	}
-	c := &conn{ctx: ctx}
-	duck.Connect(w.db, &c.handle) // if it fails, the statements do
-	if err = w.attach(c); err == nil {
+	c := &conn{ctx: ctx, instance: in}
+	duck.Connect(in.db, &c.handle) // if it fails, the statements do
+	err := w.attach(c)
+	if err == nil {
 		err = w.setUp(c)
 	}
-	if duck.Disconnect(&c.handle); err != nil {
-		w.shut()
+	duck.Disconnect(&c.handle)
+	if err != nil {
+		in.close()
+		return nil, err
 	}
-	return err
+	return in, nil
 }
 
 // attach is how a file is given a size of row groups.
-func (w *Warehouse) attach(c *conn) error {
-	mode := "READ_WRITE"
-	if w.readOnly {
-		mode = "READ_ONLY"
+func (w *Warehouse) attach(c *conn) (err error) {
+	if w.ceiling, err = c.number("SELECT parse_formatted_bytes(current_setting('memory_limit'))"); err != nil {
+		return err
 	}
-	err := c.exec(fmt.Sprintf("ATTACH %s AS %s (TYPE duckdb, %s, ROW_GROUP_SIZE %d)", quoteText(w.path), catalog, mode, rowGroup), use, "DETACH memory")
+	statements, mode := []string{"PRAGMA disable_checkpoint_on_shutdown"}, "READ_WRITE"
+	if w.readOnly {
+		free, err := FreeSpace(w.scratch)
+		if err != nil {
+			return err
+		}
+		statements, mode = append(statements, fmt.Sprintf("SET max_temp_directory_size = '%dB'", free/spillShare)), "READ_ONLY"
+	}
+	if w.lent {
+		statements = append(statements, fmt.Sprintf("SET memory_limit = '%dB'", w.memory))
+	}
+	attach := fmt.Sprintf("ATTACH %s AS %s (TYPE duckdb, %s, ROW_GROUP_SIZE %d)", quoteText(w.path), catalog, mode, rowGroup)
+	err = c.exec(append(statements, attach, use, "DETACH memory")...)
 	switch {
 	case err == nil || c.ctx.Err() != nil:
 		return err
 	case strings.Contains(err.Error(), "Could not set lock"):
 		return ErrLocked
+	case strings.Contains(err.Error(), outOfMemory) || strings.Contains(err.Error(), "No space left"):
+		return fmt.Errorf("open %s: %w", w.path, err)
 	}
 	return &change.Problem{
-		Cause: "cannot open " + w.path, Err: err,
+		Cause: "cannot open " + w.path, Err: err, Outage: true,
 		Fix: "make sure that it is Millrace's DuckDB file and may be written; if it is damaged, remove it and its .wal, and it is rebuilt",
 	}
 }
 
-func (w *Warehouse) setUp(c *conn) error {
+func (w *Warehouse) setUp(c *conn) (err error) {
 	statements := []string{
 		"SET GLOBAL TimeZone = 'UTC'",
 		"SET GLOBAL Calendar = 'gregorian'",
@@ -177,10 +187,13 @@ func (w *Warehouse) setUp(c *conn) error {
 		"SET GLOBAL allocator_bulk_deallocation_flush_threshold = '32MB'", // or the process keeps what DuckDB has freed
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
-		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order']",
+		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order', 'checkpoint_threshold']",
 		"SET lock_configuration = true",
 	}
 	if !w.readOnly {
+		if c.instance.file, err = os.OpenFile(w.path, os.O_RDWR, 0); err != nil {
+			return err
+		}
 		// Holding the file's lock, we know that whatever is here was left by a crash.
 		if err := errors.Join(os.RemoveAll(w.scratch), os.Mkdir(w.scratch, 0o700)); err != nil {
 			return err
@@ -190,22 +203,30 @@ func (w *Warehouse) setUp(c *conn) error {
 	if err := errors.Join(c.exec(statements...), registerFeed(c)); err != nil {
 		return err
 	}
-	const limits = "SELECT concat_ws(' ', parse_formatted_bytes(current_setting('memory_limit')), coalesce(max(column_count), 0)) FROM duckdb_tables()"
-	found, err := c.strings(limits)
+	columns, err := c.number("SELECT coalesce(max(column_count), 0) FROM duckdb_tables()")
 	if err != nil {
 		return err
 	}
-	var columns int64
-	if _, err := fmt.Sscan(found[0], &w.ceiling, &columns); err != nil {
-		return err
-	}
 	w.columns.Store(columns)
+	if w.lent { // the lender has allowed for large rows and wide tables
+		w.limit.Store(w.memory)
+		return nil
+	}
 	return w.limitMemory(c, 0)
 }
 
 // Close closes the file. No other call may be under way.
 func (w *Warehouse) Close() error {
-	w.shut()
+	in := w.instance.Load()
+	if in == nil && !w.readOnly { // the scratch folder may be another process's
+		return nil
+	}
+	if in != nil {
+		if !w.readOnly {
+			_ = w.checkpointAlone(context.Background(), in) // if it fails, the write-ahead log has it all
+		}
+		in.close()
+	}
 	return os.RemoveAll(w.scratch)
 }
 

@@ -45,7 +45,20 @@ func (w *Warehouse) limitMemory(c *conn, filled float64) error {
 		return err
 	}
 	allowed, need := int64(max(1, filled)*float64(w.memory)), copies*min(s.total, avro.BatchRows*s.widest)+w.columns.Load()*writingMemory
-	return c.exec(fmt.Sprintf("SET memory_limit = '%dB'", max(w.memory, min(max(allowed, allowed-w.memory/2+need), w.ceiling))))
+	limit := max(w.memory, min(max(allowed, allowed-w.memory/2+need), w.ceiling))
+	if err := c.exec(fmt.Sprintf("SET memory_limit = '%dB'", limit)); err != nil {
+		return err
+	}
+	w.limit.Store(limit)
+	return nil
+}
+
+// MemoryLimit is the limit in force, in bytes.
+func (w *Warehouse) MemoryLimit() int64 { return w.limit.Load() }
+
+// readerMemory is enough for a reader to replay the write-ahead log, whose first rows it cannot spill either.
+func (w *Warehouse) readerMemory() int64 {
+	return max(w.MemoryLimit(), int64(w.firstRows.share()*float64(w.memory)))
 }
 
 // writers is how many threads may write to a table at once. Each fills blocks of its own for every column.

@@ -2,7 +2,7 @@ package duckdb
 
 import (
 	"context"
-	"strings"
+	"errors"
 	"sync"
 
 	"millrace/change"
@@ -71,25 +71,35 @@ func (f *firstRows) emptied(staging change.Name) {
 	delete(f.past, staging)
 }
 
-// settle makes a checkpoint if they would crowd a transaction. A reader from before
-// the last commit prevents that, and the result is then the share that they take.
-func (f *firstRows) settle(c *conn) (crowding float64, err error) {
+func (f *firstRows) share() float64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.filled <= 0.25 {
-		return 0, nil
-	}
-	if err = c.exec("CHECKPOINT"); err == nil {
-		f.filled = 0
-	} else if strings.HasPrefix(err.Error(), "TransactionContext Error") {
-		err = nil
-	}
-	return f.filled, err
+	return f.filled
 }
 
-// hold implements merger.Traits.Hold.
+func (f *firstRows) checkpointed() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.filled = 0
+}
+
+// freeFirstRows makes a checkpoint if they would crowd a transaction.
+// A reader can prevent that, and the result is then the share that they take.
+func (w *Warehouse) freeFirstRows(c *conn) (crowding float64, _ error) {
+	share := w.firstRows.share()
+	if share <= 0.25 {
+		return 0, nil
+	}
+	err := w.checkpoint(c)
+	if errors.Is(err, errCheckpointLater) {
+		return share, nil
+	}
+	return 0, err
+}
+
+// hold implements merger.Traits.Hold. The release may be called again.
 func (w *Warehouse) hold(ctx context.Context) (release func(), err error) {
-	return func() { w.whole.Release(1) }, w.whole.Acquire(ctx, 1)
+	return sync.OnceFunc(func() { w.whole.Release(1) }), w.whole.Acquire(ctx, 1)
 }
 
 // beginReading opens a reader's snapshot, between two batches.

@@ -49,6 +49,10 @@ type tx struct {
 	staged map[change.Name]amount
 	// filled sums the shares of those tables.
 	filled float64
+	// over is true once it has been committed or rolled back.
+	over bool
+	// caller is the context that it was begun with, which outlasts the connection's.
+	caller context.Context
 }
 
 // amount is a number of rows, and about the memory that they take as vectors.
@@ -67,7 +71,7 @@ func (w *Warehouse) Begin(ctx context.Context, _ merger.Turn) (merger.Tx, error)
 	if err != nil {
 		return nil, err
 	}
-	filled, err := w.firstRows.settle(c)
+	filled, err := w.freeFirstRows(c)
 	if err != nil {
 		c.close()
 		return nil, err
@@ -77,7 +81,7 @@ func (w *Warehouse) Begin(ctx context.Context, _ merger.Turn) (merger.Tx, error)
 		c.close()
 		return nil, err
 	}
-	return &tx{conn: c, warehouse: w, filled: filled, batch: new(avro.Batch), spare: make(chan *avro.Batch, maxStagers+backlog+1), staged: map[change.Name]amount{}}, nil
+	return &tx{conn: c, caller: ctx, warehouse: w, filled: filled, batch: new(avro.Batch), spare: make(chan *avro.Batch, maxStagers+backlog+1), staged: map[change.Name]amount{}}, nil
 }
 
 func (tx *tx) Alter(t *merger.Target, a merger.Alteration) error {
@@ -113,16 +117,26 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 	for _, added := range tx.staged {
 		staged = max(staged, added.rows)
 	}
-	return tx.exec(fmt.Sprint("SET max_vacuum_tasks = ", 2+2*staged/rowGroup), `MERGE INTO _millrace.ledger l
+	err := tx.exec(fmt.Sprint("SET max_vacuum_tasks = ", 2+2*staged/rowGroup), `MERGE INTO _millrace.ledger l
 		USING (FROM `+given+` WHERE state <> '' QUALIFY revision = max(revision) OVER (PARTITION BY name)) e ON l.name = e.name
-		WHEN MATCHED AND e.revision > l.revision THEN UPDATE WHEN NOT MATCHED THEN INSERT`, "COMMIT")
+		WHEN MATCHED AND e.revision > l.revision THEN UPDATE WHEN NOT MATCHED THEN INSERT`)
+	if err == nil {
+		err = tx.warehouse.commit(tx.conn)
+	}
+	tx.over = err == nil
+	return err
 }
 
 func (tx *tx) Rollback() {
 	_ = tx.endFeed() // its rows go either way
-	if tx.close(); tx.filled > 1 {
+	if !tx.over {
+		tx.over = true
+		tx.rollBack()
+	}
+	tx.close()
+	if tx.filled > 1 {
 		tx.filled = 0
 		// If DuckDB cannot go back to the lower limit yet, the higher stays.
-		_ = tx.warehouse.with(tx.ctx, func(c *conn) error { return tx.warehouse.limitMemory(c, 0) })
+		_ = tx.warehouse.with(tx.caller, func(c *conn) error { return tx.warehouse.limitMemory(c, 0) })
 	}
 }

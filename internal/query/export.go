@@ -1,4 +1,4 @@
-package api
+package query
 
 import (
 	"context"
@@ -33,8 +33,7 @@ type Export struct {
 // NameHeader has each part's file name.
 const NameHeader = "File"
 
-// Run answers it, in the daemon or in a command's own process.
-func (e *Export) Run(ctx context.Context, w *duckdb.Warehouse, out io.Writer) error {
+func (e *Export) run(ctx context.Context, w *duckdb.Warehouse, out io.Writer) error {
 	return w.Snapshot(ctx, func(s *duckdb.Snapshot) error { return e.send(s, out) })
 }
 
