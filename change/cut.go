@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// Format is the version of the cuts and files that this build writes.
+// Format is the version of the cuts and files that this build reads and writes.
 const Format = 2
 
 // Cut is the manifest that commits everything captured since the one before.
@@ -22,7 +22,7 @@ type Cut struct {
 	Checkpoint Checkpoint `json:"checkpoint"`
 	// Schemas names the object that holds every table's schema at this cut.
 	Schemas string `json:"schemas"`
-	// These are the checksums of that object, of the cut before, and of this one's bytes up to its own. Each is 0 if it is not known.
+	// These are the checksums of that object, of the cut before, and of this one's bytes up to its own. Previous is 0 in the first cut.
 	SchemasSum uint32 `json:"schemas_crc32c,omitempty"`
 	Previous   uint32 `json:"previous_crc32c,omitempty"`
 	Sum        uint32 `json:"crc32c,omitempty"`

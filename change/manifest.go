@@ -30,18 +30,30 @@ func (c *Cut) Encode() ([]byte, error) {
 	return fmt.Appendf(data, "%s%d}\n", sumKey, c.Sum), nil
 }
 
+// OtherFormat refuses something that is stored in a format other than Format.
+func OtherFormat(what string, format int) error {
+	if format < Format {
+		return &Problem{
+			Cause: fmt.Sprintf("%s has format %d, which no release of Millrace reads", what, format),
+			Fix:   "begin again with a new data directory, prefix and warehouse",
+		}
+	}
+	return &Problem{
+		Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", what, format, Format),
+		Fix:   "upgrade Millrace",
+	}
+}
+
 // DecodeCut parses the named cut and refuses a format that it does not know.
 func DecodeCut(name string, data []byte) (*Cut, error) {
 	var cut Cut
 	err := json.Unmarshal(data, &cut)
-	flipped := cut.Sum != 0 && cut.Sum != Checksum(data[:max(0, bytes.LastIndex(data, []byte(sumKey)))])
-	if cut.Format > Format && !flipped {
-		return nil, &Problem{
-			Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", name, cut.Format, Format),
-			Fix:   "upgrade Millrace",
-		}
+	end := bytes.LastIndex(data, []byte(sumKey))
+	intact := end >= 0 && cut.Sum == Checksum(data[:end])
+	if cut.Format > 0 && cut.Format != Format && (intact || end < 0) {
+		return nil, OtherFormat(name, cut.Format)
 	}
-	if err != nil || cut.Format < 1 || flipped {
+	if err != nil || cut.Format != Format || !intact {
 		return nil, &Problem{Cause: name + " is damaged", Err: ErrDamaged, Fix: "restore it from a backup"}
 	}
 	return &cut, nil
@@ -49,7 +61,7 @@ func DecodeCut(name string, data []byte) (*Cut, error) {
 
 // DecodeSchemas parses the object that the cut names. Its data are nil if it is missing.
 func (c *Cut) DecodeSchemas(data []byte) (schemas []*Table, err error) {
-	if c.SchemasSum != 0 && c.SchemasSum != Checksum(data) || json.Unmarshal(data, &schemas) != nil || slices.Contains(schemas, nil) {
+	if c.SchemasSum != Checksum(data) || json.Unmarshal(data, &schemas) != nil || slices.Contains(schemas, nil) {
 		return nil, &Problem{Cause: c.Schemas + " is missing or damaged", Err: ErrDamaged, Fix: "restore it from a backup"}
 	}
 	return schemas, nil

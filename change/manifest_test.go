@@ -36,7 +36,7 @@ func TestNoFlippedBitChangesACut(t *testing.T) {
 		flipped := slices.Clone(data)
 		flipped[bit/8] ^= 1 << (bit % 8)
 		if got, err := DecodeCut("cut", flipped); err == nil {
-			if got.Sum = want.Sum; !reflect.DeepEqual(got, want) {
+			if !reflect.DeepEqual(got, want) {
 				t.Errorf("it took %s", flipped)
 			}
 		} else if !errors.Is(err, ErrDamaged) {
@@ -50,10 +50,26 @@ func TestNoFlippedBitChangesACut(t *testing.T) {
 	}
 }
 
-func TestNewerFormatIsRefused(t *testing.T) {
-	_, err := DecodeCut("cut", []byte(`{"format": 99, "files": "of another kind"}`))
-	if !IsProblem(err) || !strings.Contains(err.Error(), "upgrade Millrace") {
-		t.Errorf("it gave %v", err)
+func TestOtherFormatsAreRefused(t *testing.T) {
+	first, _ := (&Cut{Format: 1}).Encode()
+	for stored, fix := range map[string]string{
+		`{"format": 99, "files": "of another kind"}`: "upgrade Millrace",
+		`{"format": 1}`: "begin again",
+		string(first):   "begin again",
+	} {
+		_, err := DecodeCut("cut", []byte(stored))
+		if !IsProblem(err) || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), fix) {
+			t.Errorf("%s gave %v", stored, err)
+		}
+	}
+}
+
+func TestChecksumsAreRequired(t *testing.T) {
+	if _, err := DecodeCut("cut", []byte(`{"format": 2, "number": 1}`)); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a cut without its own gave %v", err)
+	}
+	if _, err := new(Cut).DecodeSchemas([]byte("[]")); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a cut without that of its schemas gave %v", err)
 	}
 }
 

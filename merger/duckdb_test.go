@@ -190,13 +190,15 @@ func TestMergesGoOnDuringAnExport(t *testing.T) {
 	r.expect("SELECT 60 + ("+count+")", all)
 }
 
-func TestNewerWarehouseIsRefused(t *testing.T) {
-	r := newDuckDB(t)
-	tx, err := r.duck.Begin(t.Context(), merger.Turn{})
-	must(t, err)
-	must(t, tx.Commit([]merger.Entry{{Name: "warehouse", Revision: 1, State: `{"format": 99}`}}))
-	tx.Rollback()
-	if err := r.merger().Load(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "upgrade Millrace") {
-		t.Errorf("it gave %v", err)
+func TestWarehouseOfAnotherFormatIsRefused(t *testing.T) {
+	for header, fix := range map[string]string{`{"format": 99}`: "upgrade Millrace", `{"format": 1}`: "begin again"} {
+		r := newDuckDB(t)
+		tx, err := r.duck.Begin(t.Context(), merger.Turn{})
+		must(t, err)
+		must(t, tx.Commit([]merger.Entry{{Name: "warehouse", Revision: 1, State: header}}))
+		tx.Rollback()
+		if err := r.merger().Load(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), fix) {
+			t.Errorf("%s gave %v", header, err)
+		}
 	}
 }

@@ -150,11 +150,9 @@ func ReadLedger(ctx context.Context, w Keeper, shard Shard) (*Ledger, error) {
 	}
 	l := &Ledger{Progress: Progress{Shard: shard}, Tables: map[change.Name]*Target{}, Folders: map[string]*Folder{}}
 	if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Name == headerEntry }); i >= 0 {
-		if err = json.Unmarshal([]byte(entries[i].State), &l.header); l.header.Format > change.Format {
-			return nil, &change.Problem{
-				Cause: fmt.Sprintf("the warehouse has format %d, and this build reads up to format %d", l.header.Format, change.Format),
-				Fix:   "upgrade Millrace",
-			}
+		err = json.Unmarshal([]byte(entries[i].State), &l.header)
+		if l.header.Format > 0 && l.header.Format != change.Format {
+			return nil, change.OtherFormat("the warehouse", l.header.Format)
 		}
 	}
 	for i := 0; i < len(entries) && err == nil; i++ {
@@ -227,10 +225,7 @@ func (l *Ledger) Own() (targets []*Target) {
 func (l *Ledger) advance() ([]Entry, error) {
 	l.Revision++
 	entries := []Entry{entry(shardEntry+l.Shard.String(), l.Revision, &l.Progress)}
-	if l.header.Shards == l.Shard.Count && l.header.Format < change.Format {
-		l.header.Format, l.header.Revision = change.Format, l.header.Revision+1
-		return append(entries, entry(headerEntry, l.header.Revision, &l.header)), nil
-	} else if l.header.Shards == l.Shard.Count {
+	if l.header.Shards == l.Shard.Count {
 		return append(entries, Entry{Name: headerEntry, Revision: l.header.Revision + 1}), nil
 	}
 	revisions := map[Shard]int64{}

@@ -3,7 +3,6 @@ package merger_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -65,7 +64,7 @@ func (b *busy) Open(_ context.Context, name string) (io.ReadCloser, error) {
 		cut.Files, cut.Links = append(cut.Files, f), append(cut.Links, [2]change.Name{t.Name, b.partner(i)})
 	}
 	cut.Checkpoint.Clock.Sequence = sequence + 1
-	data, err := json.Marshal(cut)
+	data, err := cut.Encode()
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 

@@ -3,7 +3,6 @@ package daemon
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -56,7 +55,7 @@ func (d *Daemon) load() error {
 	// A parser's error may quote a password.
 	damaged := &change.Problem{Cause: path + " is damaged", Fix: "restore it from a backup"}
 	if err := json.Unmarshal(data, &all); all.Format > change.Format {
-		return &change.Problem{Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", path, all.Format, change.Format), Fix: "upgrade Millrace"}
+		return change.OtherFormat(path, all.Format)
 	} else if err != nil {
 		return damaged
 	}
