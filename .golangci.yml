@@ -12,5 +12,3 @@ linters:
           disabled: true
   exclusions:
     presets: [std-error-handling]
-run:
-  build-tags: [release]

@@ -6,8 +6,6 @@ VULNCHECK = 1.8.0
 VULNDB = https://vuln.go.dev
 SOAK = -soak 30m -kills 300
 FUZZ = 30s
-# test-all runs these on every server, and test leaves them out.
-LONG = Reconnects|RandomTablesAgree|EveryCharacterSet|CascadesDuringBackfills|ReplicaIsTheSameInEveryFormat|FailoverThatLosesTransactions|ResetLogIsNoticed|PostgresRandomHistories
 TEST = go test -count=1 -timeout 120m
 
 .PHONY: build demo demo-cloud test test-all test-gcp lint check-sql check-compose check-release check-mutants check-java check-console check-alerts soak fuzz bench dist clean
@@ -25,7 +23,7 @@ test:
 	@scripts/mysqld
 	@scripts/postgres
 	@scripts/bigquery-emulator
-	$(TEST) -short -skip '^Test($(LONG))$$' ./...
+	$(TEST) -short ./...
 
 # The slow tests, the race detector, every server that Millrace supports, more seeds, and the release.
 OTHERS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
@@ -45,10 +43,10 @@ test-race: test-tools
 	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -short -race ./...
 
 $(OTHERS): test-on-%: test-tools
-	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) -short -skip ^TestPostgres ./cmd/millrace -seed 100 -seeds 12
+	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) -short ./e2e/mysql -seed 100 -seeds 12
 
 $(POSTGRESES): test-on-postgres-%:
-	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) -short -run ^TestPostgres ./cmd/millrace -seed 100 -seeds 12
+	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) -short ./e2e/postgres -seed 100 -seeds 12
 
 # The same tests on real services, with the default credentials. They are billed to GCP_PROJECT.
 test-gcp:
@@ -57,7 +55,7 @@ test-gcp:
 
 # SOAK takes the flags -soak, -kills, -seed, -cloud and -postgres. The namespaces let it mount a disk to fill.
 soak: test-tools
-	go test -c -o bin/soak ./cmd/millrace
+	go test -c -o bin/soak ./e2e/soak
 	MYSQLD=$$(scripts/mysqld 8.4.2) unshare --user --map-root-user --mount bin/soak -test.run TestSoak -test.v -test.timeout 12h $(SOAK)
 
 # FUZZ is the time for each target. Their seeds are among the tests.
@@ -69,11 +67,10 @@ check-mutants:
 	MYSQLD=$$(scripts/mysqld 8.4.2) scripts/mutants
 
 check-java: .tools/avro
-	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -run TestJava ./cmd/millrace -avro-jars $(CURDIR)/$<
+	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -run TestJava ./e2e/files -avro-jars $(CURDIR)/$<
 
-check-console: .tools/golangci-lint-$(LINTER)
-	$< run --build-tags browser ./cmd/millrace
-	browser=$$(scripts/chromium) && MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -tags browser -run TestConsole ./cmd/millrace -chromium $$browser $(CONSOLE)
+check-console:
+	browser=$$(scripts/chromium) && MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) ./e2e/console -chromium $$browser $(CONSOLE)
 
 check-alerts:
 	promtool=$$(scripts/promtool) && $$promtool test rules testdata/alerts.yaml
@@ -98,7 +95,7 @@ check-compose:
 	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud config --quiet
 
 check-release: dist
-	$(TEST) -tags release -run TestRelease ./cmd/millrace -archive $(CURDIR)/dist/$(RELEASE).tar.gz
+	$(TEST) ./e2e/release -archive $(CURDIR)/dist/$(RELEASE).tar.gz
 
 # BENCH takes the benchmark's flags: see docs/performance.md.
 bench: build .tools/debezium

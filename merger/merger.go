@@ -3,7 +3,7 @@
 // A table moves from cut to cut in one warehouse transaction that also holds its
 // entry in the ledger, so each change takes effect once. The tables of a source
 // transaction move together. TestFailureAtEveryStep holds it to that in every
-// warehouse, and TestMergerKilledAtEveryStep in cmd/millrace does for a real process.
+// warehouse, and TestMergerKilledAtEveryStep in e2e/cloud does for a real process.
 package merger
 
 import (

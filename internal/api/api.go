@@ -1,7 +1,7 @@
 // Package api answers Datastream's v1 REST API, and the few routes that Millrace adds.
 //
 // What it cannot honour it refuses by name, and it never gives back a secret.
-// TestGooglesClient and TestAPIRefusals in cmd/millrace hold it to that.
+// TestGooglesClient and TestAPIRefusals in e2e/api hold it to that.
 package api
 
 import (

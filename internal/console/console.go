@@ -1,7 +1,7 @@
 // Package console is the daemon's pages. They are plain scripts that use its API, and load nothing from elsewhere.
 //
 // Names and values only ever become text nodes, and a browser runs no script but
-// the two whose hashes it is given. TestConsole in cmd/millrace holds it to that.
+// the two whose hashes it is given. TestConsole in e2e/console holds it to that.
 package console
 
 import (

@@ -1,7 +1,7 @@
 // Package daemon runs many streams side by side, and remembers those that the API has made.
 //
 // Each has a data directory of its own, and one that fails leaves the others
-// alone. TestStreamsFailAlone in cmd/millrace holds it to that.
+// alone. TestStreamsFailAlone in e2e/api holds it to that.
 package daemon
 
 import (

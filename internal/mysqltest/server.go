@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -83,24 +84,18 @@ func New(gtids bool, args ...string) (*Server, error) {
 	if s.dir, err = os.MkdirTemp("", "mysqld"); err != nil {
 		return nil, err
 	}
-	if err := s.create(); err != nil {
+	if err := s.create(root, string(version)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Server) create() (err error) {
+func (s *Server) create(root, version string) (err error) {
 	if s.Address, err = FreeAddress(); err != nil {
 		return err
 	}
-	setup := s.command("--initialize-insecure")
-	if s.MariaDB {
-		if setup, err = s.bootstrapMariaDB(); err != nil {
-			return err
-		}
-	}
-	if out, err := setup.CombinedOutput(); err != nil {
-		return fmt.Errorf("initialise the server: %w\n%s%s", err, out, s.log())
+	if err := s.initialize(root, version); err != nil {
+		return err
 	}
 	if err := s.Start(); err != nil {
 		return err
@@ -130,34 +125,39 @@ func (s *Server) bootstrapMariaDB() (*exec.Cmd, error) {
 	}
 	setup := s.command("--bootstrap")
 	setup.Stdin = bytes.NewReader(script)
-	return setup, os.Mkdir(filepath.Join(s.dir, "data"), 0o700)
+	return setup, os.Mkdir(s.dataDir(), 0o700)
 }
 
 func (s *Server) command(args ...string) *exec.Cmd {
-	all := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--tmpdir=" + s.dir, "--log-error=" + filepath.Join(s.dir, "error.log")}
+	all := []string{"--no-defaults", "--datadir=" + s.dataDir(), "--tmpdir=" + s.dir, "--log-error=" + filepath.Join(s.dir, "error.log")}
 	if os.Geteuid() == 0 {
 		all = append(all, "--user=root")
 	}
+	return Child(exec.Command(s.Binary, slices.Concat(all, s.fixedArgs(), args)...))
+}
+
+// fixedArgs are the settings that cannot change once the data directory is made.
+func (s *Server) fixedArgs() (fixed []string) {
 	for _, arg := range s.Args {
-		if strings.HasPrefix(arg, "--lower-case-table-names") { // it is fixed when the server is made
-			all = append(all, arg)
+		if strings.HasPrefix(arg, "--lower-case-table-names") {
+			fixed = append(fixed, arg)
 		}
 	}
-	return Child(exec.Command(s.Binary, append(all, args...)...))
+	return fixed
+}
+
+func (s *Server) dataDir() string { return filepath.Join(s.dir, "data") }
+
+func (s *Server) runSetup(setup *exec.Cmd) error {
+	if out, err := setup.CombinedOutput(); err != nil {
+		return fmt.Errorf("initialise the server: %w\n%s%s", err, out, s.log())
+	}
+	return nil
 }
 
 func (s *Server) log() string {
 	text, _ := os.ReadFile(filepath.Join(s.dir, "error.log"))
 	return string(text)
-}
-
-// FreeAddress returns a loopback address that nothing listens on.
-func FreeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // Start starts a stopped server, at s.Address.

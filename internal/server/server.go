@@ -1,7 +1,7 @@
 // Package server listens for a daemon, and lets the other commands reach a stream whether or not that is running.
 //
 // Apart from its health, the daemon answers only callers that have a token, and no
-// other site's page. TestEveryRouteNeedsTheToken in cmd/millrace holds it to that.
+// other site's page. TestEveryRouteNeedsTheToken in e2e/api holds it to that.
 package server
 
 import (

@@ -1,7 +1,7 @@
 // Package stream wires a reader, a writer and a merger together and keeps them running.
 //
 // An error that may pass is retried from the latest cut; one that needs the
-// operator stops the stream with nothing lost. The tests of cmd/millrace hold
+// operator stops the stream with nothing lost. The tests of e2e/ hold
 // it to that, on real servers.
 package stream
 

@@ -1,7 +1,7 @@
 // Package tunnel reaches a source through an SSH server.
 //
 // It sends no credential to a server whose host key it does not know.
-// TestTunnel in cmd/millrace holds it to that.
+// TestTunnel in e2e/cli holds it to that.
 package tunnel
 
 import (

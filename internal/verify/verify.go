@@ -4,7 +4,7 @@
 // hash of all their bytes. A key that differs is lag if the log changed its row
 // between two barriers around the reads, and drift if it did not. So it misses
 // nothing but what the source has written since, and raises no false alarm.
-// TestVerifyFindsEveryDrift and TestVerifyUnderLoad in cmd/millrace hold it to that.
+// TestVerifyFindsEveryDrift and TestVerifyUnderLoad in e2e/verify hold it to that.
 package verify
 
 import (

@@ -2,7 +2,7 @@
 //
 // It never writes to the server. A value comes out the same from a row image as
 // from a backfill, and as the server's own SELECT gives it, with no allocation
-// per row. TestRandomTablesAgree in cmd/millrace and TestRowsDoNotAllocate hold
+// per row. TestRandomTablesAgree in e2e/mysql and TestRowsDoNotAllocate hold
 // it to that.
 package mysql
 

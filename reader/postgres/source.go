@@ -2,7 +2,7 @@
 //
 // On the server it makes a slot and a publication, and nothing else. It confirms only what a cut holds, and
 // publishes no table whose writers would then fail. A value comes out the same from the log as from a backfill.
-// TestPostgresCases and the other TestPostgres tests in cmd/millrace hold it to that.
+// TestPostgresCases and the other TestPostgres tests in e2e/postgres hold it to that.
 package postgres
 
 import (

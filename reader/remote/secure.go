@@ -1,6 +1,6 @@
 // Package remote is how every source reaches its server: TLS, a socket that notices silence, and a pool.
 //
-// TLS that was asked for is never given up. TestTLS and TestPostgresTLS in cmd/millrace hold it to that.
+// TLS that was asked for is never given up. TestTLS in e2e/mysql and TestPostgresTLS in e2e/postgres hold it to that.
 package remote
 
 import (

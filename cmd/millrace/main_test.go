@@ -1,0 +1,9 @@
+package main
+
+import (
+	"testing"
+
+	"millrace/e2e/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }

@@ -1,0 +1,41 @@
+// Package harness runs the built millrace command against real servers, for the end-to-end tests.
+//
+// A package of tests calls [Main] from its TestMain, and each test calls t.Parallel.
+// A test gets a [Source] from [MySQL] or [Postgres], and has that server to itself until it ends.
+// It then makes a [Replica], and runs commands in it:
+//
+//	s := harness.MySQL(t, true)
+//	s.Exec("CREATE TABLE t (id INT PRIMARY KEY)")
+//	r := harness.NewReplica(t, s)
+//	r.Sync()
+//	s.Exec("INSERT INTO t VALUES (1)")
+//	r.SyncWithoutBackfill()
+//	r.Equal(s, "SELECT id FROM app.t")
+//
+// Tests judge by the replica's rows, the [Events] in the cuts, and the [Status]. They do not
+// depend on the wording of the log. TestHiddenBackfillIsSeen in e2e/mysql shows that the guard
+// against hidden backfills can fail.
+//
+// The package does not import DuckDB or Google's clients, because they make each test binary slow to link.
+// The helpers for Google's services are in the package google.
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+
+	"millrace/internal/mysqltest"
+)
+
+// Main runs a package's tests, stops the servers that they shared, and exits.
+func Main(m *testing.M) {
+	mysqltest.PreferMemory()
+	code := m.Run()
+	if err := errors.Join(withGTIDs.close(), withoutGTIDs.close(), postgresServers.close()); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}

@@ -1,0 +1,12 @@
+package postgres_test
+
+import (
+	"testing"
+
+	"millrace/e2e/harness"
+)
+
+func TestPostgresCases(t *testing.T) {
+	t.Parallel()
+	harness.EachPostgresCase(t, harness.Case.Run)
+}

@@ -1,0 +1,99 @@
+//go:build linux
+
+package soak_test
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"millrace/change"
+	"millrace/e2e/harness"
+)
+
+// judge lets the processes that are there catch up by themselves.
+func (k *soak) judge() {
+	source := k.primary()
+	for _, ask := range k.asks {
+		for _, query := range []string{
+			"SELECT id, balance, version FROM replica.debit", "SELECT id, balance, version FROM replica.credit",
+			"SELECT amount, COUNT(*) FROM replica.journal GROUP BY amount", "SELECT id, n FROM replica.churn",
+		} {
+			want := source.Rows(strings.ReplaceAll(query, "replica.", "app."))
+			for deadline := time.Now().Add(5 * harness.Timeout); ; time.Sleep(time.Second) {
+				k.supervise()
+				rows, err := ask(query)
+				if d := (harness.Result{Rows: rows}).Diff(want); d == "" {
+					break
+				} else if time.Now().After(deadline) || k.Failed() {
+					k.Fatalf("%s: %s, %v", query, d, err)
+				}
+			}
+		}
+		// No row's counter passes the source's, so this many different ones are all of them.
+		transfers := source.Rows("SELECT SUM(version) FROM app.debit")[0][0]
+		for table, identity := range map[string]string{"debit": "version * 10000 + id", "credit": "version * 10000 + id", "journal": "_metadata_sequence"} {
+			rows, err := ask("SELECT COUNT(*), COUNT(DISTINCT " + identity + ") FROM staging." + table + "_log WHERE _metadata_read_method = '" + source.LogMethod() + "'")
+			if harness.Must(k.T, err); !slices.Equal(rows[0], []string{transfers, transfers}) {
+				k.Errorf("of %s changes to %s, staging has %s, and %s different ones", transfers, table, rows[0][0], rows[0][1])
+			}
+		}
+	}
+	for _, m := range k.all() {
+		k.flat(m)
+		m.Await(m.role+" is healthy", func() bool { k.supervise(); return m.Try("status", "--check").Code == 0 })
+	}
+	for _, m := range k.all() {
+		harness.Must(k.T, m.daemon.Process.Signal(syscall.SIGTERM))
+		if <-m.ended; m.daemon.ProcessState.ExitCode() != 0 {
+			k.Errorf("%s did not stop cleanly", m.role)
+		}
+		log := m.Log.String()
+		k.counts["takeovers"] += strings.Count(log, "taking over the stream")
+		k.counts["fencings"] += strings.Count(log, "fenced: ")
+		harness.Lacks(k.T, log, "dead letter", "cuts that the warehouse needs")
+	}
+	for _, trouble := range k.troubles() {
+		if k.counts[trouble.name] == 0 {
+			k.Errorf("it was too short for any %s", trouble.name)
+		}
+	}
+	for _, what := range append(looks[:], "takeovers", "fencings") {
+		if k.counts[what] == 0 {
+			k.Errorf("there were no %s", what)
+		}
+	}
+	harness.Must(k.T, filepath.WalkDir(k.disk, func(path string, e fs.DirEntry, err error) error {
+		temporary := strings.Contains(path, "uploads/") || strings.Contains(path, ".tmp") || strings.Contains(path, change.Layout("").Intents())
+		if err == nil && !e.IsDir() && (temporary || e.Name()[0] == '.') {
+			k.Errorf("%s is left", path)
+		}
+		return err
+	}))
+}
+
+// burst is the descriptors of a cut that is being stored: a file and a connection for each of 8 uploads.
+const burst = 16
+
+// flat compares what a process used in the second quarter, when its caches had filled, and in the last.
+func (k *soak) flat(m *member) {
+	quarter := func(n int) (peak usage, usual int) {
+		var descriptors []int
+		for _, u := range m.samples[(n-1)*len(m.samples)/4 : n*len(m.samples)/4] {
+			peak = usage{max(peak.kilobytes, u.kilobytes), max(peak.descriptors, u.descriptors), max(peak.threads, u.threads)}
+			descriptors = append(descriptors, u.descriptors)
+		}
+		slices.Sort(descriptors)
+		return peak, descriptors[len(descriptors)/2]
+	}
+	early, usualEarly := quarter(2)
+	late, usualLate := quarter(4)
+	k.Logf("%s: at most %+v, then %+v; usually %d descriptors, then %d; the most were %q", m.role, early, late, usualEarly, usualLate, m.crowd)
+	if late.kilobytes > early.kilobytes*5/4+20_000 || late.threads > early.threads+10 ||
+		usualLate > usualEarly+10 || late.descriptors > early.descriptors+burst+10 {
+		k.Errorf("%s has grown", m.role)
+	}
+}
