@@ -269,7 +269,11 @@ func (c *Config) complete() error {
 	if c.VerifyInterval > 0 && c.Merge && len(c.Source.Addresses) == 0 && !c.Capture {
 		return errors.New("verify_interval needs a source to compare with, also in a merger")
 	}
-	return errors.Join(c.completeSource(), c.completeGoogle(), c.completeQueue(), c.completeFormat(), c.completeShaping(), c.completeTLS(), c.completeTunnel())
+	err = errors.Join(c.completeSource(), c.completeGoogle(), c.completeQueue(), c.completeFormat(), c.completeShaping(), c.completeTLS(), c.completeTunnel())
+	if c.Source.Dialect == change.PostgreSQL {
+		c.ignoreCopies()
+	}
+	return err
 }
 
 // secret is the one that is given, or else the content of a file, or else empty.

@@ -42,7 +42,7 @@ func (ks *LogicalKeys) Add(text string) error {
 // Of returns the columns of a table's key, or nil. A copy that will replace a table has that table's.
 func (ks LogicalKeys) Of(name change.Name) []string {
 	for _, key := range ks {
-		if key.tables.Match(name) || key.tables.Match(name.Original()) {
+		if key.tables.matchReplacement(name) {
 			return key.columns
 		}
 	}

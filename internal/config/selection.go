@@ -16,8 +16,7 @@ type Selection struct{ Include, Exclude Patterns }
 // schema change makes of such a table counts as included, so that its swap needs no backfill.
 // Those of an excluded table are excluded.
 func (s Selection) Has(name change.Name) bool {
-	return (len(s.Include) == 0 || s.Include.Match(name) || s.Include.Match(name.Original())) &&
-		!s.Exclude.Match(name) && !s.Exclude.Match(name.Original()) && !s.Exclude.Match(name.Subject())
+	return (len(s.Include) == 0 || s.Include.matchReplacement(name)) && !s.Exclude.matchCopy(name)
 }
 
 // Texts are the patterns as Add takes them.
@@ -38,6 +37,8 @@ type Pattern struct {
 	schema, table *regexp.Regexp
 	// exact is the one table that it matches, if it has no wildcard. A stream may have thousands of such.
 	exact change.Name
+	// noCopies is true if the source has no tools that change a table's schema through a copy, as MySQL has gh-ost.
+	noCopies bool
 }
 
 // Match reports whether the pattern matches a table.
@@ -51,6 +52,36 @@ func (p Pattern) Match(name change.Name) bool {
 // Match reports whether any pattern matches a table.
 func (ps Patterns) Match(name change.Name) bool {
 	return slices.ContainsFunc(ps, func(p Pattern) bool { return p.Match(name) })
+}
+
+// matchReplacement also matches the copy with which an online schema change will replace a table.
+func (ps Patterns) matchReplacement(name change.Name) bool {
+	return ps.Match(name) || ps.matchOwner(name.Original())
+}
+
+// matchCopy also matches every table in which an online schema change may keep a table's rows.
+func (ps Patterns) matchCopy(name change.Name) bool {
+	return ps.matchReplacement(name) || ps.matchOwner(name.Subject())
+}
+
+func (ps Patterns) matchOwner(name change.Name) bool {
+	return len(ps) > 0 && !ps[0].noCopies && ps.Match(name)
+}
+
+// ignoreCopies has the patterns match only by name. In PostgreSQL a table _orders_new has nothing to do with orders.
+func (c *Config) ignoreCopies() {
+	all := []Patterns{c.Tables.Include, c.Tables.Exclude, c.Transform.Tables}
+	for _, key := range c.Keys {
+		all = append(all, key.tables)
+	}
+	for _, rule := range c.Modes {
+		all = append(all, rule.tables)
+	}
+	for _, patterns := range all {
+		for i := range patterns {
+			patterns[i].noCopies = true
+		}
+	}
 }
 
 var (

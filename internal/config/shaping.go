@@ -20,7 +20,7 @@ type Transform struct {
 
 // Has reports whether a table's rows do. So do those of the copies that an online schema change makes of it.
 func (t Transform) Has(name change.Name) bool {
-	return len(t.Tables) == 0 || t.Tables.Match(name) || t.Tables.Match(name.Original()) || t.Tables.Match(name.Subject())
+	return len(t.Tables) == 0 || t.Tables.matchCopy(name)
 }
 
 // Modes are rules, of which the first that matches a table counts.
@@ -34,7 +34,7 @@ type modeRule struct {
 // Of is a table's mode. A copy that will replace a table has that table's.
 func (ms Modes) Of(name change.Name) merger.Mode {
 	for _, r := range ms {
-		if r.tables.Match(name) || r.tables.Match(name.Original()) {
+		if r.tables.matchReplacement(name) {
 			return r.mode
 		}
 	}
