@@ -61,6 +61,11 @@ type Pending struct {
 	// Owed is why a backfill must begin, after the running one if there is one.
 	Owed     string    `json:"owed,omitempty"`
 	Backfill *Backfill `json:"backfill,omitempty"`
+	// Since is the source's time from which the cuts lack changes to the table, apart from what the running backfill makes up for.
+	// It is zero if they lack none, as when the operator has asked for the backfill.
+	Since time.Time `json:"since,omitzero"`
+	// WaitsFor says what keeps the backfill from reading rows now. It is not stored.
+	WaitsFor string `json:"-"`
 	// Held is true if the operator has stopped the one that is owed.
 	Held bool `json:"held,omitempty"`
 	// Stale are the keys of the rows that must be read from the source, as avro.Values packs them.
@@ -77,6 +82,8 @@ type Pending struct {
 // Backfill is the progress of a running backfill.
 type Backfill struct {
 	Reason string `json:"reason"`
+	// Since is the source's time from which the replica lacks changes until the backfill is done, or zero if it lacks none.
+	Since time.Time `json:"since,omitzero"`
 	// Sequence and Second rank every row. Both are 0 until it has begun.
 	Sequence int64 `json:"sequence"`
 	Second   int64 `json:"second"`
@@ -98,4 +105,14 @@ type Bound [][]byte
 type Range struct {
 	After   Bound `json:"after,omitempty"`
 	Through Bound `json:"through,omitempty"`
+}
+
+// Earliest returns the first of some times, leaving out those that are zero.
+func Earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if first.IsZero() || !t.IsZero() && t.Before(first) {
+			first = t
+		}
+	}
+	return first
 }

@@ -95,6 +95,8 @@ type Event struct {
 	Reason   string    `json:"reason,omitempty"`
 	Schema   *Table    `json:"schema,omitempty"`
 	From     Name      `json:"from,omitzero"`
+	// Since is that of the backfill that the event begins or prepares: see Backfill.
+	Since time.Time `json:"since,omitzero"`
 	// Origins has an entry for each column of an altered table.
 	Origins []Origin `json:"origins,omitempty"`
 	// Refers is true if the table had or has References. No file of such an event's cut cascades.

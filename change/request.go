@@ -6,6 +6,10 @@ type Request struct {
 	Reason string `json:"reason,omitempty"`
 	// Tables are to be backfilled.
 	Tables []Name `json:"tables,omitempty"`
+	// Restart is true if a running backfill of one of those is to be given up for the new one.
+	Restart bool `json:"restart,omitempty"`
+	// Stop is true if it is to be given up instead, and stay owed until it is asked for.
+	Stop bool `json:"stop,omitempty"`
 	// Rows are to be read again.
 	Rows []Rows `json:"rows,omitempty"`
 	// Barrier is an id for a cut to list as passed, once all that the source held at the request is in cuts.

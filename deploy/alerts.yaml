@@ -28,7 +28,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "The source of {{ $labels.stream }} keeps {{ $value | humanize }}B of log for its slot"}
       - alert: MillraceLag
-        expr: millrace_lag_seconds > 900 and on (instance, stream) millrace_stream_state{state="running"} == 1
+        expr: millrace_lag_seconds > 900 and on (instance, stream) millrace_stream_state{state="running"} == 1 and on (instance, stream) millrace_stream_healthy == 0
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "The {{ $labels.stage }} of {{ $labels.stream }} is {{ $value | humanizeDuration }} behind"}

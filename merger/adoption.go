@@ -16,7 +16,7 @@ import (
 
 // adopt returns a target that has nothing in the warehouse yet, with the template's tables if there are any.
 func (m *Merger) adopt(ctx context.Context, fresh *Target) (*Target, error) {
-	if fresh.Revision > 0 || fresh.Adopted || fresh.Source == strays {
+	if !fresh.untouched() || fresh.Adopted || fresh.Source == strays {
 		return fresh, nil
 	}
 	replica, staging, err := m.Warehouse.Heritage(ctx, fresh)

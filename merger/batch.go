@@ -2,11 +2,10 @@ package merger
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,23 +23,28 @@ type batch struct {
 	sequence int64
 	files    map[change.Name][]*change.File
 	reached  map[change.Name]bool
+	// since and asOf are the source's times before and after its cuts.
+	since, asOf time.Time
 	// placed are the tables that are new to the ledger, whichever shard has them.
 	placed []*Target
 	placer *placer
 	// shares and links divide the tables among transactions.
 	shares map[change.Name]float64
 	links  [][2]change.Name
-	// intake has the loose rows, and folders are the ones that the batch changes.
-	intake  *intake
-	folders []*Folder
+	// intake has the loose rows, folders are the ones that the batch changes, and forgotten those that it removes.
+	intake             *intake
+	folders, forgotten []*Folder
 	// finish brings the shard's progress up to date.
 	finish func(*Progress)
 
-	mu sync.Mutex // guards next.Tables while groups run
+	mu sync.Mutex // guards next.Tables and rejected while groups run
+	// rejected has the cause for each table whose work the warehouse has refused in this batch.
+	rejected map[change.Name]error
 }
 
 func (m *Merger) newBatch(p *Plan) *batch {
 	b := &batch{Merger: m, Plan: p, next: m.Ledger().clone(), sequence: m.Ledger().Sequence, finish: func(*Progress) {}}
+	b.since, b.asOf, b.rejected = b.next.AsOf, b.next.AsOf, map[change.Name]error{}
 	b.placer = newPlacer(m.Names, m.traits.Naming, b.next.Tables)
 	return b
 }
@@ -58,7 +62,6 @@ func (b *batch) place(source, named change.Name, fields ...string) {
 func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 	last := cuts[len(cuts)-1]
 	b := m.newBatch(&Plan{Through: last.Number, Leap: cuts[0].Number != m.Ledger().Cut+1})
-	b.sequence, b.files, b.reached = last.Checkpoint.Clock.Sequence, map[change.Name][]*change.File{}, map[change.Name]bool{}
 	b.finish = func(p *Progress) {
 		p.Cut, p.Sum, p.Sequence, p.AsOf = last.Number, last.Sum, last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
 	}
@@ -71,12 +74,6 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 			return nil, err
 		}
 		b.next.Stream, sum, b.links = cut.Stream, cut.Sum, append(b.links, cut.Links...)
-		for i, f := range cut.Files {
-			b.files[f.Table] = append(b.files[f.Table], &cut.Files[i])
-		}
-		for _, name := range cut.Reached {
-			b.reached[name] = true
-		}
 		// Every shard names every table, in the same order, so no two take one name.
 		for _, e := range cut.Events {
 			if e.Schema != nil && b.next.Tables[e.Table] == nil {
@@ -84,14 +81,14 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 			}
 		}
 	}
-	b.steps = stepsOf(b.next, cuts)
+	b.take(cuts)
 	if b.next.Plan != nil {
 		b.Plan = b.next.Plan
 		return b, nil
 	}
 	shares := map[change.Name]float64{}
 	for name := range b.reached {
-		if t := b.next.Tables[name]; t != nil && m.Shard.Has(name) {
+		if t := b.next.Tables[name]; t != nil && b.takes(t) {
 			shares[name] = m.share(t, nil)
 		}
 	}
@@ -100,6 +97,22 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 	}
 	b.Groups, b.shares = m.groups(shares, b.links), shares
 	return b, nil
+}
+
+// take gives the batch its cuts.
+func (b *batch) take(cuts []*change.Cut) {
+	b.files, b.reached = map[change.Name][]*change.File{}, map[change.Name]bool{}
+	for _, cut := range cuts {
+		for i, f := range cut.Files {
+			b.files[f.Table] = append(b.files[f.Table], &cut.Files[i])
+		}
+		for _, name := range cut.Reached {
+			b.reached[name] = true
+		}
+		b.sequence, b.asOf = cut.Checkpoint.Clock.Sequence, cut.Checkpoint.Position.AsOf
+		b.since = change.Earliest(b.since, b.asOf)
+	}
+	b.steps = b.stepsOf(cuts)
 }
 
 // run carries the batch out: in one transaction where that can be, and otherwise
@@ -122,7 +135,7 @@ func (b *batch) run(ctx context.Context) error {
 	}
 	if b.next.Plan == nil {
 		b.next.Plan = b.Plan
-		if err := b.commitProgress(ctx, nil); err != nil {
+		if err := b.commitProgress(ctx, nil, func() []Entry { return nil }); err != nil {
 			return err
 		}
 	}
@@ -132,9 +145,9 @@ func (b *batch) run(ctx context.Context) error {
 		all.SetLimit(b.traits.Remote.Transactions)
 	}
 	for i, tables := range b.Groups {
-		turn := Turn{b.Shard, b.next.Revision, i + 1}
+		turn := Turn{Shard: b.Shard, Revision: b.next.Revision, Group: i + 1}
 		if b.target(tables[0]).Turn != turn.String() {
-			all.Go(func() error { return b.transact(ctx, turn, tables, nil) })
+			all.Go(func() error { return b.transact(ctx, turn, tables, func() []Entry { return nil }) })
 		}
 	}
 	if err := all.Wait(); err != nil {
@@ -149,7 +162,7 @@ func (b *batch) end(ctx context.Context, tables []change.Name) error {
 		b.next.Round = b.intake.round
 	}
 	b.finish(&b.next.Progress)
-	return b.commitProgress(ctx, tables, b.recordFiles()...)
+	return b.commitProgress(ctx, tables, b.recordFiles)
 }
 
 func (t Turn) String() string { return fmt.Sprintf("%s %d.%d", t.Shard, t.Revision, t.Group) }
@@ -160,8 +173,8 @@ func (b *batch) target(name change.Name) *Target {
 	return b.next.Tables[name]
 }
 
-// commitProgress stores the shard's progress, together with the work of some tables.
-func (b *batch) commitProgress(ctx context.Context, tables []change.Name, more ...Entry) error {
+// commitProgress stores the shard's progress, together with the work of some tables and with more entries.
+func (b *batch) commitProgress(ctx context.Context, tables []change.Name, more func() []Entry) error {
 	b.account(&b.next.Progress)
 	entries, err := b.next.advance()
 	if err != nil {
@@ -170,80 +183,11 @@ func (b *batch) commitProgress(ctx context.Context, tables []change.Name, more .
 	for _, t := range b.placed {
 		entries = append(entries, b.next.Tables[t.Source].entry())
 	}
-	if err := b.transact(ctx, Turn{Shard: b.Shard, Revision: b.next.Revision}, tables, append(entries, more...)); err != nil {
+	turn := Turn{Shard: b.Shard, Revision: b.next.Revision, Unfinished: b.next.HasStopped()}
+	if err := b.transact(ctx, turn, tables, func() []Entry { return slices.Concat(entries, more()) }); err != nil {
 		return err
 	}
 	b.placed, b.unrecorded = nil, 0
 	b.ledger.Store(b.next.clone())
-	return nil
-}
-
-// transact commits the work of some tables. Rows cannot be taken out of a
-// transaction, so it begins again without the pieces that prove unloadable.
-func (b *batch) transact(ctx context.Context, turn Turn, tables []change.Name, entries []Entry) error {
-	refused := Refusal{}
-	for {
-		err := b.attempt(ctx, turn, tables, entries, refused)
-		more, ok := errors.AsType[Refusal](err)
-		if !ok {
-			return err
-		}
-		maps.Copy(refused, more)
-	}
-}
-
-func (b *batch) attempt(ctx context.Context, turn Turn, tables []change.Name, entries []Entry, refused Refusal) error {
-	tx, err := b.Warehouse.Begin(ctx, turn)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	works := make([]*work, len(tables))
-	working, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	for i, name := range tables {
-		works[i] = b.newWork(working, tx, b.target(name), refused)
-	}
-	if err := b.cascade(ctx, works); err != nil {
-		return err
-	}
-	if err := b.move(tx, works); err != nil {
-		return err
-	}
-	var group sync.WaitGroup
-	for i, name := range tables {
-		if b.stagers.Acquire(working, 1) != nil {
-			break
-		}
-		group.Go(func() {
-			defer b.stagers.Release(1)
-			if err := works[i].do(); err != nil {
-				fail(fmt.Errorf("%s: %w", name, err))
-			}
-		})
-	}
-	if group.Wait(); working.Err() != nil {
-		return context.Cause(working)
-	}
-	damaged := Refusal{}
-	for _, w := range works {
-		maps.Copy(damaged, w.damaged)
-		w.Revision, w.Turn = w.Revision+1, turn.String()
-		entries = append(entries, w.entry())
-	}
-	if len(damaged) > 0 {
-		return damaged
-	}
-	if err := tx.Commit(entries); err != nil {
-		return err
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, w := range works {
-		b.next.Tables[w.Source] = w.Target
-		for _, l := range w.posted {
-			b.Log.Warn("dead letter", "table", w.Source, "id", l.ID, "cause", l.summary())
-		}
-	}
 	return nil
 }

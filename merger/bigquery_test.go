@@ -145,9 +145,7 @@ func TestTableOfSomeoneElseIsLeftAlone(t *testing.T) {
 	r.query("CREATE TABLE replica.a AS SELECT 'mine' AS k")
 	r.start(pair("a", change.Int32, 0))
 	r.cut()
-	if err := r.merger().Drain(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "was not made by this stream") {
-		t.Errorf("the merge gave %v", err)
-	}
+	r.drainWithout("a", "was not made by this stream")
 	r.expect("SELECT k FROM replica.a", "mine")
 	r.query("DROP TABLE replica.a")
 	r.drain()
@@ -180,8 +178,6 @@ func TestReplicaKeepsItsPolicies(t *testing.T) {
 	retyped.Columns[1].Name = "w"
 	r.event(retyped, change.SchemaChanged, change.BackfillBegun, change.BackfillDone)
 	r.cut()
-	if err := r.merger().Drain(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "row access policies") {
-		t.Errorf("the merge gave %v", err)
-	}
+	r.drainWithout("a", "row access policies")
 	r.expect("SELECT k, w FROM replica.a", "1:new")
 }

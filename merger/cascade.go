@@ -74,7 +74,11 @@ func (b *batch) derive(ctx context.Context, family []*work) error {
 			t.unsure, t.derived = err.Error(), nil
 		}
 	} else if err != nil {
-		return fmt.Errorf("follow the foreign keys: %w", err)
+		var names []change.Name
+		for _, w := range family {
+			names = append(names, w.Source)
+		}
+		return b.blame(fmt.Errorf("follow the foreign keys: %w", err), names...)
 	}
 	p.spreadDoubt()
 	for _, t := range p.tables {
@@ -128,7 +132,9 @@ func (b *batch) readCauses(ctx context.Context, p *play, parent change.Name) err
 		return nil
 	}
 	from := p.tables[0].Backfill.Sequence
-	if t == nil || t.Staged == nil {
+	if t != nil && t.Stopped != nil {
+		return errUnreadable
+	} else if t == nil || t.Staged == nil {
 		return nil
 	} else if t.Loose || t.Expired >= from && t.Last > from {
 		return errUnreadable
@@ -219,8 +225,8 @@ func (t *player) selection(staged bool) (Selection, error) {
 	return s, nil
 }
 
-func (b *batch) readFile(ctx context.Context, f *change.File, expected []change.Column, visit func(*avro.Batch, []change.Column) error) error {
-	err := b.download(ctx, f, func(in io.Reader) error {
+func (m *Merger) readFile(ctx context.Context, f *change.File, expected []change.Column, visit func(*avro.Batch, []change.Column) error) error {
+	err := m.download(ctx, f, func(in io.Reader) error {
 		r, err := avro.Open(in, f, expected)
 		for rows := new(avro.Batch); err == nil; {
 			if err = cmp.Or(ctx.Err(), r.Read(rows)); err == nil {
@@ -266,7 +272,7 @@ func (w *work) stageDerived() error {
 func (m *Merger) redo(ctx context.Context) error {
 	waiting := func() (targets []*Target) {
 		for _, t := range m.Ledger().Tables {
-			if t.Missed && t.Withheld && t.Backfill != nil && m.Shard.Has(t.Source) {
+			if t.Missed && t.Withheld && t.Backfill != nil && t.Stopped == nil && m.Shard.Has(t.Source) {
 				targets = append(targets, t)
 			}
 		}

@@ -72,6 +72,8 @@ type search struct {
 	hinted bool
 	// anywhere is true if the last listing was of the whole bucket.
 	anywhere bool
+	// deferred has the stopped table of each file that was read for one. It is not read again until that is due.
+	deferred map[string]change.Name
 
 	mu      sync.Mutex
 	noticed map[string]bool // folders
@@ -103,12 +105,21 @@ func (m *Merger) hasBegun(ctx context.Context) (bool, error) {
 	return len(names) > 0, err
 }
 
+// hasForeign reports whether a ledger with no cut has met Datastream's files.
+func (l *Ledger) hasForeign() bool { return len(l.Folders) > 0 || l.HasStopped() }
+
 // drainForeign merges Datastream's files, until the warehouse has merged a cut. Those that it left before capture began still count.
 func (m *Merger) drainForeign(ctx context.Context) error {
 	for more := true; more; {
 		l := m.Ledger()
-		if l.Cut > 0 || l.Plan != nil || !m.Foreign.Wanted && len(l.Folders) == 0 {
+		if l.Cut > 0 || l.Plan != nil || !m.Foreign.Wanted && !l.hasForeign() {
 			return nil
+		}
+		due := namesOf(m.due(), func(*Target) bool { return true })
+		if len(due) > 0 {
+			maps.DeleteFunc(m.search.deferred, func(_ string, table change.Name) bool { return slices.Contains(due, table) })
+			m.search.next = time.Time{}
+			m.attempted(due)
 		}
 		var found []bucket.Object
 		var err error
@@ -121,7 +132,7 @@ func (m *Merger) drainForeign(ctx context.Context) error {
 			if m.Ledger().Letters() >= maxLetters {
 				return cmp.Or(m.retry(ctx), errQueueFull)
 			}
-			b := m.newBatch(&Plan{Files: m.Ledger().firstBatch(found)})
+			b := m.newBatch(&Plan{Files: m.Ledger().firstBatch(found), Resume: due})
 			if err = m.rest(ctx); err == nil {
 				err = b.run(ctx)
 			}
@@ -131,15 +142,38 @@ func (m *Merger) drainForeign(ctx context.Context) error {
 			}
 			m.Log.Debug("merged", "files", len(b.Files), "tables", len(b.intake.inflows))
 			found = found[len(b.Files):]
+			due = slices.DeleteFunc(slices.Clone(due), func(name change.Name) bool { return b.rejected[name] != nil })
+		}
+		if !more {
+			if err := m.release(ctx, due); err != nil {
+				return err
+			}
 		}
 	}
+	if m.search.begun && len(m.search.deferred) > 0 {
+		return &change.Problem{Cause: "capture's cuts must wait until all of Datastream's files are merged", Err: m.Ledger().Refusals(), Fix: "remove that cause"}
+	}
 	return nil
+}
+
+// release ends the stop of those among some tables for which no file was waiting.
+func (m *Merger) release(ctx context.Context, tables []change.Name) error {
+	plan := new(Plan)
+	for _, name := range tables {
+		if m.Ledger().Tables[name].Stopped != nil && !slices.Contains(slices.Collect(maps.Values(m.search.deferred)), name) {
+			plan.Resume, plan.Groups = append(plan.Resume, name), append(plan.Groups, []change.Name{name})
+		}
+	}
+	if plan.Resume == nil {
+		return nil
+	}
+	return m.newBatch(plan).run(ctx)
 }
 
 // findFiles returns those that the ledger does not have, oldest first, and whether there are more.
 func (m *Merger) findFiles(ctx context.Context) (found []bucket.Object, more bool, err error) {
 	s, began := &m.search, m.Now()
-	if s.begun, err = m.hasBegun(ctx); err != nil || s.begun && len(m.Ledger().Folders) == 0 {
+	if s.begun, err = m.hasBegun(ctx); err != nil || s.begun && !m.Ledger().hasForeign() {
 		return nil, false, err
 	}
 	s.mu.Lock()
@@ -147,7 +181,7 @@ func (m *Merger) findFiles(ctx context.Context) (found []bucket.Object, more boo
 	clear(s.noticed)
 	s.mu.Unlock()
 
-	c := &census{ledger: m.Ledger(), folders: map[string]*count{}, found: map[string]bucket.Object{}}
+	c := &census{ledger: m.Ledger(), deferred: s.deferred, folders: map[string]*count{}, found: map[string]bucket.Object{}}
 	whole := s.begun || !began.Before(s.next)
 	if s.next = latest(s.next, began); whole {
 		err = m.listAll(ctx, c)

@@ -280,6 +280,41 @@ func TestLedgerOfFilesStaysSmallAndMissesNone(t *testing.T) {
 	r.expect("SELECT k FROM replica.t", "1 2 3 4")
 }
 
+func TestOldDaysShareOneEntryOfTheLedger(t *testing.T) {
+	eachWarehouse(t, func(r *rig) {
+		land := func(day, k int) {
+			path := r.deliver(fmt.Sprintf("s_t/2001/09/%02d/01/%02d/x.avro", day, k), at(int64(k), "INSERT", k))
+			must(r.T, os.Chtimes(path, time.Time{}, r.now))
+		}
+		expectEntries := func(want int) {
+			r.Helper()
+			r.drain()
+			r.drain()
+			m := r.merger()
+			must(r.T, m.Load(r.Context()))
+			if folders := m.Ledger().Folders; len(folders) != want {
+				r.Fatalf("the ledger has %v, want %d entries", slices.Sorted(maps.Keys(folders)), want)
+			}
+		}
+		for day := 1; day <= 3; day++ {
+			land(day, day)
+		}
+		r.drain()
+		r.now = r.now.Add(40 * 24 * time.Hour)
+		land(30, 4)
+		expectEntries(2)
+		land(2, 5) // which is late
+		expectEntries(2)
+		r.now = r.now.Add(40 * 24 * time.Hour)
+		expectEntries(1)
+		r.expect("SELECT k FROM staging.t", "1 2 3 4 5")
+
+		r.start(&change.Table{Name: change.Name{Schema: "s", Table: "t"}, Key: []int{0}, Columns: pair("t", change.Text).Columns[:1]})
+		r.cut()
+		expectEntries(0)
+	})
+}
+
 func TestLogicalKeyOnForeignFiles(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
 		keyless := func(place int64, change string, k int) event {

@@ -94,10 +94,15 @@ func (in *intake) inflow(name change.Name) *inflow {
 }
 
 // find returns a table's target, with the template's tables if it is new and there are any.
-func (in *intake) find(ctx context.Context, name change.Name) (t *Target, err error) {
+func (in *intake) find(ctx context.Context, name change.Name) (t *Target, _ error) {
 	if t = in.next.Tables[name]; !in.sought[name] {
-		if t, err = in.adopt(ctx, t); err != nil {
-			return nil, fmt.Errorf("look for the tables of %s: %w", name, err)
+		adopted, err := in.adopt(ctx, t)
+		if err == nil {
+			t = adopted
+		} else if err = fmt.Errorf("look for the tables of %s: %w", name, err); in.traits.Refuses(err) {
+			in.rejected[name] = err
+		} else {
+			return nil, err
 		}
 		in.next.Tables[name], in.sought[name] = t, true
 	}

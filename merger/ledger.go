@@ -120,6 +120,12 @@ type Target struct {
 	// Withheld is true if that backfill is done, and waits for those or for a dead letter.
 	Withheld bool     `json:"withheld,omitempty"`
 	Letters  []Letter `json:"letters,omitempty"`
+	// Behind is the source's time from which the replica lacks changes, while it waits for a backfill.
+	Behind time.Time `json:"behind,omitzero"`
+	// Stopped is set from the warehouse's refusal of its work until it has caught up again.
+	Stopped *Stop `json:"stopped,omitempty"`
+	// First is true within the first transaction that works on it.
+	First bool `json:"-"`
 
 	Mode Mode `json:"mode,omitempty"`
 	// Adopted is true if its tables were the template's. Kept has, by folded name, the types that columns had then.

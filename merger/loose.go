@@ -182,7 +182,7 @@ func (w *work) joined(from *Target) (schema *change.Table, origins []change.Orig
 // flow is a loose table's work.
 func (w *work) flow() error {
 	b, in := w.batch, cmp.Or(w.inflow, new(inflow))
-	if w.Adopted && w.Revision == 0 { // a warehouse fits the tables that it adopts in their first transaction, which may bring no rows
+	if w.Adopted && w.First { // a warehouse fits the tables that it adopts in their first transaction, which may bring no rows
 		if err := w.tx.Alter(w.Target, Alteration{}); err != nil {
 			return err
 		}
@@ -233,7 +233,7 @@ func (w *work) flow() error {
 
 // follow takes note of an event. What it does to the rows is among the prunes.
 func (w *work) follow(cut int64, e *change.Event) {
-	w.unwant(e)
+	w.notice(e)
 	unmoved := e.From == w.Source && w.Schema != nil && slices.Equal(e.Origins, change.Unmoved(len(w.Schema.Columns))) && slices.Equal(w.Schema.Columns, e.Schema.Columns)
 	switch w.Schema = cmp.Or(e.Schema, w.Schema); e.Kind {
 	case missed:
@@ -254,6 +254,7 @@ func (w *work) follow(cut int64, e *change.Event) {
 	case change.BackfillDone:
 		if w.Backfill != nil {
 			w.Following, w.Base, w.Backfill = true, w.Backfill.Sequence, nil
+			w.catchUp()
 		}
 	default:
 		w.Following, w.Backfill = false, nil

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -59,7 +60,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Merger is used by one goroutine, apart from Ledger, Hurry and Notice.
+// Merger is used by one goroutine, apart from Ledger, Hurry, Notice, Audit and Restage.
 type Merger struct {
 	Options
 	traits  Traits
@@ -74,6 +75,9 @@ type Merger struct {
 
 	asked map[change.Name]Want
 	hurry chan struct{}
+	// pauses are those of the stopped tables.
+	pauses  map[change.Name]pause
+	repairs chan repair
 
 	// listed is when the bucket last had no cut beyond the ledger's.
 	listed time.Time
@@ -87,6 +91,7 @@ type Merger struct {
 // New returns a merger that has not read its ledger yet.
 func New(o Options) *Merger {
 	m := &Merger{Options: o, traits: o.Warehouse.Traits(), stagers: semaphore.NewWeighted(1), hurry: make(chan struct{}, 1)}
+	m.pauses, m.repairs, m.search.deferred = map[change.Name]pause{}, make(chan repair, 1), map[string]change.Name{}
 	if remote := m.traits.Remote; remote != nil {
 		m.stagers = semaphore.NewWeighted(int64(remote.Stagers))
 	}
@@ -232,13 +237,8 @@ func (m *Merger) Drain(ctx context.Context) error {
 }
 
 func (m *Merger) drain(ctx context.Context) error {
-	if plan := m.Ledger().Plan; plan != nil && plan.Through == 0 {
-		if err := m.rest(ctx); err != nil {
-			return err
-		}
-		if err := m.newBatch(plan).run(ctx); err != nil {
-			return err
-		}
+	if err := m.finishPlan(ctx); err != nil {
+		return err
 	}
 	if err := m.drainForeign(ctx); err != nil {
 		return err
@@ -247,24 +247,44 @@ func (m *Merger) drain(ctx context.Context) error {
 		if m.Ledger().Plan == nil && m.Ledger().Letters() >= maxLetters {
 			return cmp.Or(m.retry(ctx), errQueueFull)
 		}
-		err := m.redo(ctx)
-		if err == nil {
-			more, err = m.mergeCuts(ctx)
+		if err := m.redo(ctx); err != nil {
+			return err
 		}
+		// A stopped table may be what holds up the others, so it goes first.
+		resumed, err := m.resume(ctx)
 		if err != nil {
 			return err
 		}
+		if more, err = m.mergeCuts(ctx); err != nil {
+			return err
+		}
+		more = more || resumed || m.hasUntried()
 	}
-	if err := m.redo(ctx); err != nil {
+	for _, job := range []func(context.Context) error{m.redo, m.retry, m.ask, m.repair, m.forgetFolders, m.expire} {
+		if err := job(ctx); err != nil {
+			return err
+		}
+	}
+	m.forgetPauses()
+	return nil
+}
+
+// finishPlan carries out a stored plan, unless mergeCuts will.
+func (m *Merger) finishPlan(ctx context.Context) (err error) {
+	plan := m.Ledger().Plan
+	if plan == nil || plan.Through > 0 && plan.Resumes == nil {
+		return nil
+	}
+	b := m.newBatch(plan)
+	if plan.Resumes != nil {
+		if b, err = m.catchUp(ctx, new(*plan)); err != nil {
+			return err
+		}
+	}
+	if err := m.rest(ctx); err != nil {
 		return err
 	}
-	if err := m.retry(ctx); err != nil {
-		return err
-	}
-	if err := m.ask(ctx); err != nil {
-		return err
-	}
-	return m.expire(ctx)
+	return b.run(ctx)
 }
 
 // mergeCuts merges one batch, and reports whether there may be another.
@@ -291,25 +311,40 @@ func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
 // nextCuts returns the cuts of the stored plan, or else as many as make a batch.
 func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, err error) {
 	l := m.Ledger()
+	first, last := l.Cut+1, int64(math.MaxInt64)
+	if l.Plan != nil {
+		last = l.Plan.Through
+	}
+	if l.Plan == nil || !l.Plan.Leap {
+		cuts, more, err = m.readBatch(ctx, first, last, l.Plan != nil)
+	}
+	if len(cuts) == 0 && err == nil && (l.Plan == nil || l.Plan.Leap) {
+		cut, err := m.leap(ctx)
+		if cut == nil {
+			return nil, false, err
+		}
+		return []*change.Cut{cut}, true, nil
+	}
+	if next := first + int64(len(cuts)); err == nil && l.Plan != nil && next <= last {
+		return nil, false, m.errMissingCut(next)
+	}
+	return cuts, more || l.Plan != nil, err
+}
+
+// readBatch reads cuts from the first to the last, and stops at one that is missing.
+// Unless all are wanted, it also stops once they make a batch, and reports that.
+func (m *Merger) readBatch(ctx context.Context, first, last int64, all bool) (cuts []*change.Cut, full bool, _ error) {
 	var files, size int64
 	var batch joining
 	perTable, crowded := map[change.Name]int{}, false
-	for number := l.Cut + 1; ; number++ {
-		if l.Plan != nil && number > l.Plan.Through ||
-			l.Plan == nil && (len(cuts) == batchCuts || crowded || files >= batchFiles || size >= m.traits.BatchBytes) {
+	for number := first; number <= last; number++ {
+		if !all && (len(cuts) == batchCuts || crowded || files >= batchFiles || size >= m.traits.BatchBytes) {
 			return cuts, true, nil
 		}
 		cut, err := m.readCut(ctx, number)
-		if len(cuts) == 0 && err == nil && (l.Plan == nil && cut == nil || l.Plan != nil && l.Plan.Leap) {
-			if cut, err = m.leap(ctx); cut != nil && cut.Number != number {
-				return []*change.Cut{cut}, true, nil
-			}
-		}
-		if cut == nil && err == nil && l.Plan != nil {
-			return nil, false, m.errMissingCut(number)
-		} else if cut == nil {
+		if cut == nil {
 			return cuts, false, err
-		} else if !batch.join(cut) && l.Plan == nil {
+		} else if !batch.join(cut) && !all {
 			return cuts, true, nil
 		}
 		cuts, files = append(cuts, cut), files+int64(len(cut.Files))
@@ -321,4 +356,5 @@ func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, e
 			}
 		}
 	}
+	return cuts, false, nil
 }

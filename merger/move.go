@@ -97,7 +97,11 @@ func (b *batch) move(tx Tx, works []*work) error {
 	if moves == nil {
 		return nil
 	}
-	return tx.Move(moves)
+	var names []change.Name
+	for _, m := range moves {
+		names = append(names, m.To.Source)
+	}
+	return b.blame(tx.Move(moves), names...)
 }
 
 func (w *work) take(from *Target, e *change.Event) Move {

@@ -1,6 +1,7 @@
 package merger
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -8,7 +9,8 @@ import (
 	"millrace/internal/bucket"
 )
 
-// Plan is one batch. It merges cuts or Datastream's files, or tries dead letters, or expires staged rows, or ends backfills.
+// Plan is one batch. It merges cuts or Datastream's files, lets stopped tables catch up,
+// tries dead letters, expires or repairs staged rows, or ends backfills.
 type Plan struct {
 	// Through is the last cut to merge.
 	Through int64 `json:"through,omitempty"`
@@ -25,6 +27,11 @@ type Plan struct {
 	Files []bucket.Object `json:"files,omitempty"`
 	// Redo applies to its tables the cascades that they have missed.
 	Redo bool `json:"redo,omitempty"`
+	// Resume are stopped tables that take part. If Resumes is set, no others do, and their cuts are those after it.
+	Resume  []change.Name `json:"resume,omitempty"`
+	Resumes *int64        `json:"resumes_after,omitempty"`
+	// Reload is a part of one table's staging to load from its files again.
+	Reload *Part `json:"reload,omitempty"`
 	// Groups are the tables of each transaction.
 	Groups [][]change.Name `json:"groups,omitempty"`
 }
@@ -36,10 +43,9 @@ type step struct {
 	file  *change.File
 }
 
-// stepsOf sorts cuts by table, and leaves out what a table has already.
-func stepsOf(l *Ledger, cuts []*change.Cut) map[change.Name][]step {
-	steps := map[change.Name][]step{}
-	for _, cut := range cuts {
+// stepsIn yields a cut's events and files in order, with their tables. It leaves out the files that are only for cascades.
+func stepsIn(cut *change.Cut) iter.Seq2[change.Name, step] {
+	return func(yield func(change.Name, step) bool) {
 		// Both lists are in order. An event comes before the backfill that has its sequence.
 		for files, events := cut.Files, cut.Events; len(files)+len(events) > 0; {
 			var table change.Name
@@ -49,13 +55,33 @@ func stepsOf(l *Ledger, cuts []*change.Cut) map[change.Name][]step {
 			} else {
 				table, s.file, files = files[0].Table, &files[0], files[1:]
 			}
+			if (s.file == nil || !s.file.Keys) && !yield(table, s) {
+				return
+			}
+		}
+	}
+}
+
+// stepsOf sorts cuts by table, and leaves out what a table has already.
+func (b *batch) stepsOf(cuts []*change.Cut) map[change.Name][]step {
+	steps := map[change.Name][]step{}
+	for _, cut := range cuts {
+		for table, s := range stepsIn(cut) {
 			// A table that has no place was gone before its schema was known.
-			if t := l.Tables[table]; t != nil && (s.file == nil || !s.file.Keys) && l.Shard.Has(table) && cut.Number > t.Cut {
+			if t := b.next.Tables[table]; t != nil && b.takes(t) && cut.Number > t.Cut {
 				steps[table] = append(steps[table], s)
 			}
 		}
 	}
 	return steps
+}
+
+// takes reports whether the batch's cuts are for a table.
+func (b *batch) takes(t *Target) bool {
+	if b.Resumes != nil {
+		return slices.Contains(b.Resume, t.Source)
+	}
+	return t.Stopped == nil && b.Shard.Has(t.Source)
 }
 
 // joining decides which cuts may share a batch. An alteration must be its tables'

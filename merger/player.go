@@ -245,6 +245,7 @@ func (d *derivation) addTo(b *avro.Batch, columns []change.Column, seed string) 
 	b.AddRow(&row, columns)
 	c, id := d.cause, sha256.Sum256(fmt.Append(nil, d.cause.sequence, " ", seed))
 	sourceType, _, _ := strings.Cut(c.method, "-")
+	id[6] |= 0x80 // so that it never matches CapturedUUID
 	b.UUID.AddBytes(fmt.Appendf(nil, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16]))
 	b.ReadTime.AddInt(c.readTime)
 	b.SourceTime.AddInt(c.sourceTime)

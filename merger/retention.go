@@ -72,7 +72,9 @@ func (m *Merger) expire(ctx context.Context) error {
 	b.next.FileMarks, b.next.StagingMarks = fileMarks, stagingMarks
 	if staging != nil {
 		b.Expire, b.Clear = staging.Sequence, staging.Round
-		b.Groups = m.groupsOf(slices.DeleteFunc(old.Own(), func(t *Target) bool { return t.expirable(b.Expire) <= t.Expired && t.clearable(b.Clear) <= t.Cleared }))
+		b.Groups = m.groupsOf(slices.DeleteFunc(old.Own(), func(t *Target) bool {
+			return t.Stopped != nil || t.expirable(b.Expire) <= t.Expired && t.clearable(b.Clear) <= t.Cleared
+		}))
 	}
 	var err error
 	if files != nil && m.Shard.Index == 1 {
@@ -114,12 +116,15 @@ func (t *Target) clearable(through int64) int64 {
 }
 
 // expireFiles removes cuts and their files, oldest first. The latest merged cut
-// stays, for capture resumes from it, and so do those of an unfinished backfill or a dead letter.
+// stays, for capture resumes from it, and so do those of an unfinished backfill, a stopped table or a dead letter.
 func (b *batch) expireFiles(ctx context.Context, through int64) error {
 	through = min(through, b.next.floor().Cut-1)
 	for _, t := range b.next.Tables {
 		if t.Backfill != nil {
 			through = min(through, t.Backfill.Cut-1)
+		}
+		if t.Stopped != nil {
+			through = min(through, t.Stopped.After)
 		}
 		for _, l := range t.Open() {
 			if l.Cut > 0 && (!l.lost() || !t.Superseded(l)) {

@@ -41,6 +41,9 @@ func (m *Merger) retry(ctx context.Context) error {
 	plan := new(Plan)
 	var targets []*Target
 	for _, t := range m.Ledger().Own() {
+		if t.Stopped != nil {
+			continue
+		}
 		before := len(plan.Try) + len(plan.Discard)
 		for _, l := range t.Open() {
 			if tray := where[l.ID]; len(plan.Try)+len(plan.Discard) == maxLetters {

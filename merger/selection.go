@@ -15,6 +15,8 @@ type Selection struct {
 	Target *Target
 	// Staged selects from staging, from that sequence on. If it is 0, the rows are the replica's.
 	Staged int64
+	// Through, unless it is 0, is the last sequence to select from staging.
+	Through int64
 	// Deletes keeps only the rows whose change_type is DELETE.
 	Deletes bool
 	// Any, unless it is nil, keeps only the rows that pass one of its filters.

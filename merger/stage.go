@@ -135,6 +135,12 @@ func (w *work) unfit(b *avro.Batch, row int) string {
 	return ""
 }
 
+// mayBeUnfit is false if the warehouse surely takes all of a batch's rows.
+func (w *work) mayBeUnfit(b *avro.Batch) bool {
+	limit := w.batch.traits.RowBytes
+	return w.Kept != nil || limit > 0 && b.Size()*jsonGrowth > limit
+}
+
 func overLimit(size, limit int) string {
 	return fmt.Sprintf("the row takes %s, and the warehouse's limit is %s", humanize.Bytes(uint64(size)), humanize.Bytes(uint64(limit)))
 }
@@ -142,7 +148,7 @@ func overLimit(size, limit int) string {
 // sift moves the rows that are unfit from a batch to the queue. The batch
 // ends with the file's row of that number.
 func (w *work) sift(cut int64, f *change.File, b *avro.Batch, last int64) error {
-	if limit := w.batch.traits.RowBytes; w.Kept == nil && (limit == 0 || b.Size()*jsonGrowth <= limit) {
+	if !w.mayBeUnfit(b) {
 		return nil
 	}
 	for row := b.Rows - 1; row >= 0; row, last = row-1, last-1 {

@@ -21,12 +21,13 @@ type Want struct {
 
 func (w *work) want(reason string, sequence int64) {
 	w.Wants = &Want{Reason: reason, Sequence: sequence}
+	w.Behind = change.Earliest(w.Behind, w.batch.since)
 }
 
 // Wanting counts the shard's tables that wait for a backfill that it has asked for.
 func (l *Ledger) Wanting() (count int) {
 	for _, t := range l.Tables {
-		if t.Wants != nil && l.Shard.Has(t.Source) {
+		if t.Wants != nil && t.Stopped == nil && l.Shard.Has(t.Source) {
 			count++
 		}
 	}
@@ -37,7 +38,7 @@ func (l *Ledger) Wanting() (count int) {
 func (m *Merger) ask(ctx context.Context) error {
 	asked := map[change.Name]Want{}
 	for name, t := range m.Ledger().Tables {
-		if t.Wants == nil || !m.Shard.Has(name) {
+		if t.Wants == nil || t.Stopped != nil || !m.Shard.Has(name) {
 			continue
 		}
 		if asked[name] = *t.Wants; m.asked[name] == *t.Wants {

@@ -34,6 +34,8 @@ type Traits struct {
 	ParsesJSON bool
 	// Share is the part of one transaction that a table with these columns fills.
 	Share func(columns []change.Column) float64
+	// Refuses reports whether an error is its refusal of a statement, which it would refuse again, and not an outage.
+	Refuses func(error) bool
 	// Hold, if set, makes new readers wait until the release. A batch that takes several transactions holds them off.
 	Hold func(context.Context) (release func(), err error)
 	// Remote is nil if a transaction ends with its process, and can be overfilled to keep linked tables together.
@@ -63,10 +65,12 @@ type Usage struct {
 
 // Turn names a transaction. Of all that take one turn, at most one commits.
 type Turn struct {
-	Shard    Shard
-	Revision int64
+	Shard    Shard `json:"shard"`
+	Revision int64 `json:"revision"`
 	// Group counts the groups of a plan from 1. It is 0 for the turn that stores the shard's progress.
-	Group int
+	Group int `json:"group"`
+	// Unfinished is true while a table is stopped, so that what an earlier turn has prepared for it must stay.
+	Unfinished bool `json:"-"`
 }
 
 // Tx is a transaction of the warehouse. That of a Remote may be used for several tables at once.
@@ -92,8 +96,11 @@ type Tx interface {
 	// Expire removes staged rows up to the sequence in Expired. Of a loose table it removes
 	// those up to the round in Cleared, but keeps the keys of the deletes that Reconcile needs.
 	Expire(t *Target) error
+	// Unstage removes the staged rows that came from the files of a part. It comes before any Stage of the table.
+	Unstage(t *Target, p Part) error
 	// Commit stores entries with the rest. It fails with ErrMoved if the ledger
 	// has the revision of one already, or a later one. The first is a new revision.
+	// It fails with a Rejection if it refuses the work of some tables.
 	Commit(entries []Entry) error
 	// Rollback does nothing once the transaction is over.
 	Rollback()
@@ -107,6 +114,9 @@ type Entry struct {
 	State    string
 }
 
+// Removed is the State of an entry that the commit takes out of the ledger.
+const Removed = "null"
+
 // ErrMoved means that the ledger must be read again.
 var ErrMoved = errors.New("the warehouse has moved on since its ledger was read")
 
@@ -114,3 +124,13 @@ var ErrMoved = errors.New("the warehouse has moved on since its ledger was read"
 type Refusal map[string]string
 
 func (r Refusal) Error() string { return fmt.Sprintf("%d files cannot be loaded", len(r)) }
+
+// Rejection fails a transaction because of some of its tables. It may commit without them.
+type Rejection struct {
+	Tables []change.Name
+	Err    error
+}
+
+func (r *Rejection) Error() string { return r.Err.Error() }
+
+func (r *Rejection) Unwrap() error { return r.Err }

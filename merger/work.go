@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"millrace/change"
 )
@@ -32,6 +33,7 @@ type work struct {
 
 func (b *batch) newWork(ctx context.Context, tx Tx, t *Target, refused Refusal) *work {
 	target := *t
+	target.First = t.untouched()
 	target.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letter) bool { return b.cleared[l.ID] })
 	target.Loose = b.intake.inflows[t.Source] != nil || t.Loose && !b.intake.tightened[t.Source]
 	return &work{Target: &target, inflow: b.intake.inflows[t.Source], batch: b, ctx: ctx, tx: tx, refused: refused, damaged: Refusal{}}
@@ -41,6 +43,8 @@ func (w *work) do() (err error) {
 	b := w.batch
 	if w.Loose {
 		return w.flow()
+	} else if b.Reload != nil {
+		return w.restage(b.Reload)
 	}
 	for _, s := range b.steps[w.Source] {
 		if s.event != nil {
@@ -75,6 +79,7 @@ func (w *work) endBackfill() {
 	}
 	if !w.Exists || !slices.ContainsFunc(w.Open(), func(l Letter) bool { return l.Row == 0 && l.File.First == w.Backfill.Sequence }) {
 		w.Following, w.rebuild, w.Base, w.Backfill, w.Withheld = true, true, w.Backfill.Sequence, nil, false
+		w.catchUp()
 	}
 }
 
@@ -95,15 +100,30 @@ func (w *work) settle() (err error) {
 	return err
 }
 
-// unwant ends a want at an event after which the rows so far will not count.
-func (w *work) unwant(e *change.Event) {
+// notice ends a want at an event after which the rows so far will not count, and notes if the replica falls behind there.
+func (w *work) notice(e *change.Event) {
 	if w.Wants != nil && e.Sequence > w.Wants.Sequence && e.Kind != change.Altered && e.Kind != change.BackfillDone {
 		w.Wants = nil
+	}
+	switch e.Kind {
+	case change.Dropped, change.Started, change.Truncated:
+		w.catchUp()
+	case change.Excluded:
+		w.Behind = change.Earliest(w.Behind, w.batch.since)
+	default:
+		w.Behind = change.Earliest(w.Behind, e.Since)
+	}
+}
+
+// catchUp notes that the replica lacks nothing, unless it is known to need another backfill.
+func (w *work) catchUp() {
+	if w.Wants == nil {
+		w.Behind = time.Time{}
 	}
 }
 
 func (w *work) event(cut int64, e *change.Event) error {
-	w.unwant(e)
+	w.notice(e)
 	if w.inherits(e) {
 		return nil
 	}

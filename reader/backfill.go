@@ -78,7 +78,8 @@ func (c *Capture) startBackfill(t *Table, estimate int64, head Head) error {
 
 func (c *Capture) resumeBackfill(t *Table, state change.Backfill) {
 	if len(t.schema.Key) == 0 { // its snapshot went with the connection
-		c.owe(t, state.Reason)
+		t.behind = change.Earliest(t.behind, state.Since)
+		c.plan(t, state.Reason)
 		return
 	}
 	c.newBackfill(t, state).urgent = true
@@ -93,6 +94,7 @@ func (c *Capture) rank(t *Table, head Head) error {
 	}
 	t.floor = c.clock.Backfill(head.Time.Unix(), t.floor)
 	b.Sequence, b.Second = c.clock.Sequence, t.floor
+	b.Since, t.behind = t.behind, time.Time{}
 	b.urgent, t.urgent, t.owed, t.ahead = b.urgent || t.urgent, false, "", Point{}
 	c.dropStale(t)
 	c.opts.Log.Info("backfill begins", "table", t.name, "reason", b.Reason)
@@ -103,6 +105,7 @@ func (c *Capture) rank(t *Table, head Head) error {
 func (c *Capture) cancelBackfill(t *Table) {
 	if b := t.run; b != nil {
 		b.cancel()
+		t.behind = change.Earliest(t.behind, b.Since)
 		t.run, t.owed, t.urgent = nil, cmp.Or(t.owed, b.Reason), t.urgent || b.urgent
 	}
 }

@@ -58,12 +58,6 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-// Progress is the state of a capture. It shares nothing with the capture.
-type Progress struct {
-	Checkpoint change.Checkpoint
-	Schemas    []*change.Table
-}
-
 // Capture is one run over a source's log, from a cut until it stops or fails.
 // All its state belongs to the goroutine that follows the log. Slow work runs
 // in tasks, whose results are applied between transactions.
@@ -100,6 +94,9 @@ type Capture struct {
 	version int                  // counts changes to the schemas
 	veiled  map[change.Name]bool // what Veiled has found of them
 	marked  map[string][]change.Mark
+
+	// listed is true once the source has said which tables it has.
+	listed bool
 
 	relist, listing, describing, settling bool
 	altered                               map[change.Name]bool // since the descriptions on their way were asked for

@@ -42,9 +42,9 @@ func (c *Capture) restore() error {
 	}
 	for _, p := range o.Resume.Pending {
 		t := c.track(p.Table)
-		t.excluded, t.held = p.Excluded, p.Held
+		t.excluded, t.held, t.behind = p.Excluded, p.Held, p.Since
 		if p.Owed != "" {
-			c.owe(t, p.Owed)
+			c.plan(t, p.Owed)
 		}
 		if t.schema == nil && !t.excluded { // as one that failed to join with no backfill
 			t.urgent = true
@@ -118,14 +118,19 @@ func (c *Capture) checkpoint(live bool) change.Checkpoint {
 		if t.gone {
 			continue
 		}
-		p := change.Pending{Table: t.name, Owed: t.owed, Held: t.held, Trouble: t.trouble, Ahead: c.at.Before(t.ahead)}
+		p := change.Pending{Table: t.name, Owed: t.owed, Since: t.behind, Held: t.held, Trouble: t.trouble, Ahead: c.at.Before(t.ahead)}
 		if t.run != nil {
 			p.Backfill = t.run.progress(live)
 		}
-		if !live {
+		if live {
+			c.explain(t, &p)
+		} else {
 			p.Stale = t.staleKeys()
 		}
 		if !live && t.schema != nil && t.schema.VeilsKey(t.veils) && (p.Backfill != nil || p.Stale != nil) {
+			if p.Backfill != nil {
+				p.Since = change.Earliest(p.Since, p.Backfill.Since)
+			}
 			p.Owed, p.Backfill, p.Stale = cmp.Or(p.Owed, "its key is hashed, so no cut says which rows are still to be read"), nil, nil
 		}
 		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" || p.Ahead || p.Stale != nil {
@@ -161,8 +166,6 @@ func (c *Capture) Schemas() []*change.Table {
 
 // Version changes whenever Schemas does.
 func (c *Capture) Version() int { return c.version }
-
-func (c *Capture) report() { c.opts.Report(Progress{c.checkpoint(true), c.Schemas()}) }
 
 // cut commits if anything has changed. A position that merely moved can wait,
 // unless this is the last chance or the log has a new file: files are what gets purged.

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"slices"
+	"time"
 
 	"millrace/change"
 )
@@ -61,6 +62,7 @@ func (c *Capture) follow(t *Table, schema *change.Table) {
 	c.setSchema(t, schema)
 	t.epoch++
 	t.owed, t.urgent, t.ahead, t.empty, t.held = "", false, Point{}, false, false
+	t.behind = time.Time{}
 	t.recovered()
 }
 

@@ -30,7 +30,7 @@ func (c *Capture) list() {
 			names, err = c.opts.Source.Tables(c.ctx)
 		}
 		c.post(func() error {
-			c.listing = false
+			c.listing, c.listed = false, c.listed || err == nil
 			if err != nil && c.ctx.Err() == nil {
 				c.opts.Log.Warn("cannot list the source's tables; trying again", "error", err)
 				c.relist, c.listAfter = true, c.opts.Now().Add(time.Second)
@@ -58,6 +58,7 @@ func (c *Capture) discover(name change.Name) {
 	t.urgent = true
 	if c.opts.Backfill.Covers(name) {
 		t.owed = ReasonNew
+		c.fallBehind(t)
 	}
 	c.attend(t)
 }
@@ -194,6 +195,9 @@ func (c *Capture) fail(t *Table, err error) {
 	if errors.Is(err, ErrChanged) {
 		c.Changed(t.name, err.Error())
 	}
+	if t.failures == 0 {
+		t.failing = c.asOf()
+	}
 	t.failures++
 	t.hopeless = change.IsProblem(err) || t.failures >= maxFailures
 	delay := min(pulse<<min(t.failures, maxFailures+1), maxRetryDelay)
@@ -219,8 +223,11 @@ func (c *Capture) stuck() error {
 	if len(errs) == 0 {
 		return nil
 	}
-	return &Incomplete{errors.Join(errs...)}
+	return NewIncomplete(errors.Join(errs...))
 }
 
-// Incomplete ends a capture that has caught up for all tables but some.
+// Incomplete ends a run that has caught up for all tables but some.
 type Incomplete struct{ error }
+
+// NewIncomplete takes an error that names those.
+func NewIncomplete(tables error) error { return &Incomplete{tables} }

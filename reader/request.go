@@ -15,10 +15,6 @@ const keptBarriers = 8
 // Request is something that capture is asked to do.
 type Request struct {
 	change.Request
-	// Restart is true if a running backfill is to be given up for the new one.
-	Restart bool
-	// Stop is true if it is to be given up, and stay owed until it is asked for.
-	Stop bool
 	// Done is called once a cut records it.
 	Done func() error
 }
@@ -52,7 +48,7 @@ func (c *Capture) take(r Request) {
 			}
 		} else if t != nil && r.Restart {
 			c.cancelBackfill(t)
-			c.owe(t, r.Reason)
+			c.plan(t, r.Reason)
 			t.notBefore, t.excused, t.held, t.owed = time.Time{}, true, false, r.Reason
 		} else {
 			c.Resync(name, cmp.Or(r.Reason, "a request in the bucket names it"))

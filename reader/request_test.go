@@ -27,7 +27,7 @@ func TestRequestIsInACutBeforeItIsAcknowledged(t *testing.T) {
 func TestRestartGivesUpTheRunningBackfill(t *testing.T) {
 	withRig(t, func(r *rig) {
 		finish := r.startMidBackfill()
-		r.request(reader.Request{Request: backfillOf("t"), Restart: true})
+		r.request(reader.Request{Request: change.Request{Reason: "the operator asked", Tables: []change.Name{nameOf("t")}, Restart: true}})
 		finish()
 
 		r.expectEvents("t", schema, begun, begun, done)
@@ -38,7 +38,7 @@ func TestRestartGivesUpTheRunningBackfill(t *testing.T) {
 func TestStoppedBackfillStaysOwedUntilItIsAskedFor(t *testing.T) {
 	withRig(t, func(r *rig) {
 		finish := r.startMidBackfill()
-		r.request(reader.Request{Request: backfillOf("t"), Stop: true})
+		r.request(reader.Request{Request: change.Request{Reason: "the operator asked", Tables: []change.Name{nameOf("t")}, Stop: true}})
 		finish()
 		r.stop()
 		r.start()
@@ -53,7 +53,7 @@ func TestStoppedBackfillStaysOwedUntilItIsAskedFor(t *testing.T) {
 			r.Error("the table's changes were not captured meanwhile")
 		}
 
-		r.request(reader.Request{Request: backfillOf("t"), Restart: true})
+		r.request(reader.Request{Request: change.Request{Reason: "the operator asked", Tables: []change.Name{nameOf("t")}, Restart: true}})
 		r.expectEvents("t", schema, begun, begun, done)
 		r.expectEqual("t")
 	})
@@ -62,7 +62,7 @@ func TestStoppedBackfillStaysOwedUntilItIsAskedFor(t *testing.T) {
 func TestStopDoesNothingToATableWithoutABackfill(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.startFollowing("t")
-		r.request(reader.Request{Request: backfillOf("t"), Stop: true})
+		r.request(reader.Request{Request: change.Request{Reason: "the operator asked", Tables: []change.Name{nameOf("t")}, Stop: true}})
 		r.source.transactUnlogged(put("t", 1, 11))
 		r.work()
 		r.expectEqual("t")

@@ -22,6 +22,9 @@ type Table struct {
 	mask    *avro.Mask
 	excused bool
 
+	// behind is the source's time from which the cuts lack changes to it, unless the running backfill makes up for them.
+	behind time.Time
+
 	owed     string // why a backfill must begin
 	run      *backfill
 	epoch    int  // counts DDL, which voids a description on its way
@@ -46,6 +49,7 @@ type Table struct {
 	retryStale time.Time
 
 	trouble   string
+	failing   time.Time // the source's, at the first of the failures
 	failures  int
 	hopeless  bool
 	notBefore time.Time
@@ -98,7 +102,14 @@ func (c *Capture) attend(t *Table) {
 	c.attention.Store(true)
 }
 
+// owe is for a table that the cuts have missed changes to.
 func (c *Capture) owe(t *Table, reason string) {
+	c.fallBehind(t)
+	c.plan(t, reason)
+}
+
+// plan has a table backfilled, whether or not it needs that.
+func (c *Capture) plan(t *Table, reason string) {
 	if t.owed == "" {
 		t.owed = reason
 	}
@@ -121,6 +132,9 @@ func (c *Capture) event(kind change.EventKind, t *Table, reason string) error {
 	e := change.Event{Kind: kind, Reason: reason}
 	if kind == change.SchemaChanged {
 		e.Schema = t.mask.Schema
+	}
+	if kind == change.SchemaChanged || kind == change.BackfillBegun {
+		e.Since = t.behind
 	}
 	return c.emit(t, e)
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"millrace/change"
 	"millrace/internal/config"
 	"millrace/internal/daemon"
+	"millrace/internal/server"
 	"millrace/internal/stream"
 )
 
@@ -64,8 +66,8 @@ func load(cmd *cobra.Command) (*config.Config, error) {
 // that --stream names, else the default one, else the only one.
 func selected(cmd *cobra.Command, cfg *config.Config) (id string, _ *config.Config, _ error) {
 	id, ids := daemon.ID(cmd.Flag("stream").Value.String()), cfg.StreamIDs()
-	if id == "" && len(ids) == 1 && !cfg.HasDefault() && !stream.DataDir(cfg.DataDir).HasRun() {
-		id = ids[0]
+	if live := server.LiveStreams(cfg); id == "" && len(live) == 1 && !cfg.HasDefault() && !stream.DataDir(cfg.DataDir).HasRun() {
+		id = live[0]
 	}
 	if id == "" || id == config.DefaultStream {
 		return config.DefaultStream, cfg, nil
@@ -81,11 +83,18 @@ func selected(cmd *cobra.Command, cfg *config.Config) (id string, _ *config.Conf
 func configured(action func(cmd *cobra.Command, cfg *config.Config, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		cfg, err := load(cmd)
-		if err == nil {
-			_, cfg, err = selected(cmd, cfg)
-		}
 		if err != nil {
 			return err
+		}
+		id, cfg, err := selected(cmd, cfg)
+		if err != nil {
+			return err
+		}
+		if id != config.DefaultStream && stream.DataDir(cfg.DataDir).IsDeleted() && cmd.Name() != "detach" && cmd.Name() != "setup" {
+			return failed(&change.Problem{
+				Cause: "the stream " + id + " was deleted, so its replica is out of date",
+				Fix:   "name one that millrace streams lists; to read the old rows all the same, give --data-dir " + cfg.DataDir + " in place of --stream",
+			})
 		}
 		return action(cmd, cfg, args)
 	}

@@ -80,7 +80,7 @@ func streamsCommand() *cobra.Command {
 				}
 				return failed(w.Flush())
 			}
-			ids := cfg.StreamIDs()
+			ids := server.LiveStreams(cfg)
 			if cfg.HasDefault() || stream.DataDir(cfg.DataDir).HasRun() {
 				ids = append([]string{config.DefaultStream}, ids...)
 			}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +22,7 @@ func verifyCommand() *cobra.Command {
 	var repair, asJSON bool
 	cmd := &cobra.Command{
 		Use:     "verify",
-		Short:   "Compare the replica with the source, row by row, while writes go on",
+		Short:   "Compare the replica with the source and staging with the files, row by row, while writes go on",
 		Example: "  millrace verify\n  millrace verify --include shop.orders --repair",
 		Args:    cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
@@ -42,22 +41,23 @@ func verifyCommand() *cobra.Command {
 			if err != nil {
 				return failed(err)
 			}
-			equal := !slices.ContainsFunc(results, func(r *verify.Result) bool { return !r.Sound() && r.Verdict != verify.Incomparable })
+			compared := slices.ContainsFunc(results, func(r *verify.Result) bool { return r.Verdict != verify.Incomparable })
+			equal := compared && !slices.ContainsFunc(results, func(r *verify.Result) bool { return !r.Sound() && r.Verdict != verify.Incomparable })
 			if asJSON {
-				encoder := json.NewEncoder(cmd.OutOrStdout())
-				encoder.SetIndent("", "  ")
-				err = encoder.Encode(verdicts{equal, results})
+				err = printJSON(cmd.OutOrStdout(), verdicts{equal, results})
 			} else {
 				err = printVerdicts(cmd.OutOrStdout(), results)
 			}
-			if err == nil && !equal {
+			if err == nil && !compared {
+				err = errors.New("no table could be compared with the source, so nothing is proved")
+			} else if err == nil && !equal {
 				return errReported
 			}
 			return failed(err)
 		}),
 	}
 	addSettings(cmd.Flags(), "source", "password_file", "hash_key_file", "include", "exclude", "verify_rows_per_second", "bucket", "prefix", "log_level")
-	cmd.Flags().BoolVar(&repair, "repair", false, "read the rows that differ from the source again, and prove the result")
+	cmd.Flags().BoolVar(&repair, "repair", false, "read what differs again, from the source for the replica and from the bucket for staging, and prove the result")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -90,7 +90,7 @@ func printVerdicts(out io.Writer, results []*verify.Result) error {
 		}
 	}
 	if slices.ContainsFunc(results, func(r *verify.Result) bool { return r.Verdict == verify.Differs }) {
-		text.WriteString("\nmillrace verify --repair reads what differs from the source again.\n")
+		text.WriteString("\nmillrace verify --repair reads what differs again, from the source or the bucket.\n")
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

@@ -34,8 +34,13 @@ func (r *Replica) Start(extra ...string) *Daemon {
 // Launch starts a daemon that cuts and merges as often as it can.
 func (r *Replica) Launch(extra ...string) *Daemon {
 	r.T.Helper()
-	args := append([]string{"--rotation-interval=100ms", "--merge-interval=100ms"}, extra...)
-	d := &Daemon{Replica: r, Cmd: r.Command(r.RunArgs(args...)...), exited: make(chan struct{})}
+	return r.LaunchAsGiven(append([]string{"--rotation-interval=100ms", "--merge-interval=100ms"}, extra...)...)
+}
+
+// LaunchAsGiven starts a daemon with no settings but Args and some more.
+func (r *Replica) LaunchAsGiven(extra ...string) *Daemon {
+	r.T.Helper()
+	d := &Daemon{Replica: r, Cmd: r.Command(r.RunArgs(extra...)...), exited: make(chan struct{})}
 	d.staleContact, _ = os.ReadFile(r.Path(contactFile)) // there may be none
 	d.Cmd.Stderr = &r.Log
 	Must(r.T, d.Cmd.Start())

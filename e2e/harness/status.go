@@ -38,6 +38,7 @@ type TableStatus struct {
 	Drift       string          `json:"drift"`
 	Backfill    *BackfillStatus `json:"backfill"`
 	Trouble     string          `json:"trouble"`
+	Alarm       string          `json:"alarm"`
 	Unlogged    string          `json:"unlogged"`
 }
 
@@ -63,4 +64,25 @@ func (r *Replica) AwaitTableTrouble(table, words string) {
 			return t.String() == table && strings.Contains(t.Trouble, words)
 		})
 	})
+}
+
+// Table returns the status of one, such as app.t. It is empty if there is none.
+func (s Status) Table(name string) TableStatus {
+	for _, t := range s.Tables {
+		if t.String() == name {
+			return t
+		}
+	}
+	return TableStatus{}
+}
+
+// AwaitStatus waits until the status meets a condition, and returns it. It fails the test if the daemon exits first.
+func (d *Daemon) AwaitStatus(what string, holds func(Status) bool) (status Status) {
+	d.T.Helper()
+	d.awaitAlive(what, func() bool {
+		o := d.Try("status", "--json")
+		status = Status{}
+		return o.Code == 0 && json.Unmarshal([]byte(o.Stdout), &status) == nil && holds(status)
+	})
+	return status
 }

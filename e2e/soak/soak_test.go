@@ -221,6 +221,32 @@ func (k *soak) watch(*rand.Rand) time.Duration {
 	return time.Second
 }
 
+// greedy queries want more memory, or more disk, than there is.
+var greedy = []string{
+	"SELECT max(length(l)) FROM (SELECT a.id, string_agg(repeat(b.id::VARCHAR, 1000), ',') l FROM replica.debit a, replica.credit b GROUP BY 1)",
+	"SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY md5(a.id || ' ' || b.id || r.range)) n FROM replica.debit a, replica.credit b, range(1000) r)",
+}
+
+// queryGreedily has each warehouse in a file fail such queries, for as long as a pause.
+func (k *soak) queryGreedily(pause func()) {
+	var over atomic.Bool
+	var askers sync.WaitGroup
+	for _, m := range []*member{k.members[2], k.witness} {
+		for _, query := range greedy {
+			askers.Go(func() {
+				for ; !over.Load() && !*soakCloud; time.Sleep(100 * time.Millisecond) {
+					if _, err := m.ask(query); err == nil {
+						k.Errorf("%s is not greedy enough", query)
+					}
+				}
+			})
+		}
+	}
+	pause()
+	over.Store(true)
+	askers.Wait()
+}
+
 // storm has one trouble after another befall the world, and kills and freezes all the while.
 func (k *soak) storm(goOn func() bool) {
 	var troubles sync.WaitGroup
@@ -261,7 +287,7 @@ func (k *soak) storm(goOn func() bool) {
 }
 
 // mayEnd is all that a process may end by itself for, and only before it has begun its work.
-var mayEnd = regexp.MustCompile(`(?i)millrace: (no \w+ server answers|.*no space left on device)`)
+var mayEnd = regexp.MustCompile(`(?i)millrace: .*no space left on device`)
 
 func (k *soak) supervise() {
 	for _, m := range k.all() {

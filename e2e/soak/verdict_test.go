@@ -42,6 +42,9 @@ func (k *soak) judge() {
 			}
 		}
 	}
+	for _, m := range []*member{k.members[0], k.witness} { // which ends the alarm that its many resyncs have raised
+		m.Do("backfill", "app.churn", "app.credit")
+	}
 	for _, m := range k.all() {
 		k.flat(m)
 		m.Await(m.role+" is healthy", func() bool { k.supervise(); return m.Try("status", "--check").Code == 0 })

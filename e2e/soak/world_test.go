@@ -37,12 +37,18 @@ type world struct {
 	sourceAhead atomic.Int64
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{t: t, proxies: map[string]*toxiproxy.Proxy{}, disk: t.TempDir()}
-	if err := syscall.Mount("soak", w.disk, "tmpfs", 0, "size=1g"); err != nil {
-		t.Fatalf("make soak gives it the right to mount a disk that it can fill: %v", err)
+// smallDisk is a folder that is a file system of its own.
+func smallDisk(t *testing.T, size string) string {
+	disk := t.TempDir()
+	if err := syscall.Mount("soak", disk, "tmpfs", 0, "size="+size); err != nil {
+		t.Fatalf("the Makefile gives it the right to mount a disk that it can fill: %v", err)
 	}
-	t.Cleanup(func() { harness.Must(t, syscall.Unmount(w.disk, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { harness.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	return disk
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{t: t, proxies: map[string]*toxiproxy.Proxy{}, disk: smallDisk(t, "1g")}
 	if *soakPostgres {
 		w.servers[0] = harness.OwnPostgres(t)
 	} else {
@@ -89,23 +95,24 @@ type trouble struct {
 	befall  func(pause func())
 }
 
-func (w *world) troubles() []trouble {
+func (k *soak) troubles() []trouble {
 	all := []trouble{
-		{"restarts of the source", 5, w.restart(syscall.SIGTERM)},
-		{"crashes of the source", 5, w.restart(syscall.SIGKILL)},
-		{"cut connections", 5, w.outage("source")},
-		{"slowed connections", 15, w.poison("source", `"type": "latency", "attributes": {"latency": 150, "jitter": 150}`)},
-		{"black holes", 60, w.poison("source", `"type": "timeout", "attributes": {"timeout": 0}`)},
-		{"full disks", 15, w.fillDisk},
-		{"steps of the clocks forwards", 15, w.stepClocks(24 * time.Hour)},
-		{"steps of the clocks backwards", 15, w.stepClocks(-24 * time.Hour)},
+		{"restarts of the source", 5, k.restart(syscall.SIGTERM)},
+		{"crashes of the source", 5, k.restart(syscall.SIGKILL)},
+		{"cut connections", 5, k.outage("source")},
+		{"slowed connections", 15, k.poison("source", `"type": "latency", "attributes": {"latency": 150, "jitter": 150}`)},
+		{"black holes", 60, k.poison("source", `"type": "timeout", "attributes": {"timeout": 0}`)},
+		{"full disks", 15, k.fillDisk},
+		{"greedy queries", 15, k.queryGreedily},
+		{"steps of the clocks forwards", 15, k.stepClocks(24 * time.Hour)},
+		{"steps of the clocks backwards", 15, k.stepClocks(-24 * time.Hour)},
 	}
 	if !*soakPostgres { // whose failover costs a resync, so that staging would lack changes
-		all = append(all, trouble{"failovers", 3, w.failOver})
+		all = append(all, trouble{"failovers", 3, k.failOver})
 	}
 	if *soakCloud {
-		all = append(all, trouble{"outages of the bucket", 30, w.outage("STORAGE")}, trouble{"outages of Pub/Sub", 30, w.outage("PUBSUB")},
-			trouble{"outages of BigQuery", 30, w.outage("BIGQUERY")})
+		all = append(all, trouble{"outages of the bucket", 30, k.outage("STORAGE")}, trouble{"outages of Pub/Sub", 30, k.outage("PUBSUB")},
+			trouble{"outages of BigQuery", 30, k.outage("BIGQUERY")})
 	}
 	return all
 }

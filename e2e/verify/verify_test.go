@@ -66,7 +66,7 @@ func plantDrift(t *testing.T, s harness.Source, r *harness.Replica) {
 		}
 	}
 	for _, table := range r.Status().Tables {
-		if table.State != "streaming" || table.Drift != "" || table.Verified.IsZero() {
+		if table.State != "offline" || table.Drift != "" || table.Verified.IsZero() {
 			t.Errorf("after the repair: %+v", table)
 		}
 	}

@@ -98,18 +98,18 @@ func (a *API) listObjects(r *request) error {
 	return r.send(list)
 }
 
-func (a *API) object(r *request, id string) (*daemon.Unit, *pb.StreamObject, error) {
+func (a *API) object(r *request, id string) (*pb.StreamObject, error) {
 	u, err := a.unit(r)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	} else if o := objects(r.ctx, u)[u.Name+"/objects/"+id]; o != nil {
-		return u, o, nil
+		return o, nil
 	}
-	return nil, nil, daemon.NotFound("such object in " + u.Name)
+	return nil, daemon.NotFound("such object in " + u.Name)
 }
 
 func (a *API) getObject(r *request) error {
-	_, o, err := a.object(r, r.last())
+	o, err := a.object(r, r.last())
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func (a *API) lookUpObject(r *request) error {
 	if err := r.readHonoured(ask); err != nil {
 		return err
 	}
-	_, o, err := a.object(r, objectID(identified(ask.GetSourceObjectIdentifier())))
+	o, err := a.object(r, objectID(identified(ask.GetSourceObjectIdentifier())))
 	if err != nil {
 		return err
 	}
@@ -136,27 +136,68 @@ func (a *API) backfill(r *request) error {
 	if err := r.readHonoured(new(pb.StartBackfillJobRequest)); err != nil {
 		return err
 	}
-	u, o, err := a.object(r, r.last())
+	o, err := a.object(r, r.last())
 	if err != nil {
 		return err
 	}
 	stop := r.verb == "stopBackfillJob"
 	if state := o.BackfillJob.State; stop && state != pb.BackfillJob_ACTIVE && state != pb.BackfillJob_PENDING && state != pb.BackfillJob_FAILED {
 		return status.Errorf(codes.FailedPrecondition, "the backfill of %s is %s", o.DisplayName, state)
-	} else if !u.Config().Capture {
-		return status.Error(codes.FailedPrecondition, "this stream only merges; ask the one that captures")
 	}
-	if err := u.Backfill([]change.Name{identified(o.SourceObject)}, stop); err != nil {
+	if err := a.askCapture(r, stream.BackfillRequest([]change.Name{identified(o.SourceObject)}, stop)); err != nil {
 		return err
-	}
-	for waited := time.Duration(0); waited < takeUp && r.ctx.Err() == nil; waited += takeUp / 100 {
-		if state, _, _ := u.State(); state != stream.Running || !u.Dir().HasRequests() {
-			break
-		}
-		time.Sleep(takeUp / 100)
 	}
 	if o.BackfillJob.State = pb.BackfillJob_STOPPED; !stop {
 		o.BackfillJob.State, o.BackfillJob.Trigger = pb.BackfillJob_PENDING, pb.BackfillJob_MANUAL
 	}
 	return r.send(&pb.StartBackfillJobResponse{Object: o})
+}
+
+// Backfills is the body of a request for the backfills of several tables.
+type Backfills struct {
+	Tables []change.Name `json:"tables"`
+}
+
+func (a *API) backfills(r *request) error {
+	b, err := readJSON[Backfills](r)
+	if err != nil {
+		return err
+	} else if len(b.Tables) == 0 {
+		return invalid("tables is required")
+	}
+	u, err := a.unit(r)
+	if err != nil {
+		return err
+	}
+	all := objects(r.ctx, u)
+	for _, name := range b.Tables {
+		if all[u.Name+"/objects/"+objectID(name)] == nil {
+			return daemon.NotFound("table " + name.String() + " in " + u.Name)
+		}
+	}
+	if err := a.askCapture(r, stream.BackfillRequest(b.Tables, false)); err != nil {
+		return err
+	}
+	return sendJSON(r, struct{}{})
+}
+
+func (a *API) askCapture(r *request, ask change.Request) error {
+	u, err := a.unit(r)
+	if err != nil {
+		return err
+	} else if u.Status(r.ctx).Cut == 0 {
+		return stream.ErrNoCapture
+	}
+	return u.Use(r.ctx, func(ctx context.Context, s *stream.Stream) error {
+		if err := s.Ask(ctx, ask); err != nil {
+			return err
+		}
+		for waited := time.Duration(0); waited < takeUp && ctx.Err() == nil; waited += takeUp / 100 {
+			if state, _, _ := u.State(); state != stream.Running || !s.HasRequests(ctx) {
+				break
+			}
+			time.Sleep(takeUp / 100)
+		}
+		return nil
+	})
 }

@@ -30,9 +30,11 @@ type Summary struct {
 
 	Status *stream.Status `json:"status"`
 	// Tables counts them by state, and Drifted those that a comparison has found to differ.
-	Tables  map[string]int  `json:"tables"`
-	Drifted int             `json:"drifted"`
-	Samples []daemon.Sample `json:"samples"`
+	Tables  map[string]int `json:"tables"`
+	Drifted int            `json:"drifted"`
+	// Recurring counts those that are resynced again and again.
+	Recurring int             `json:"recurring"`
+	Samples   []daemon.Sample `json:"samples"`
 }
 
 // Overview is all of a daemon's streams.
@@ -63,7 +65,7 @@ func sendJSON[T plainReply](r *request, v T) error {
 	return json.NewEncoder(r.out).Encode(v)
 }
 
-func readJSON[T query.Select | query.Export | stream.Verification](r *request) (v T, _ error) {
+func readJSON[T query.Select | query.Export | stream.Verification | Backfills](r *request) (v T, _ error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil || len(body) == 0 {
 		return v, err
@@ -108,6 +110,9 @@ func (a *API) overview(r *request) error {
 		for _, t := range s.Status.Tables {
 			if s.Tables[t.State]++; t.Drift != "" {
 				s.Drifted++
+			}
+			if t.Alarm != "" {
+				s.Recurring++
 			}
 		}
 		s.Status.Tables = nil

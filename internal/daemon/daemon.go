@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -67,10 +68,23 @@ func Open(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if err == nil && !o.Borrowed {
 		err = d.load()
 	}
+	if err == nil && !o.Borrowed {
+		err = d.markDeleted()
+	}
 	if err != nil {
 		return nil, errors.Join(err, d.unlock())
 	}
 	return d, nil
+}
+
+// markDeleted finds the data directories of streams that have been taken out of the settings, or that an earlier release has deleted.
+func (d *Daemon) markDeleted() (err error) {
+	for _, id := range d.Config.StreamIDs() {
+		if u := d.Unit(Name(id)); u == nil || u.wish() == stream.NotStarted {
+			err = errors.Join(err, stream.DataDir(filepath.Join(d.Config.StreamsDir(), id)).MarkDeleted())
+		}
+	}
+	return err
 }
 
 // add refuses a stream whose files or tables would be taken for another's.

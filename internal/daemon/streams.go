@@ -167,7 +167,7 @@ func (u *Unit) turn(state string) error {
 	return err
 }
 
-// DeleteStream stops a stream, takes it off its source and forgets it. Its files and its replica stay.
+// DeleteStream stops a stream, takes it off its source and forgets it. Its files and its replica stay, marked as deleted.
 // Unless it is forced, it keeps one whose slot it cannot drop, which would fill the source's disk with nobody watching.
 func (d *Daemon) DeleteStream(ctx context.Context, name string, force bool) error {
 	return d.change(func() error {
@@ -206,7 +206,7 @@ func (d *Daemon) DeleteStream(ctx context.Context, name string, force bool) erro
 		d.mu.Lock()
 		delete(d.units, name)
 		d.mu.Unlock()
-		return u.close()
+		return errors.Join(u.close(), u.Dir().MarkDeleted())
 	})
 }
 

@@ -11,13 +11,15 @@ import (
 	pb "cloud.google.com/go/datastream/apiv1/datastreampb"
 	"google.golang.org/protobuf/proto"
 
-	"millrace/change"
 	"millrace/internal/config"
 	"millrace/internal/stream"
 )
 
-// retryAfter is how long a failed stream rests. What it needs may have been mended by then.
+// retryAfter is how long a stream that cannot be opened rests. What it needs may have been mended by then.
 const retryAfter = 15 * time.Second
+
+// deletedFolder takes a deleted stream's data directory when another stream needs its place.
+const deletedFolder = "deleted-streams"
 
 // Unit is one of a daemon's streams, whatever its state.
 type Unit struct {
@@ -43,6 +45,8 @@ type Unit struct {
 	done     chan struct{}
 	halt     context.CancelFunc
 	draining bool
+	// launches counts how often it was run or paused.
+	launches int
 	failure  error
 	failedAt time.Time
 	samples  []Sample
@@ -79,16 +83,30 @@ func (u *Unit) wish() string {
 	return stream.Running
 }
 
+// sole reports whether the daemon has just been started for this stream alone.
+func (u *Unit) sole() bool {
+	u.mu.Lock()
+	first := u.launches <= 1
+	u.mu.Unlock()
+	return first && u.daemon.alone(u)
+}
+
 func (u *Unit) open() error {
 	u.mu.Lock()
 	o, opened, invalid := u.daemon.Options.Options, u.stream != nil, u.failure
 	o.Config, o.Log, o.Locked = u.cfg, u.daemon.logOf(u.Name), u.ID() == config.DefaultStream
 	o.AdoptSource, o.Started = o.AdoptSource && u.held == nil, func() { u.fail(nil); u.daemon.Started() }
+	o.Sole = u.sole
 	u.mu.Unlock()
 	if opened {
 		return nil
 	} else if o.Config == nil {
 		return invalid
+	}
+	if moved, err := u.Dir().MakeWay(o.Config, filepath.Join(u.daemon.Config.DataDir, deletedFolder), o.Now()); err != nil {
+		return err
+	} else if moved != "" {
+		o.Log.Info("the data of a deleted stream of this name has been moved", "to", moved)
 	}
 	s, err := stream.Open(u.daemon.life, o)
 	if err != nil {
@@ -145,7 +163,7 @@ func (u *Unit) launch() {
 	ctx, halt := context.WithCancel(d.life)
 	done := make(chan struct{})
 	u.mu.Lock()
-	u.done, u.halt = done, halt
+	u.done, u.halt, u.launches = done, halt, u.launches+1
 	u.mu.Unlock()
 	go func() {
 		defer close(done)
@@ -155,7 +173,8 @@ func (u *Unit) launch() {
 			if err == nil && !paused {
 				err = u.Use(ctx, func(ctx context.Context, s *stream.Stream) error { return s.Run(ctx) })
 			}
-			if u.fail(err); err != nil && d.alone(u) {
+			// Unless it was halted, a run ends only for a fault that its supervisor has found fatal.
+			if u.fail(err); err != nil && ctx.Err() == nil && u.sole() {
 				d.stop(err)
 			}
 			if err == nil || ctx.Err() != nil || d.UntilCaughtUp {
@@ -224,23 +243,28 @@ func (u *Unit) State() (state string, since time.Time, _ error) {
 		return state, since, nil
 	case failure != nil:
 		return stream.Failed, since, failure
-	case s == nil || !s.Pulse().Following:
+	case s == nil:
 		return stream.Starting, since, nil
 	}
-	return state, since, nil
+	return s.State()
 }
 
 // Status is the stream's own, with what only the daemon knows.
 func (u *Unit) Status(ctx context.Context) *stream.Status {
-	status := &stream.Status{State: stream.Starting, Trouble: []string{}, Tables: []stream.TableStatus{}}
-	_ = u.Use(ctx, func(ctx context.Context, s *stream.Stream) error { status = s.View(ctx).Status(); return nil }) // or it has none
-	state, _, failure := u.State()
-	if state != stream.Running && state != stream.Starting {
-		status.State, status.Healthy = state, false
-	} else if status.State == stream.Running {
-		status.State = state
-	}
-	if failure != nil {
+	state, _, _ := u.State()
+	u.mu.Lock()
+	failure := u.failure
+	u.mu.Unlock()
+	status := stream.NewStatus(state)
+	_ = u.Use(ctx, func(ctx context.Context, s *stream.Stream) error { // or it has none
+		view := s.View(ctx)
+		if failure != nil || state == stream.Paused || state == stream.Draining {
+			view.Halted(state)
+		}
+		status = view.Status()
+		return nil
+	})
+	if failure != nil && state == stream.Failed {
 		status.Trouble = append(status.Trouble, failure.Error())
 	}
 	return status
@@ -262,20 +286,12 @@ type Sample struct {
 	Lag        *float64  `json:"lag_seconds"`
 }
 
-// Behind is the time since a moment, in seconds, or nil if that is zero.
-func Behind(now, asOf time.Time) *float64 {
-	if asOf.IsZero() {
-		return nil
-	}
-	return new(max(0, now.Sub(asOf)).Round(time.Millisecond).Seconds())
-}
-
 func (u *Unit) sample() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.stream != nil {
 		p, now := u.stream.Pulse(), u.daemon.Now()
-		u.samples = append(u.samples[max(0, len(u.samples)+1-keptSamples):], Sample{now.UTC(), p.Logged + p.Backfilled, p.Bytes, Behind(now, p.Read), Behind(now, p.Merged)})
+		u.samples = append(u.samples[max(0, len(u.samples)+1-keptSamples):], Sample{now.UTC(), p.Logged + p.Backfilled, p.Bytes, stream.Behind(now, p.Read), stream.Behind(now, p.Merged)})
 	}
 }
 
@@ -284,12 +300,4 @@ func (u *Unit) Samples(after time.Time) []Sample {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return slices.DeleteFunc(append([]Sample{}, u.samples...), func(s Sample) bool { return !s.Time.After(after) })
-}
-
-// Backfill asks for one of some tables, or stops it.
-func (u *Unit) Backfill(tables []change.Name, stop bool) error {
-	if stop {
-		return u.Dir().StopBackfill(tables)
-	}
-	return u.Dir().RequestBackfill(tables)
 }

@@ -78,6 +78,10 @@ func (x tx) Expire(t *merger.Target) error {
 	return x.hook("expire", func() error { return x.Tx.Expire(t) })
 }
 
+func (x tx) Unstage(t *merger.Target, p merger.Part) error {
+	return x.hook("unstage", func() error { return x.Tx.Unstage(t, p) })
+}
+
 func (x tx) Commit(entries []merger.Entry) error {
 	return x.hook("commit", func() error { return x.Tx.Commit(entries) })
 }

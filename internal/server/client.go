@@ -23,7 +23,10 @@ import (
 // startPatience is how long to wait for a daemon that is starting or stopping.
 const startPatience = 30 * time.Second
 
-var errNoAnswer = errors.New("the daemon that holds the data directory does not answer")
+var (
+	errNoAnswer = errors.New("the daemon that holds the data directory does not answer")
+	errStopped  = errors.New("the daemon has stopped")
+)
 
 // patiently has the daemon of a data directory do something. The contact is nil if none is running.
 func patiently(ctx context.Context, dir stream.DataDir, do func(*contact) error) error {

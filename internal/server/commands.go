@@ -60,6 +60,19 @@ func Letters(ctx context.Context, cfg *config.Config) ([]stream.Letters, error) 
 	return viewed(ctx, cfg, "/deadLetters", func(c *contact) bool { return c.Merges }, (*stream.View).Letters)
 }
 
+// Backfill asks whoever captures a data directory's stream for the backfills of some tables.
+func Backfill(ctx context.Context, cfg *config.Config, tables []change.Name) error {
+	body, err := json.Marshal(api.Backfills{Tables: tables})
+	if err != nil {
+		return err
+	}
+	return reach(ctx, cfg, func(*contact) bool { return true },
+		func(c *contact) error { return c.ask(ctx, http.MethodPost, ":backfill", body, io.Discard) },
+		func(cfg *config.Config) error {
+			return stream.AskStopped(ctx, cfg, stream.BackfillRequest(tables, false))
+		})
+}
+
 // answer has a data directory's warehouse answer a request.
 func answer(ctx context.Context, cfg *config.Config, q query.Request, out io.Writer) error {
 	route := ":query"

@@ -53,10 +53,10 @@ func collect(ctx context.Context, u *daemon.Unit, now time.Time, add func(name, 
 	for _, each := range []string{stream.NotStarted, stream.Starting, stream.Running, stream.Draining, stream.Paused, stream.Failed} {
 		add("stream_state", "1 for the state that the stream is in.", one(each == state), "state", each)
 	}
-	add("stream_healthy", "1 if it runs with no trouble.", one(status.Healthy))
+	add("stream_healthy", "1 if it runs with no trouble, and every table is current or on its first backfill.", one(status.Healthy))
 	var p stream.Pulse
 	_ = u.Use(ctx, func(_ context.Context, s *stream.Stream) error { p = s.Pulse(); return nil }) // or it has none
-	for stage, lag := range map[string]*float64{"capture": status.CaptureLag, "bucket": daemon.Behind(now, p.Committed), "replica": status.Lag} {
+	for stage, lag := range map[string]*float64{"capture": status.CaptureLag, "bucket": stream.Behind(now, p.Committed), "replica": status.Lag} {
 		if lag != nil {
 			add("lag_seconds", "How far a stage is behind the source.", *lag, "stage", stage)
 		}
@@ -77,7 +77,7 @@ func collect(ctx context.Context, u *daemon.Unit, now time.Time, add func(name, 
 	}
 	var merged, rows, estimate, drifted float64
 	var proved time.Time
-	tables := map[string]float64{"waiting": 0, "backfilling": 0, "stopped": 0, "merging": 0, "streaming": 0, "copied": 0, "failing": 0}
+	tables := map[string]float64{"waiting": 0, "backfilling": 0, "stopped": 0, "merging": 0, "streaming": 0, "copied": 0, "paused": 0, "offline": 0, "failing": 0}
 	for _, t := range status.Tables {
 		tables[t.State], merged, drifted = tables[t.State]+1, merged+float64(t.Changes), drifted+one(t.Drift != "")
 		if b := t.Backfill; b != nil {

@@ -51,7 +51,7 @@ func Verify(ctx context.Context, cfg *config.Config, v stream.Verification, log 
 	})
 	err = patiently(ctx, dir, func(c *contact) error {
 		if c == nil {
-			return errors.New("the daemon has stopped")
+			return errStopped
 		}
 		return c.ask(ctx, http.MethodPost, ":verify", body, out)
 	})

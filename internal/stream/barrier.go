@@ -21,19 +21,16 @@ const (
 	standstill = 2 * time.Minute
 )
 
+var errStandby = &change.Problem{
+	Cause: "this Millrace stands by, and the one that captures merges into BigQuery",
+	Fix:   "run verify with that one's data directory",
+}
+
 // Barrier implements verify.Stream.
 func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 	id, pause, began := rand.Text(), 20*time.Millisecond, s.Now()
 	if s.Config.Google.Bucket != "" {
 		pause = time.Second
-	}
-	wait := func() error {
-		select {
-		case <-time.After(pause):
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
 	}
 	var latest int64
 	state := &verify.State{Sequence: -1, Schemas: map[change.Name]*change.Table{}, Pending: map[change.Name]change.Pending{}}
@@ -44,7 +41,7 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 			}
 			asked = s.Now()
 		}
-		if err := wait(); err != nil {
+		if err := sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 		cut, err := writer.LatestCut(ctx, s.bucket, s.Config.Prefix, s.Ledger().Cut)
@@ -59,15 +56,9 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 			return nil, &change.Problem{Cause: fmt.Sprintf("capture has not committed a cut in %v", standstill), Fix: "start it, or see what millrace status says of it"}
 		}
 	}
-	for s.merger.Hurry(); s.Ledger().Cut < latest; {
-		if trouble := s.monitor.troubleOf("merge"); trouble == "" {
-			began = s.Now()
-		} else if s.Now().Sub(began) > standstill {
-			return nil, fmt.Errorf("the replica does not catch up: %s", trouble)
-		}
-		if err := wait(); err != nil {
-			return nil, err
-		}
+	s.merger.Hurry()
+	if err := s.awaitMerger(ctx, pause, func() bool { return s.Ledger().Cut >= latest }); err != nil {
+		return nil, err
 	}
 
 	state.Ledger = s.Ledger()
@@ -83,6 +74,32 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 		state.Pending[p.Table] = p
 	}
 	return state, nil
+}
+
+// awaitMerger waits for a condition, unless the merger is not there to bring it about.
+func (s *Stream) awaitMerger(ctx context.Context, pause time.Duration, holds func() bool) error {
+	for began := s.Now(); !holds(); {
+		if s.mergesElsewhere() {
+			return errStandby
+		} else if halt := s.monitor.mergeHalt(); halt == "" {
+			began = s.Now()
+		} else if s.Now().Sub(began) > standstill {
+			return fmt.Errorf("the replica does not catch up: %s", halt)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Ledger is the merger's. It is empty until that has read it.

@@ -9,7 +9,6 @@ import (
 	"millrace/change"
 	"millrace/internal/lease"
 	"millrace/reader"
-	"millrace/reader/remote"
 	"millrace/writer"
 )
 
@@ -21,6 +20,11 @@ type capture struct {
 	looked    time.Time // for requests in the bucket
 	// followed is true once the log has been, and unfenced while the lease's last holder may still commit a cut.
 	followed, unfenced bool
+	stoodBy            bool
+}
+
+func (c *capture) record() record {
+	return record{worked: c.followed || c.stoodBy, reached: c.connected || c.monitor.latestCut() > 0 && c.dir.mayHaveReached(c.Config.Source)}
 }
 
 // turn is one session, within a tenure of the lease.
@@ -43,14 +47,16 @@ func (c *capture) turn(ctx context.Context, working func()) error {
 // open connects to the source and checks it.
 func (c *capture) open(ctx context.Context, last *change.Cut) (reader.Server, error) {
 	own, err := claimOf(ctx, c.Config, c.bucket, true)
-	if own.log = c.Log; err != nil {
+	if err != nil {
 		return nil, err
 	}
+	own.log, own.waiting = c.Log, c.waitFor
 	source, err := connect(ctx, c.Config, own, last, c.Now)
-	if c.connected && errors.Is(err, remote.ErrUnreachable) { // then the address was right, and the server may come back
-		return nil, errors.Unwrap(err)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
+	}
+	if !c.connected && !c.Borrowed {
+		c.dir.noteReached(c.Config.Source)
 	}
 	c.connected = true
 	for _, check := range source.Checks() {
@@ -60,6 +66,13 @@ func (c *capture) open(ctx context.Context, last *change.Cut) (reader.Server, er
 		}
 	}
 	return source, nil
+}
+
+// waitFor shows what capture waits for, or that it no longer does.
+func (c *capture) waitFor(what string) {
+	if c.monitor.setWait(what) && what != "" {
+		c.Log.Warn("waiting: " + what)
+	}
 }
 
 func (c *capture) newWriter(last *change.Cut, tenure *lease.Tenure, committed func(*change.Cut)) *writer.Writer {
@@ -111,6 +124,9 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 		return err
 	}
 	defer source.Close()
+	if err := c.moveRequests(ctx); err != nil {
+		return err
+	}
 
 	o := reader.Options{
 		Source: source, Stream: cfg.StreamName, Selected: selected(cfg), Privacy: cfg.Privacy(), Interval: cfg.RotationInterval, Backfill: cfg.Backfill,

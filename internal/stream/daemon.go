@@ -1,8 +1,7 @@
 // Package stream wires a reader, a writer and a merger together and keeps them running.
 //
-// An error that may pass is retried from the latest cut; one that needs the
-// operator stops the stream with nothing lost. The tests of e2e/ hold
-// it to that, on real servers.
+// Each of its jobs is retried from the latest cut, whatever has failed, while the others go on. Only
+// a start with wrong settings ends a daemon. TestWhatIsFatal and the tests in e2e/faults hold it to that.
 package stream
 
 import (
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2"
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -30,9 +28,7 @@ import (
 )
 
 const (
-	// patience is how long a stream that runs until caught up keeps retrying.
-	patience = time.Minute
-	// maxRounds is how often such a stream goes back to capture for the merger.
+	// maxRounds is how often a stream that runs until caught up goes back to capture for the merger.
 	maxRounds = 20
 	// lastMerge is how long a stopping stream spends on merging its last cut.
 	lastMerge = 5 * time.Second
@@ -44,8 +40,10 @@ type Options struct {
 	UntilCaughtUp bool
 	// AdoptSource accepts a server other than the one that the stream was read from.
 	AdoptSource bool
-	// Started, if set, is called when a run follows the log, stands by, or has only to merge.
+	// Started, if set, is called when a run follows the log, stands by, has only to merge, or has begun to retry.
 	Started func()
+	// Sole reports whether the process has just been started for this stream alone. If it is nil, it has.
+	Sole func() bool
 	// Borrowed is true if the run is another command's, whose settings are not to be remembered.
 	Borrowed bool
 	// Locked is true if the caller holds the data directory.
@@ -77,6 +75,10 @@ type Stream struct {
 	// asked is true if this process has left a request in the bucket.
 	asked     atomic.Bool
 	verifying *semaphore.Weighted
+	// ranBefore is true if a stream had been run in the data directory when this one was opened.
+	ranBefore bool
+	// ending is why the stream stops, if that is a failure.
+	ending error
 }
 
 // Open takes the data directory, and opens the bucket and the warehouse.
@@ -97,9 +99,15 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 	s.journal.load(s.dir)
 	defer func() {
 		if err != nil {
-			err = errors.Join(Explain(cfg, err), s.Close())
+			s.ending = Explain(cfg, err)
+			err = errors.Join(s.ending, s.Close())
 		}
 	}()
+	if s.ranBefore = s.dir.HasRun(); !o.Borrowed {
+		if err := s.dir.noteStart(); err != nil {
+			return nil, err
+		}
+	}
 	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
 		return nil, err
 	}
@@ -153,8 +161,9 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	if err := Explain(cfg, s.merger.Load(ctx)); change.IsProblem(err) {
-		return err
+	f := fault{err: Explain(cfg, s.merger.Load(ctx)), record: record{reached: s.ranBefore}, awaited: s.UntilCaughtUp || s.Borrowed}
+	if f.needsOperator() {
+		return f.err
 	}
 	return nil
 }
@@ -179,9 +188,7 @@ func (s *Stream) Answer(ctx context.Context, r query.Request, out io.Writer) err
 
 // Close lets go of the data directory.
 func (s *Stream) Close() (err error) {
-	if t := s.tenure.Load(); t != nil {
-		t.Release()
-	}
+	s.resign()
 	if s.topic != nil {
 		s.topic.Close()
 	}
@@ -193,13 +200,20 @@ func (s *Stream) Close() (err error) {
 			err = errors.Join(err, c.Close())
 		}
 	}
+	if !s.Borrowed {
+		s.noteStop(errors.Join(s.ending, err))
+	}
 	return errors.Join(err, s.unlock())
 }
 
-// Run replicates until the context ends, it has caught up if asked to, or the
-// operator is needed.
-func (s *Stream) Run(ctx context.Context) error {
-	if s.monitor.begin(); !s.Config.Capture {
+// Run replicates until the context ends, it has caught up if asked to, or a fault is fatal.
+func (s *Stream) Run(ctx context.Context) (err error) {
+	s.monitor.begin()
+	defer func() {
+		s.monitor.end()
+		s.ending = err
+	}()
+	if !s.Config.Capture {
 		s.started()
 	}
 	for round := 1; ; round++ {
@@ -225,10 +239,10 @@ func (s *Stream) run(ctx context.Context) error {
 	}
 	defer context.AfterFunc(capturing, func() { time.AfterFunc(grace, stopMerging) })()
 	if subscribes(s.Config) && !s.UntilCaughtUp {
-		group.Go(func() error { return s.supervise(capturing, "subscription", s.listen) })
+		group.Go(func() error { return s.supervise(capturing, job{name: subscriptionJob, run: s.listen}) })
 	}
 	if s.Config.VerifyInterval > 0 && s.merger != nil && !s.UntilCaughtUp {
-		group.Go(func() error { return s.supervise(capturing, "verify", s.verifyOften) })
+		group.Go(func() error { return s.supervise(capturing, job{name: verifyJob, run: (&schedule{Stream: s}).run}) })
 	}
 	captured := make(chan struct{})
 
@@ -236,7 +250,8 @@ func (s *Stream) run(ctx context.Context) error {
 	group.Go(func() (err error) {
 		defer close(captured)
 		if s.Config.Capture {
-			err = s.supervise(capturing, "capture", (&capture{Stream: s}).turn)
+			c := &capture{Stream: s}
+			err = s.supervise(capturing, job{name: captureJob, run: c.turn, record: c.record})
 		} else if !s.UntilCaughtUp {
 			<-capturing.Done()
 		}
@@ -247,53 +262,21 @@ func (s *Stream) run(ctx context.Context) error {
 	})
 	if s.merger != nil {
 		group.Go(func() error {
-			return s.supervise(merging, "merge", func(ctx context.Context, working func()) error {
-				return s.merge(ctx, captured, working)
-			})
+			merge := func(ctx context.Context, working func()) error { return s.merge(ctx, captured, working) }
+			return s.supervise(merging, job{name: mergeJob, run: merge, record: s.mergeRecord})
 		})
 	}
-	if err := errors.Join(group.Wait(), incomplete); err != nil || !s.UntilCaughtUp {
-		return err
-	} else if ctx.Err() != nil {
+	if err := group.Wait(); err != nil || !s.UntilCaughtUp {
+		return errors.Join(err, incomplete)
+	} else if ctx.Err() != nil && incomplete == nil {
 		return errors.New("stopped before it had caught up")
 	}
-	if s.merger != nil && s.merger.Ledger().Letters() > 0 {
-		return lettersTrouble(s.merger.Ledger().Letters())
+	if s.merger == nil {
+		return incomplete
+	} else if refusals := s.Ledger().Refusals(); refusals != nil {
+		return errors.Join(incomplete, reader.NewIncomplete(refusals))
+	} else if letters := s.Ledger().Letters(); letters > 0 && incomplete == nil {
+		return lettersTrouble(letters)
 	}
-	return nil
-}
-
-// supervise runs one half until it succeeds, the context ends or it needs the
-// operator. The work calls working whenever it is past the last attempt's trouble.
-func (s *Stream) supervise(ctx context.Context, half string, work func(ctx context.Context, working func()) error) error {
-	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval, delays.MaxInterval = 100*time.Millisecond, 10*time.Second
-	var since time.Time
-	for {
-		err := work(ctx, func() {
-			if s.monitor.setTrouble(half, "") {
-				s.Log.Info(half + " has recovered")
-			}
-			since = time.Time{}
-			delays.Reset()
-		})
-		if err = Explain(s.Config, err); ctx.Err() != nil && errors.Is(err, context.Canceled) {
-			return nil
-		}
-		if since.IsZero() {
-			since = s.Now()
-		}
-		if err == nil || ctx.Err() != nil || change.IsProblem(err) || errors.As(err, new(*reader.Incomplete)) ||
-			s.UntilCaughtUp && s.Now().Sub(since) > patience {
-			return err
-		}
-		if s.monitor.setTrouble(half, err.Error()) {
-			s.Log.Warn(half+" was interrupted, and will be tried again", "error", err)
-		}
-		select {
-		case <-time.After(delays.NextBackOff()):
-		case <-ctx.Done():
-			return nil
-		}
-	}
+	return incomplete
 }

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -18,10 +16,9 @@ import (
 
 	"millrace/change"
 	"millrace/internal/config"
-	"millrace/reader"
 )
 
-// DataDir is the folder of one stream's warehouse, lock and waiting requests.
+// DataDir is the folder of one stream's warehouse, lock and notes.
 type DataDir string
 
 // Path is a file in the folder.
@@ -29,7 +26,7 @@ func (d DataDir) Path(name string) string { return filepath.Join(string(d), name
 
 // Lock takes the folder, and makes it if it is not there.
 func (d DataDir) Lock(ctx context.Context) (unlock func() error, err error) {
-	if err := os.MkdirAll(d.Path("requests"), 0o700); err != nil {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, unwritable("data-dir", string(d), err)
 	}
 	// Running takes the lock too, for an instant.
@@ -145,57 +142,22 @@ func (d DataDir) SetPaused(paused bool) error {
 	return nil
 }
 
-// RequestBackfill leaves a request that capture takes up at once if it runs, and
-// otherwise when it starts.
-func (d DataDir) RequestBackfill(tables []change.Name) error { return d.request(".json", tables) }
+// sourceFile lists the addresses at which capture last reached its source.
+const sourceFile = "source.json"
 
-// StopBackfill is the same for giving one up.
-func (d DataDir) StopBackfill(tables []change.Name) error { return d.request(stopSuffix, tables) }
-
-const (
-	stopSuffix  = ".stop.json"
-	reasonAsked = "a backfill was asked for"
-)
-
-// request names the file so that they are taken in order.
-func (d DataDir) request(suffix string, tables []change.Name) error {
-	if err := os.MkdirAll(d.Path("requests"), 0o700); err != nil {
-		return err
-	}
-	return writeJSON(filepath.Join(d.Path("requests"), fmt.Sprintf("%020d_%s%s", time.Now().UnixNano(), rand.Text(), suffix)), tables)
+func (d DataDir) noteReached(source config.Source) {
+	_ = writeJSON(d.Path(sourceFile), source.Addresses) // without it any address counts as reached
 }
 
-// HasRequests reports whether some wait for capture.
-func (d DataDir) HasRequests() bool {
-	waiting, _ := d.requests() // capture reports what is wrong with them
-	return len(waiting) > 0
+// mayHaveReached is false if the source is known to have been elsewhere, so that silence more likely means a wrong address than an outage.
+func (d DataDir) mayHaveReached(source config.Source) bool {
+	var reached []string
+	data, err := os.ReadFile(d.Path(sourceFile))
+	return err != nil || json.Unmarshal(data, &reached) != nil ||
+		slices.ContainsFunc(source.Addresses, func(address string) bool { return slices.Contains(reached, address) })
 }
 
-func (d DataDir) requests() ([]reader.Request, error) {
-	entries, err := os.ReadDir(d.Path("requests"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var requests []reader.Request
-	for _, entry := range entries {
-		path := filepath.Join(d.Path("requests"), entry.Name())
-		if entry.Name()[0] == '.' || filepath.Ext(path) != ".json" { // it is still being written
-			continue
-		}
-		request := reader.Request{Request: change.Request{Reason: reasonAsked}, Restart: true, Stop: strings.HasSuffix(path, stopSuffix), Done: func() error { return os.Remove(path) }}
-		data, err := os.ReadFile(path)
-		if err == nil {
-			err = json.Unmarshal(data, &request.Tables)
-		}
-		if err != nil {
-			return nil, &change.Problem{Cause: "cannot read the backfill request " + path, Err: err, Fix: "remove it, and ask again as the daemon's user"}
-		}
-		requests = append(requests, request)
-	}
-	return requests, nil
-}
-
-func writeJSON[T map[string]string | map[string][]string | []string | []change.Name | []Proof | History](path string, v T) error {
+func writeJSON[T map[string]string | map[string][]string | []string | []Proof | History | Stop](path string, v T) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -16,6 +17,8 @@ const (
 	journalFile = "events.json"
 	// keptEvents is how many of the latest the journal has.
 	keptEvents = 300
+	// So many resyncs of one table within recurWindow are an alarm.
+	recurCount, recurWindow = 3, time.Hour
 )
 
 // Event is something that has happened to a table as a whole.
@@ -32,6 +35,9 @@ type Job struct {
 	Began  time.Time `json:"began"`
 	Ended  time.Time `json:"ended,omitzero"`
 	Manual bool      `json:"manual,omitempty"`
+	// Resyncs are when its latest resyncs began, back to the last backfill that the operator asked for. Reason is the last one's.
+	Resyncs []time.Time `json:"resyncs,omitempty"`
+	Reason  string      `json:"reason,omitempty"`
 }
 
 // History is what the stream's own cuts have said of its tables. It is only shown, so its loss is no harm.
@@ -75,9 +81,13 @@ func (j *journal) add(dir DataDir, cut *change.Cut) {
 		j.events = append(j.events, Event{e.Table, cut.Time, e.Kind, e.Reason})
 		switch job := j.jobs[e.Table]; e.Kind {
 		case change.BackfillBegun:
-			if j.jobs[e.Table] = (Job{Name: e.Table, Began: cut.Time, Manual: e.Reason == reasonAsked}); e.Reason != reasonAsked && e.Reason != reader.ReasonNew && e.Reason != reader.ReasonCopy {
+			next := Job{Name: e.Table, Began: cut.Time, Manual: e.Reason == reasonAsked}
+			if !next.Manual && e.Reason != reader.ReasonNew && e.Reason != reader.ReasonCopy {
 				j.counts.Resyncs++
+				next.Resyncs = slices.Concat(job.Resyncs[max(0, len(job.Resyncs)+1-recurCount):], []time.Time{cut.Time})
+				next.Reason = e.Reason
 			}
+			j.jobs[e.Table] = next
 		case change.BackfillDone:
 			job.Name, job.Ended = e.Table, cut.Time
 			j.jobs[e.Table] = job
@@ -89,6 +99,19 @@ func (j *journal) add(dir DataDir, cut *change.Cut) {
 		j.events = slices.Clone(j.events[max(0, len(j.events)-keptEvents):])
 		_ = writeJSON(dir.Path(journalFile), j.history())
 	}
+}
+
+// alarms has one for each table that is resynced again and again.
+func (j *journal) alarms(now time.Time) map[change.Name]string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	alarms := map[change.Name]string{}
+	for name, job := range j.jobs {
+		if len(job.Resyncs) == recurCount && now.Sub(job.Resyncs[0]) < recurWindow {
+			alarms[name] = fmt.Sprintf("it has been resynced %d times or more within an hour, last because %s", recurCount, job.Reason)
+		}
+	}
+	return alarms
 }
 
 func (j *journal) history() History {
@@ -105,8 +128,6 @@ func (s *Stream) History() History {
 // Pulse is what can be known of a stream at no cost.
 type Pulse struct {
 	Counts
-	// Following is true once capture reads the log or stands by, and in a stream that only merges.
-	Following bool
 	// These are the source's times up to which the log is read, is in cuts, and is merged. Each is zero if it is not known.
 	Read, Committed, Merged time.Time
 }
@@ -116,16 +137,13 @@ func (s *Stream) Pulse() Pulse {
 	s.journal.mu.Lock()
 	p := Pulse{Counts: s.journal.counts}
 	s.journal.mu.Unlock()
-	m := &s.monitor
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if p.Following, p.Committed, p.Merged = m.started, m.committed.AsOf, m.asOf; m.progress != nil {
-		if p.Read = m.progress.Checkpoint.Position.AsOf; m.progress.Checkpoint.Clock.Sequence == m.sequence {
+	v := s.snapshot()
+	p.Committed, p.Merged = v.committed.AsOf, v.replicaAsOf()
+	if v.progress != nil {
+		p.Read = v.progress.Checkpoint.Position.AsOf
+		if v.progress.Checkpoint.Clock.Sequence == v.sequence {
 			p.Committed = p.Read
 		}
-	}
-	if s.merger != nil && s.Ledger().AsOf.After(p.Merged) {
-		p.Merged = s.Ledger().AsOf
 	}
 	return p
 }

@@ -60,3 +60,10 @@ func Ask(ctx context.Context, q merger.Queue, tray merger.Tray, t *merger.Target
 	}
 	return q.Put(ctx, tray, l.ID, record)
 }
+
+// ErrLetters means that a stream has caught up but for its dead letters.
+var ErrLetters = errors.New("rows or files that could not be loaded")
+
+func lettersTrouble(count int) error {
+	return fmt.Errorf("%w: %d; millrace dlq list shows them", ErrLetters, count)
+}

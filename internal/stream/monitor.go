@@ -9,7 +9,7 @@ import (
 	"millrace/reader"
 )
 
-// monitor gathers what the halves of a running stream report.
+// monitor gathers what the jobs of a running stream report.
 type monitor struct {
 	mu       sync.Mutex
 	progress *reader.Progress
@@ -18,16 +18,51 @@ type monitor struct {
 	committed change.Position
 	sequence  int64 // of that cut
 	standby   bool
-	started   bool
-	trouble   map[string]string // by half
+	// running is true during a run, and started from when that is under way or retrying.
+	running, started bool
+	trouble          map[string]trouble // by job
+	// wait is what capture waits for before it can follow the log.
+	wait string
+	// backfilled is where the backfills were at the latest report, and advanced is when that last changed.
+	backfilled backfilled
+	advanced   time.Time
 	// asOf is the latest time at which the replica was known to lack nothing.
 	asOf time.Time
 }
+
+// trouble is why a job is being tried again. Its error is nil if it is not.
+type trouble struct {
+	err error
+	// failed is true if it needs the operator.
+	failed bool
+	since  time.Time
+}
+
+func (t trouble) String() string {
+	if t.err == nil {
+		return ""
+	}
+	return t.err.Error()
+}
+
+// backfilled counts the backfills that run or are owed, and their rows.
+type backfilled struct{ tables, rows int64 }
 
 func (s *Stream) setProgress(p reader.Progress) {
 	m := &s.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	var now backfilled
+	for _, t := range p.Checkpoint.Pending {
+		if t.Backfill != nil {
+			now.tables, now.rows = now.tables+1, now.rows+t.Backfill.Rows
+		} else if t.Owed != "" {
+			now.tables++
+		}
+	}
+	if now != m.backfilled || m.progress == nil {
+		m.backfilled, m.advanced = now, s.Now()
+	}
 	m.progress = &p
 	if s.merger == nil {
 		return
@@ -71,10 +106,14 @@ func (m *monitor) lead() (waited bool) {
 	return waited
 }
 
-func (m *monitor) troubleOf(half string) string {
+// mergeHalt says why nothing is being merged, if that is so.
+func (m *monitor) mergeHalt() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.trouble[half]
+	if !m.running {
+		return "the stream is not running"
+	}
+	return m.trouble[mergeJob].String()
 }
 
 // begin is for a new run, which finds its trouble for itself.
@@ -82,7 +121,39 @@ func (m *monitor) begin() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	clear(m.trouble)
-	m.started = false
+	m.running, m.started = true, false
+}
+
+// end forgets the trouble of jobs that are no longer tried.
+func (m *monitor) end() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	clear(m.trouble)
+	m.running = false
+}
+
+// setWait reports whether that is news.
+func (m *monitor) setWait(what string) (news bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	news, m.wait = m.wait != what, what
+	return news
+}
+
+// State is Starting, Running or Failed, for a stream that is meant to run. The error is what a failed one needs the operator for.
+func (s *Stream) State() (state string, since time.Time, _ error) {
+	m := &s.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, job := range []string{captureJob, mergeJob} {
+		if t := m.trouble[job]; t.failed {
+			return Failed, t.since, t.err
+		}
+	}
+	if !m.started {
+		return Starting, since, nil
+	}
+	return Running, since, nil
 }
 
 func (s *Stream) started() {
@@ -95,13 +166,13 @@ func (s *Stream) started() {
 }
 
 // setTrouble reports whether that is news.
-func (m *monitor) setTrouble(half, trouble string) bool {
+func (m *monitor) setTrouble(job string, t trouble) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.trouble == nil {
-		m.trouble = map[string]string{}
+		m.trouble = map[string]trouble{}
 	}
-	news := m.trouble[half] != trouble
-	m.trouble[half] = trouble
+	news := m.trouble[job].String() != t.String()
+	m.trouble[job] = t
 	return news
 }

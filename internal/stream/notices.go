@@ -68,11 +68,8 @@ func (s *Stream) Publish(ctx context.Context, objects []notify.Object) error {
 	if err := s.notices.Publish(ctx, objects); err != nil || s.topic == nil || len(objects) == 0 {
 		return err
 	}
-	err, trouble := explainPubSub(s.Config.Google.Topic, publisherRole, s.topic.Publish(ctx, objects)), ""
-	if err != nil {
-		trouble = err.Error()
-	}
-	s.monitor.setTrouble("topic", trouble)
+	err := explainPubSub(s.Config.Google.Topic, publisherRole, s.topic.Publish(ctx, objects))
+	s.monitor.setTrouble("topic", trouble{err: err})
 	return err
 }
 
@@ -86,17 +83,13 @@ func (r relay) Publish(ctx context.Context, objects []notify.Object) error {
 	return r.notices.Publish(ctx, objects)
 }
 
-// listen relays the subscription. The merger does not depend on it, so no failure stops the stream.
+// listen relays the subscription. The merger does not depend on it.
 func (s *Stream) listen(ctx context.Context, _ func()) error {
 	name := s.Config.Google.Subscription
-	defer time.AfterFunc(checkTimeout, func() { s.monitor.setTrouble("subscription", "") }).Stop()
+	defer time.AfterFunc(checkTimeout, func() { s.monitor.setTrouble(subscriptionJob, trouble{}) }).Stop()
 	prefix := string(s.Config.Prefix)
 	if foreign(s.Config).Anywhere {
 		prefix = ""
 	}
-	err := explainPubSub(name, subscriberRole, notify.Relay(ctx, s.pubsub, name, prefix, relay{s}))
-	if err != nil {
-		return errors.New(err.Error())
-	}
-	return nil
+	return explainPubSub(name, subscriberRole, notify.Relay(ctx, s.pubsub, name, prefix, relay{s}))
 }

@@ -82,7 +82,7 @@ func loadScripts(ctx context.Context, cfg *config.Config) (sources []transform.S
 		err = fs.ErrNotExist
 	}
 	if err != nil && (!strings.HasPrefix(place, "gs://") || errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrDenied) || errors.Is(err, bucket.ErrNoBucket)) {
-		return nil, &change.Problem{Cause: "cannot read the transform " + cfg.Transform.File, Err: errors.New(err.Error()), Fix: "check transform_file, and that this account may read it"}
+		return nil, &change.Problem{Cause: "cannot read the transform " + cfg.Transform.File, Err: err, Fix: "check transform_file, and that this account may read it"}
 	} else if err != nil {
 		return nil, fmt.Errorf("read the transform: %w", err)
 	}

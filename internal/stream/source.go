@@ -28,7 +28,7 @@ func connect(ctx context.Context, cfg *config.Config, own claim, last *change.Cu
 		kind, barrier = "PostgreSQL", "listen_addresses"
 		source, err = postgres.Connect(ctx, postgres.Config{
 			Addresses: s.Addresses, User: s.User, Password: s.Password, Database: s.Database, Security: cfg.Security, LogicalKey: cfg.Keys.Of,
-			Slot: cfg.Slot, Publication: cfg.Publication, Claim: own.name, Notes: own, Log: own.log, Selected: selected(cfg), CopyInterval: cfg.CopyInterval,
+			Slot: cfg.Slot, Publication: cfg.Publication, Claim: own.name, Notes: own, Log: own.log, Waiting: own.waiting, Selected: selected(cfg), CopyInterval: cfg.CopyInterval,
 		}, now)
 	} else {
 		source, err = mysql.Connect(ctx, mysql.Config{Addresses: s.Addresses, User: s.User, Password: s.Password, Security: cfg.Security, LogicalKey: cfg.Keys.Of},
@@ -41,7 +41,7 @@ func connect(ctx context.Context, cfg *config.Config, own claim, last *change.Cu
 		return nil, ctx.Err()
 	case errors.Is(err, remote.ErrUnreachable):
 		return nil, &change.Problem{
-			Cause: "no " + kind + " server answers", Err: err,
+			Cause: "no " + kind + " server answers", Err: err, Outage: true,
 			Fix: "check the host and port in the source URL, that the server runs, and that no firewall or " + barrier + " keeps this machine out",
 		}
 	}
@@ -70,6 +70,7 @@ type claim struct {
 	name, object string
 	bucket       bucket.Bucket
 	log          *slog.Logger
+	waiting      func(what string)
 }
 
 func claimOf(ctx context.Context, cfg *config.Config, b bucket.Bucket, create bool) (own claim, err error) {

@@ -36,6 +36,16 @@ func (s *Stream) leading() *lease.Tenure {
 	return nil
 }
 
+// resign gives up the lease, if the stream has it.
+func (s *Stream) resign() {
+	if t := s.tenure.Swap(nil); t != nil {
+		t.Release()
+	}
+}
+
+// mergesElsewhere reports whether the stream is a standby that leaves its warehouse to the one that captures.
+func (s *Stream) mergesElsewhere() bool { return s.Config.Google.BigQuery && s.monitor.standingBy() }
+
 // lead returns a tenure, and stands by until there is one.
 func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, error) {
 	if t := c.leading(); t != nil {
@@ -70,6 +80,7 @@ func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, erro
 				}
 				source.Close()
 			}
+			c.stoodBy = true
 			c.started()
 			working()
 			return nil

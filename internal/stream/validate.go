@@ -167,7 +167,8 @@ func checkBigQuery(ctx context.Context, cfg *config.Config, schemas []string, re
 
 func checkWarehouse(ctx context.Context, cfg *config.Config, b bucket.Bucket) error {
 	// The daemon may be this process, which would lose its lock on the file by closing it once more.
-	if running, _ := DataDir(cfg.DataDir).Running(); running && !cfg.Google.BigQuery {
+	dir := DataDir(cfg.DataDir)
+	if running, _ := dir.Running(); (running || dir.isInTheWay(cfg)) && !cfg.Google.BigQuery {
 		return nil
 	}
 	w, err := inspectWarehouse(ctx, cfg)

@@ -42,6 +42,8 @@ type Proof struct {
 	// Drift is set if the latest comparison found a difference. It began at Sequence.
 	Drift    string `json:"drift,omitempty"`
 	Sequence int64  `json:"sequence"`
+	// Staging is true if the difference is in staging, which no backfill replaces.
+	Staging bool `json:"staging,omitempty"`
 }
 
 // Read implements verify.Stream.
@@ -49,10 +51,32 @@ func (s *Stream) Read(ctx context.Context, selection merger.Selection, visit fun
 	return merger.Read(ctx, s.warehouse, selection, visit)
 }
 
+// Audit implements verify.Stream.
+func (s *Stream) Audit(ctx context.Context, tables []change.Name, hash merger.Hash) (map[change.Name]*merger.Audit, error) {
+	return s.merger.Audit(ctx, tables, hash)
+}
+
+// Restage implements verify.Stream.
+func (s *Stream) Restage(ctx context.Context, p merger.Part) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		cancel(s.awaitMerger(ctx, time.Second, func() bool { return false }))
+	}()
+	if err := s.merger.Restage(ctx, p); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
+}
+
 // Verify compares the replica with the source, while the stream runs. It waits for another comparison to end.
 func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verify.Progress)) ([]*verify.Result, error) {
 	if s.merger == nil {
 		return nil, &change.Problem{Cause: "this daemon only captures", Fix: "run verify with the data directory of the merger"}
+	} else if s.mergesElsewhere() {
+		return nil, errStandby
+	} else if _, err := s.dir.proofs(); err != nil { // better found before the source is read
+		return nil, err
 	}
 	cfg := *s.Config
 	if len(v.Source.Addresses) > 0 {
@@ -97,47 +121,14 @@ func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verif
 		Dir: s.dir.Path("verify.tmp"), Progress: progress, Now: s.Now,
 		Selected: func(name change.Name) bool {
 			// A merger on its own does not know what capture includes.
-			return picked.Has(name) && selected(&cfg)(name) && (cfg.Capture || s.Ledger().Tables[name] != nil)
+			picks := (len(picked.Include) == 0 || picked.Include.Match(name)) && !picked.Exclude.Match(name)
+			return picks && selected(&cfg)(name) && (cfg.Capture || s.Ledger().Tables[name] != nil)
 		},
 	})
 	if err != nil {
 		return nil, Explain(&cfg, err)
 	}
 	return results, s.dir.prove(results)
-}
-
-// verifyOften is the schedule. A restart does not put it off, nor bring it forward.
-func (s *Stream) verifyOften(ctx context.Context, working func()) error {
-	const stamp = "verified.last"
-	for {
-		var due time.Duration
-		if info, err := os.Stat(s.dir.Path(stamp)); err == nil {
-			due = min(s.Config.VerifyInterval, s.Config.VerifyInterval-s.Now().Sub(info.ModTime()))
-		} else if err := os.WriteFile(s.dir.Path(stamp), nil, 0o600); err != nil {
-			return err
-		} else {
-			continue
-		}
-		select {
-		case <-time.After(due):
-		case <-ctx.Done():
-			return nil
-		}
-		results, err := s.Verify(ctx, Verification{Repair: s.Config.VerifyRepair}, func(verify.Progress) {})
-		if err != nil { // which must not stop the stream, whatever it is
-			return errors.New(err.Error())
-		}
-		working()
-		for _, r := range results {
-			if r.Verdict != verify.Equal && r.Verdict != verify.Incomparable {
-				s.Log.Warn("verify", "table", r.Name, "verdict", r.Verdict, "drifted_rows", r.Drifted, "note", r.Note)
-			}
-		}
-		s.Log.Info("verify is done", "tables", len(results))
-		if err := os.Chtimes(s.dir.Path(stamp), s.Now(), s.Now()); err != nil {
-			return err
-		}
-	}
 }
 
 func (d DataDir) proofs() (map[change.Name]Proof, error) {
@@ -162,10 +153,13 @@ func (d DataDir) prove(results []*verify.Result) error {
 		return err
 	}
 	for _, r := range results {
-		p := Proof{Name: r.Name, Equal: proofs[r.Name].Equal, Sequence: r.Sequence}
-		if r.Sound() {
+		p := Proof{Name: r.Name, Equal: proofs[r.Name].Equal, Sequence: r.Sequence, Staging: r.Staging.Differs()}
+		switch {
+		case r.Sound():
 			p.Equal = r.At
-		} else if p.Drift = cmp.Or(r.Note, fmt.Sprintf("rows that differ: %d", r.Drifted)); r.Verdict == verify.Unchecked || r.Verdict == verify.Incomparable {
+		case r.Verdict == verify.Differs:
+			p.Drift = cmp.Or(r.Note, fmt.Sprintf("rows that differ: %d", r.Drifted))
+		case r.Verdict == verify.Unchecked || r.Staging == nil:
 			continue
 		}
 		proofs[r.Name] = p

@@ -99,6 +99,8 @@ func (c *comparison) unready(state *State) bool {
 	switch {
 	case p.Trouble != "":
 		c.Note = p.Trouble
+	case t != nil && t.Stopped != nil:
+		c.Note = "it is not being merged: " + t.Stopped.String()
 	case p.Held:
 		c.Note = "its backfill was stopped"
 	case p.Excluded:

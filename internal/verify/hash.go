@@ -18,9 +18,11 @@ type hasher struct {
 	key, row   []byte
 }
 
-func (c *comparison) newHasher() *hasher {
-	h := &hasher{schema: c.schema, parsesJSON: c.ParsesJSON}
-	for i, column := range c.schema.Columns {
+func (c *comparison) newHasher() *hasher { return newHasher(c.schema, c.ParsesJSON) }
+
+func newHasher(schema *change.Table, parsesJSON bool) *hasher {
+	h := &hasher{schema: schema, parsesJSON: parsesJSON}
+	for i, column := range schema.Columns {
 		if !column.Virtual {
 			h.stored = append(h.stored, i)
 		}

@@ -4,6 +4,7 @@
 // hash of all their bytes. A key that differs is lag if the log changed its row
 // between two barriers around the reads, and drift if it did not. So it misses
 // nothing but what the source has written since, and raises no false alarm.
+// It also compares staging with the files in the bucket.
 // TestVerifyFindsEveryDrift and TestVerifyUnderLoad in e2e/verify hold it to that.
 package verify
 
@@ -35,6 +36,9 @@ type Stream interface {
 	Ask(ctx context.Context, r change.Request) error
 	Read(ctx context.Context, s merger.Selection, visit func(*avro.Batch) error) error
 	Ledger() *merger.Ledger
+	// Audit and Restage are the merger's.
+	Audit(ctx context.Context, tables []change.Name, hash merger.Hash) (map[change.Name]*merger.Audit, error)
+	Restage(ctx context.Context, p merger.Part) error
 }
 
 // State is the stream just after a barrier.
@@ -107,6 +111,8 @@ type Result struct {
 	Drifted int64 `json:"drifted_rows"`
 	// Differences are the first few of the rows that have drifted.
 	Differences []Difference `json:"differences,omitempty"`
+	// Staging is nil unless that was compared with the files.
+	Staging *Staging `json:"staging,omitempty"`
 
 	// keys are those to read again. They are nil if it takes a backfill.
 	keys *change.Rows
@@ -138,6 +144,9 @@ func Run(ctx context.Context, o Options) (_ []*Result, err error) {
 	results, err := o.judge(ctx, slices.Compact(names))
 	if err == nil && o.Repair {
 		err = o.repair(ctx, results)
+	}
+	if err == nil {
+		err = o.checkStaging(ctx, results)
 	}
 	return slices.SortedFunc(maps.Values(results), func(a, b *Result) int { return a.Compare(b.Name) }), err
 }
@@ -234,7 +243,7 @@ func (o *Options) awaitRepairs(ctx context.Context, names []change.Name, results
 // mending reports whether capture is still at work on the table's repair.
 func (r *Result) mending(state *State) bool {
 	p := state.Pending[r.Name]
-	if t := state.Ledger.Tables[r.Name]; p.Trouble != "" || p.Held || t != nil && t.Base > r.Sequence {
+	if t := state.Ledger.Tables[r.Name]; p.Trouble != "" || p.Held || t != nil && (t.Base > r.Sequence || t.Stopped != nil) {
 		return false
 	} else if p.Owed != "" || p.Backfill != nil {
 		return true

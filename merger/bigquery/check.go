@@ -58,7 +58,7 @@ func (w *Warehouse) hasRowPolicies(ctx context.Context, name change.Name) (has b
 		return false, err
 	}
 	err = w.call(ctx, func(ctx context.Context) error {
-		job, err := w.rest.Jobs.Get(w.Project, o.job.ID()).Location(w.jobs).Context(ctx).Do()
+		job, err := w.rest.Jobs.Get(w.Project, o.job.ID()).Location(w.jobLocation()).Context(ctx).Do()
 		if err == nil && job.Statistics != nil && job.Statistics.RowLevelSecurityStatistics != nil {
 			has = job.Statistics.RowLevelSecurityStatistics.RowLevelSecurityApplied
 		}

@@ -62,7 +62,7 @@ func (w *Warehouse) next(ctx context.Context, t task) (outcome, error) {
 		w.mu.Lock()
 		attempt := w.attempts[t.id]
 		w.mu.Unlock()
-		o, err := w.attempt(ctx, t, fmt.Sprintf("millrace_%s_%s_%d", w.epoch, t.id, attempt))
+		o, err := w.attempt(ctx, t, fmt.Sprintf("millrace_%s_%s_%d", w.epoch(), t.id, attempt))
 		if err != nil { // nobody knows what became of it, so its id is used again
 			return o, err
 		}
@@ -79,7 +79,7 @@ func (w *Warehouse) next(ctx context.Context, t task) (outcome, error) {
 
 func (w *Warehouse) attempt(ctx context.Context, t task, id string) (o outcome, err error) {
 	find := func(ctx context.Context) (err error) {
-		o.job, err = w.client.JobFromIDLocation(ctx, id, w.jobs)
+		o.job, err = w.client.JobFromIDLocation(ctx, id, w.jobLocation())
 		o.found = err == nil
 		return err
 	}
@@ -93,7 +93,7 @@ func (w *Warehouse) attempt(ctx context.Context, t task, id string) (o outcome, 
 			w.spend(merger.Usage{Loads: 1})
 		}
 		err = w.callWithin(ctx, callTimeout+t.timeout, func(ctx context.Context) (err error) {
-			o.job, err = t.send(ctx, bq.JobIDConfig{JobID: id, Location: w.jobs})
+			o.job, err = t.send(ctx, bq.JobIDConfig{JobID: id, Location: w.jobLocation()})
 			return err
 		})
 		if duplicate(err) {
@@ -144,7 +144,7 @@ func (w *Warehouse) await(ctx context.Context, job *bq.Job) (*bq.JobStatus, erro
 func (w *Warehouse) queryTask(id, sql string, parameters ...bq.QueryParameter) task {
 	return task{id: id, send: func(ctx context.Context, job bq.JobIDConfig) (*bq.Job, error) {
 		q := w.client.Query(sql)
-		q.JobIDConfig, q.Parameters, q.Labels = job, parameters, map[string]string{label: w.epoch}
+		q.JobIDConfig, q.Parameters, q.Labels = job, parameters, map[string]string{label: w.epoch()}
 		q.DisableQueryCache = true
 		return q.Run(ctx)
 	}}

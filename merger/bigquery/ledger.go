@@ -1,6 +1,7 @@
 package bigquery
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,6 +32,16 @@ type row struct {
 var ledgerSchema = bq.Schema{
 	{Name: "name", Type: bq.StringFieldType}, {Name: "revision", Type: bq.IntegerFieldType}, {Name: "state", Type: bq.StringFieldType},
 }
+
+// ledgerTable is what the ledger's table says of itself.
+type ledgerTable struct{ epoch, location string }
+
+// epoch is the ledger's random id, or empty if there is no ledger. It is part of every job's id
+// and every table's label, so nothing of an earlier ledger is taken for this one's.
+func (w *Warehouse) epoch() string { return cmp.Or(w.found.Load(), new(ledgerTable)).epoch }
+
+// jobLocation is that of the ledger, and so of every job.
+func (w *Warehouse) jobLocation() string { return cmp.Or(w.found.Load(), new(ledgerTable)).location }
 
 // Entries implements merger.Warehouse. It creates nothing.
 func (w *Warehouse) Entries(ctx context.Context) (entries []merger.Entry, err error) {
@@ -69,11 +80,14 @@ func (w *Warehouse) entries(ctx context.Context) (entries []merger.Entry, err er
 
 func (w *Warehouse) findLedger(ctx context.Context) (exists bool, err error) {
 	meta, err := w.lookUp(ctx, w.ledger)
-	if meta == nil {
-		w.epoch = ""
+	if err != nil {
 		return false, err
+	} else if meta == nil {
+		w.found.Store(nil)
+		return false, nil
 	}
-	if w.epoch, w.jobs = meta.Labels[label], meta.Location; w.epoch == "" {
+	w.found.Store(&ledgerTable{epoch: meta.Labels[label], location: meta.Location})
+	if w.epoch() == "" {
 		return false, &change.Problem{Cause: w.ledger.String() + " has lost its label " + label, Fix: "restore it: the jobs that wrote to the table carry the same label"}
 	}
 	return true, nil
@@ -115,5 +129,6 @@ func (w *Warehouse) appendEntries() string {
 // compactLedger goes with a shard's progress. Since it deletes, BigQuery lets only one such transaction run at a time.
 func (w *Warehouse) compactLedger() string {
 	ledger := quoteTable(w.ledger)
-	return "DELETE FROM " + ledger + " l WHERE EXISTS (SELECT 1 FROM " + ledger + " n WHERE n.name = l.name AND n.revision > l.revision)"
+	return "DELETE FROM " + ledger + " l WHERE l.state = " + quoteText(merger.Removed) +
+		" OR EXISTS (SELECT 1 FROM " + ledger + " n WHERE n.name = l.name AND n.revision > l.revision)"
 }

@@ -28,7 +28,7 @@ const (
 
 // scratchPrefix begins the names of a shard's scratch tables. The revision follows.
 func (w *Warehouse) scratchPrefix(s merger.Shard) string {
-	return fmt.Sprintf("%sload_%s_%dof%d_", reservedPrefix, w.epoch, s.Index, s.Count)
+	return fmt.Sprintf("%sload_%s_%dof%d_", reservedPrefix, w.epoch(), s.Index, s.Count)
 }
 
 // load puts a segment's rows into scratch tables, and returns the pieces that BigQuery refuses.
@@ -102,7 +102,7 @@ func (tx *tx) loadPieces(ctx context.Context, s *segment, from *spool, pieces []
 				source.SourceFormat, source.Schema = bq.JSON, s.loadSchema()
 			}
 			loader := w.table(table).LoaderFrom(source)
-			loader.JobIDConfig, loader.Labels, loader.WriteDisposition = job, map[string]string{label: w.epoch}, bq.WriteTruncate
+			loader.JobIDConfig, loader.Labels, loader.WriteDisposition = job, map[string]string{label: w.epoch()}, bq.WriteTruncate
 			loader.UseAvroLogicalTypes = source.SourceFormat == bq.Avro
 			loader.MediaOptions = []googleapi.MediaOption{googleapi.ChunkSize(int(min(size+1, uploadChunk)))}
 			return loader.Run(ctx)
@@ -128,8 +128,10 @@ func (w *Warehouse) sweep(ctx context.Context, done merger.Turn) error {
 				return err
 			}
 			rest, ours := strings.CutPrefix(t.TableID, w.scratchPrefix(done.Shard))
-			number, _, _ := strings.Cut(rest, "_")
-			if revision, err := strconv.ParseInt(number, 10, 64); ours && err == nil && revision < done.Revision {
+			number, kind, _ := strings.Cut(rest, "_")
+			if ours && done.Unfinished && strings.HasPrefix(kind, movedMark) {
+				w.littered.Store(true)
+			} else if revision, err := strconv.ParseInt(number, 10, 64); ours && err == nil && revision < done.Revision {
 				names = append(names, change.Name{Schema: w.Dataset, Table: t.TableID})
 			}
 		}

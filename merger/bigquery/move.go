@@ -28,6 +28,9 @@ type move struct {
 	staged []merger.Column
 }
 
+// movedMark follows the revision in the name of such a copy.
+const movedMark = "moved_"
+
 // Move implements merger.Tx.
 func (tx *tx) Move(moves []merger.Move) error {
 	for _, m := range moves {
@@ -71,7 +74,11 @@ func (m *move) inPlace(old *shape) bool {
 
 func (tx *tx) prepareMove(ctx context.Context, t *table, force bool) error {
 	w, m := tx.warehouse, t.move
-	scratch := change.Name{Schema: w.Dataset, Table: fmt.Sprintf("%s%d_moved_%s", w.scratchPrefix(tx.turn.Shard), tx.turn.Revision, digest(w.owner(t.Target)))}
+	turn := tx.turn
+	if t.Stopped != nil && t.Stopped.Through > 0 { // the replica may have been rebuilt from that turn's copy already
+		turn = t.Stopped.Turn
+	}
+	scratch := change.Name{Schema: w.Dataset, Table: fmt.Sprintf("%s%d_%s%s", w.scratchPrefix(turn.Shard), turn.Revision, movedMark, digest(w.owner(t.Target)))}
 	copied, err := w.lookUp(ctx, scratch)
 	if err != nil {
 		return err
@@ -110,7 +117,7 @@ func (tx *tx) prepareMove(ctx context.Context, t *table, force bool) error {
 }
 
 func errGuarded(cause string) error {
-	return &change.Problem{Cause: cause, Fix: "close the datasets to their readers, remove the policies, start Millrace again, and then put them back"}
+	return &change.Problem{Cause: cause, Fix: "close the datasets to their readers, remove the policies, wait until the table is merged again, and then put them back"}
 }
 
 // addMove leaves t.replica as the shape that a merge will meet.

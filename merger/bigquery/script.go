@@ -14,6 +14,8 @@ type script struct {
 	variables, copies, ddl, dml, after []string
 }
 
+const statementEnd = ";\n"
+
 func (w *Warehouse) render(s *script, compact bool) string {
 	var statements []string
 	for _, name := range s.variables {
@@ -26,7 +28,7 @@ func (w *Warehouse) render(s *script, compact bool) string {
 	if statements = append(statements, w.appendEntries()); compact {
 		statements = append(statements, w.compactLedger())
 	}
-	return strings.Join(slices.Concat(statements, []string{"COMMIT TRANSACTION"}, s.after), ";\n")
+	return strings.Join(slices.Concat(statements, []string{"COMMIT TRANSACTION"}, s.after), statementEnd)
 }
 
 // add adds all that a table needs. Its rows enter staging last, since the replica's statements read both.
@@ -71,6 +73,9 @@ func (w *Warehouse) add(s *script, t table) error {
 		} else {
 			s.dml = append(s.dml, expire(t.Target))
 		}
+	}
+	if t.unstaged != nil {
+		s.dml = append(s.dml, unstage(t.Target, t.unstaged))
 	}
 	for _, segment := range t.segments {
 		if len(segment.tables) > 0 {
@@ -119,7 +124,7 @@ func (w *Warehouse) addRebuild(s *script, t *table, r replica) error {
 	case t.guarded || old.tagged():
 		return &change.Problem{
 			Cause: t.Replica.String() + " must be replaced, and the new table would not have its policy tags or row access policies",
-			Fix:   "close the dataset to its readers, drop that table, start Millrace again, and give the new table its policies",
+			Fix:   "close the dataset to its readers, drop that table, wait until Millrace has made the new one, and give that its policies",
 		}
 	case r.sameDesign(old):
 		s.ddl = append(s.ddl, r.create(t.Replica, owner))

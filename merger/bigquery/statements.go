@@ -286,6 +286,14 @@ func widenColumn(table change.Name, name string, to bq.FieldType) string {
 	return "ALTER TABLE " + quoteTable(table) + " ALTER COLUMN " + quoteName(name) + " SET DATA TYPE " + sqlType(to)
 }
 
+func unstage(t *merger.Target, p *merger.Part) string {
+	statement := fmt.Sprintf("DELETE FROM %s WHERE %s BETWEEN %d AND %d", quoteTable(t.Staging), merger.SequenceColumn, p.From, p.Through)
+	if p.Cascades {
+		statement += " AND IFNULL(" + merger.UUIDColumn + " LIKE " + quoteText(merger.CapturedUUID) + ", TRUE)"
+	}
+	return statement
+}
+
 func expire(t *merger.Target) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE %s <= %d", quoteTable(t.Staging), merger.SequenceColumn, t.Expired)
 }

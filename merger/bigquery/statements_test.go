@@ -79,7 +79,8 @@ func fixture(t *testing.T, columns int, key []int) (*Warehouse, *table) {
 		t.Fatal(err)
 	}
 	s.tables = []change.Name{{Schema: "d", Table: strings.Repeat("x", 80)}, {Schema: "d", Table: strings.Repeat("y", 80)}}
-	w := &Warehouse{ledger: change.Name{Schema: "d", Table: "_millrace_ledger"}, epoch: "epoch", Options: Options{Log: slog.New(slog.DiscardHandler)}}
+	w := &Warehouse{ledger: change.Name{Schema: "d", Table: "_millrace_ledger"}, Options: Options{Log: slog.New(slog.DiscardHandler)}}
+	w.found.Store(&ledgerTable{epoch: "epoch"})
 	w.Design = func(change.Name) Design { return Design{} }
 	return w, &table{Target: target, segments: []*segment{s}, source: s, from: 9, replica: w.wanted(target)}
 }

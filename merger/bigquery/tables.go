@@ -144,7 +144,7 @@ func (w *Warehouse) EnsureDataset(ctx context.Context, name string) (created boo
 
 // owner is the label of a source table's tables.
 func (w *Warehouse) owner(t *merger.Target) string {
-	return w.epoch + "-" + digest(t.Source.Schema, t.Source.Table)[:16]
+	return w.epoch() + "-" + digest(t.Source.Schema, t.Source.Table)[:16]
 }
 
 // lookUpOwn refuses a table that Millrace did not make or adopt for this target.
@@ -178,7 +178,7 @@ func (w *Warehouse) fitStaging(ctx context.Context, t *table) error {
 	switch {
 	case err != nil:
 		return err
-	case meta == nil && !t.created && (!t.Adopted || t.Revision > 1):
+	case meta == nil && !t.created && (!t.Adopted || !t.First):
 		return errGone(t.Staging)
 	case meta == nil:
 		if _, err := w.EnsureDataset(ctx, t.Staging.Schema); err != nil {

@@ -37,6 +37,8 @@ type table struct {
 	renames  []merger.Rename
 	segments []*segment
 	current  *segment
+	// unstaged is the part that its new rows replace in staging.
+	unstaged *merger.Part
 
 	// Each action undoes the need for those before it: only a rebuild follows a new schema or a drop.
 	action         action
@@ -63,7 +65,7 @@ type tx struct {
 
 // Begin implements merger.Warehouse.
 func (w *Warehouse) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
-	if w.epoch == "" {
+	if w.epoch() == "" {
 		if err := w.createLedger(ctx); err != nil {
 			return nil, fmt.Errorf("create the ledger: %w", err)
 		}
@@ -82,7 +84,7 @@ func (tx *tx) table(target *merger.Target) *table {
 
 func (tx *tx) segment(t *table) *segment {
 	if t.current == nil {
-		t.current = newSegment(t.Target, tx.warehouse.Dir, digest("marker", tx.warehouse.epoch))
+		t.current = newSegment(t.Target, tx.warehouse.Dir, digest("marker", tx.warehouse.epoch()))
 		t.segments = append(t.segments, t.current)
 	}
 	return t.current
@@ -105,6 +107,11 @@ func (tx *tx) Stage(target *merger.Target, piece string, next func(*avro.Batch) 
 	return tx.segment(tx.table(target)).add(piece, next)
 }
 
+func (tx *tx) Unstage(target *merger.Target, p merger.Part) error {
+	tx.table(target).unstaged = &p
+	return nil
+}
+
 func (tx *tx) act(target *merger.Target, a action, from int64) error {
 	t := tx.table(target)
 	t.action, t.source, t.from = a, tx.segment(t), from
@@ -121,7 +128,7 @@ func (tx *tx) Expire(t *merger.Target) error            { return tx.act(t, expir
 func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("%s: %w", t.Source, err)
+			err = reject(fmt.Errorf("%s: %w", t.Source, err), t)
 		}
 	}()
 	w := tx.warehouse
@@ -130,7 +137,7 @@ func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 			return err
 		}
 	}
-	if t.Adopted && t.Revision == 1 {
+	if t.Adopted && t.First {
 		if err := w.complete(ctx, t); err != nil {
 			return err
 		}
@@ -198,7 +205,7 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 			err = w.markForReplacement(tx.ctx, t)
 		}
 		if err != nil {
-			return err
+			return reject(err, t)
 		}
 	}
 	return tx.run(tables, entries)
@@ -208,7 +215,7 @@ func (tx *tx) run(tables []*table, entries []merger.Entry) error {
 	w, turn, s := tx.warehouse, tx.turn, new(script)
 	for _, t := range tables {
 		if err := w.add(s, *t); err != nil {
-			return err
+			return reject(err, t)
 		}
 	}
 	rows := make([]row, len(entries))
@@ -219,7 +226,8 @@ func (tx *tx) run(tables []*table, entries []merger.Entry) error {
 		return err
 	}
 	id := fmt.Sprintf("commit_%dof%d_%d_%d", turn.Shard.Index, turn.Shard.Count, turn.Revision, turn.Group)
-	commit := w.queryTask(id, w.render(s, turn.Group == 0), bq.QueryParameter{Name: "entries", Value: rows})
+	sql := w.render(s, turn.Group == 0)
+	commit := w.queryTask(id, sql, bq.QueryParameter{Name: "entries", Value: rows})
 	commit.intact = func(ctx context.Context) (bool, error) { return w.hasReached(ctx, entries[0]) }
 	o, err := w.run(tx.ctx, commit)
 	if err == nil && turn.Group == 0 && w.littered.Swap(false) {
@@ -231,13 +239,10 @@ func (tx *tx) run(tables []*table, entries []merger.Entry) error {
 	switch {
 	case err == nil && o.found, err != nil && strings.Contains(err.Error(), movedText):
 		return merger.ErrMoved // the job that ran may not be this one
-	case err == nil, change.IsProblem(err), passing(err), reason(err) == "quotaExceeded":
-		return err
+	case err == nil:
+		return nil
 	}
-	return &change.Problem{
-		Cause: "BigQuery refuses the merge", Err: err,
-		Fix: "mend what BigQuery names, such as a table that was altered by hand; nothing is lost, and the merge goes on at the next start",
-	}
+	return reject(err, culprits(sql, err, tables)...)
 }
 
 func (tx *tx) Rollback() {

@@ -87,11 +87,8 @@ type Warehouse struct {
 	client *bq.Client
 	rest   *rest.Service
 	ledger change.Name
-	// epoch is the ledger's random id. It is part of every job's id and every
-	// table's label, so nothing of an earlier ledger is taken for this one's.
-	epoch string
-	// jobs is the location of the ledger, and so of every job.
-	jobs string
+	// found is what the last look at the ledger's table showed. Reads use it while the merger looks again.
+	found atomic.Pointer[ledgerTable]
 
 	calls, creations, commits *rate.Limiter
 	loading                   *semaphore.Weighted
@@ -137,7 +134,7 @@ func (w *Warehouse) Traits() merger.Traits {
 	return merger.Traits{
 		ID: w.Project + "." + w.ledger.String(), BatchBytes: batchBytes, RowBytes: maxRow, RowJSON: maxLine, ParsesJSON: w.JSON,
 		Naming: merger.Naming{Dataset: DatasetName, Table: tableName, Column: columnName},
-		Share:  share, Remote: &merger.Remote{TableFiles: tableFiles, Transactions: cmp.Or(w.Transactions, Transactions), Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
+		Share:  share, Refuses: refuses, Remote: &merger.Remote{TableFiles: tableFiles, Transactions: cmp.Or(w.Transactions, Transactions), Stagers: stagers, Spent: w.takeSpent, Daily: w.Daily},
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -237,7 +238,18 @@ const batchBytes = 256 << 20
 func (w *Warehouse) Traits() merger.Traits {
 	same := func(name string) string { return name }
 	host, _ := os.Hostname() // with the path, it keeps apart the dead letters of two that share a bucket
-	return merger.Traits{ID: "duckdb " + host + ":" + w.path, BatchBytes: batchBytes, Share: w.share, Hold: w.hold, Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same}}
+	return merger.Traits{
+		ID: "duckdb " + host + ":" + w.path, BatchBytes: batchBytes, Share: w.share, Hold: w.hold, Refuses: refuses,
+		Naming: merger.Naming{Dataset: datasetName, Table: same, Column: same},
+	}
+}
+
+// refusal matches DuckDB's errors for a statement that does not fit the tables, as after a change by hand.
+var refusal = regexp.MustCompile(`\b(Catalog|Binder|Conversion|Constraint|Dependency) Error: `)
+
+func refuses(err error) bool {
+	problem, ok := errors.AsType[*change.Problem](err)
+	return ok && !problem.Outage || !ok && refusal.MatchString(err.Error())
 }
 
 func datasetName(name string) string {

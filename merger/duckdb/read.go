@@ -41,6 +41,9 @@ func selectStatement(s *merger.Selection) string {
 	} else if s.Target.KeepsDeletes() {
 		conditions = []string{"NOT " + merger.DeletedColumn}
 	}
+	if s.Through != 0 {
+		conditions = append(conditions, fmt.Sprintf("%s <= %d", merger.SequenceColumn, s.Through))
+	}
 	if s.Deletes {
 		conditions = append(conditions, merger.ChangeTypeColumn+" = "+quoteText(change.Delete.String()))
 	}

@@ -89,11 +89,11 @@ func (c *conn) columnTypes(table change.Name, columns []merger.Column) (types []
 	var appender duck.Appender
 	defer duck.AppenderDestroy(&appender)
 	if duck.AppenderCreateExt(c.handle, catalog, table.Schema, table.Table, &appender) == duck.StateError {
-		return nil, c.failure(duck.AppenderError(appender))
+		return nil, c.missing(table, duck.AppenderError(appender))
 	}
 	for _, column := range columns {
 		if duck.AppenderAddColumn(appender, column.Name) == duck.StateError {
-			return nil, c.failure(duck.AppenderError(appender))
+			return nil, c.missing(table, duck.AppenderError(appender))
 		}
 	}
 	for i, column := range columns {
@@ -107,6 +107,15 @@ func (c *conn) columnTypes(table change.Name, columns []merger.Column) (types []
 		}
 	}
 	return types, nil
+}
+
+// missing is the error for a table or column that an appender does not find.
+func (c *conn) missing(table change.Name, message string) error {
+	err := c.failure(message)
+	if c.ctx.Err() != nil || !c.instance.usable() {
+		return err
+	}
+	return &change.Problem{Cause: table.String() + " is not as Millrace has left it", Err: err, Fix: "undo the change to it"}
 }
 
 func destroy(types []duck.LogicalType) {

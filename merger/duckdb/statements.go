@@ -134,3 +134,11 @@ func dropStatement(t *merger.Target) string { return "DROP TABLE IF EXISTS " + q
 func expireStatement(t *merger.Target) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE %s <= %d", quoteTable(t.Staging), merger.SequenceColumn, t.Expired)
 }
+
+func unstageStatement(t *merger.Target, p merger.Part) string {
+	statement := fmt.Sprintf("DELETE FROM %s WHERE %s BETWEEN %d AND %d", quoteTable(t.Staging), merger.SequenceColumn, p.From, p.Through)
+	if p.Cascades {
+		statement += " AND coalesce(" + merger.UUIDColumn + " LIKE " + quoteText(merger.CapturedUUID) + ", true)"
+	}
+	return statement
+}

@@ -98,6 +98,11 @@ func (tx *tx) Expire(t *merger.Target) error {
 	return tx.exec(expireStatement(t))
 }
 
+func (tx *tx) Unstage(t *merger.Target, p merger.Part) error {
+	tx.warehouse.firstRows.emptied(t.Staging)
+	return tx.exec(unstageStatement(t, p))
+}
+
 func (tx *tx) Commit(entries []merger.Entry) error {
 	if err := tx.endFeed(); err != nil {
 		return err
@@ -119,6 +124,7 @@ func (tx *tx) Commit(entries []merger.Entry) error {
 	}
 	err := tx.exec(fmt.Sprint("SET max_vacuum_tasks = ", 2+2*staged/rowGroup), `MERGE INTO _millrace.ledger l
 		USING (FROM `+given+` WHERE state <> '' QUALIFY revision = max(revision) OVER (PARTITION BY name)) e ON l.name = e.name
+		WHEN MATCHED AND e.state = `+quoteText(merger.Removed)+` THEN DELETE
 		WHEN MATCHED AND e.revision > l.revision THEN UPDATE WHEN NOT MATCHED THEN INSERT`)
 	if err == nil {
 		err = tx.warehouse.commit(tx.conn)

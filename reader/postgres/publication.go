@@ -153,7 +153,7 @@ func (s *Source) awaitWriters(ctx context.Context, e *entry, since uint32) error
 		s.slow = append(slices.DeleteFunc(s.slow, now.sees), writers...)
 	}
 	s.writers[[2]uint32{e.OID, since}] = writers
-	return errors.New("a transaction that may have written to it before it was published is still open")
+	return errors.New("a transaction that may have written to it before it was published is still open: " + s.nameTransactions(ctx, writers))
 }
 
 // streams reports whether a table belongs in a publication that the stream keeps.

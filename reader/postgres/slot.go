@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -77,7 +78,13 @@ func (s *Source) Start(ctx context.Context) error {
 
 // attach makes what is missing, the publication first: a slot cannot be read from before that.
 // If anew, it replaces a slot that is sound too.
-func (s *Source) attach(ctx context.Context, t tap, anew bool) error {
+func (s *Source) attach(ctx context.Context, t tap, anew bool) (err error) {
+	stopWatching := s.watchBlockers(ctx)
+	defer func() {
+		if blockers := stopWatching(); errors.Is(err, errSlotBlocked) && blockers != "" {
+			err = fmt.Errorf("%w, such as %s", err, blockers)
+		}
+	}()
 	found, err := s.slot(ctx, t.Slot)
 	if err != nil {
 		return err
@@ -144,12 +151,14 @@ func (s *Source) createSlot(ctx context.Context, t *tap) (lsn uint64, err error)
 	case code(err) == codeNoRoom:
 		return 0, errNoSlots
 	case code(err) == codeLocked:
-		return 0, fmt.Errorf("the slot %s can be made only when the transactions that are open on the source have ended", name)
+		return 0, errSlotBlocked
 	case err != nil:
 		return 0, err
 	}
 	return uint64(number(rows[0][0])), nil
 }
+
+var errSlotBlocked = errors.New("the replication slot can be made only when the transactions that are open on the source have ended")
 
 var errNoSlots = &change.Problem{
 	Cause: "the source has no free replication slot",

@@ -35,7 +35,9 @@ type Config struct {
 	// CopyInterval is the least time between two backfills of a table that cannot stream.
 	CopyInterval time.Duration
 	Notes        Notes
-	Log          *slog.Logger
+	// Waiting is told what the making of the slot waits for, and of "" when that is over.
+	Waiting func(what string)
+	Log     *slog.Logger
 }
 
 // Notes say for good which slots of the user's naming the stream has made.

@@ -5,7 +5,10 @@ const streamLink = (id, ...steps) => '#/' + ['streams', id, ...steps].map(encode
 const tableCount = (s) => Object.entries(s.tables).reduce((sum, [state, n]) => sum + (state === 'excluded' ? 0 : n), 0);
 
 function worries(s) {
-  return [s.tables.failing && plural(s.tables.failing, 'failing table'), s.drifted && `${plural(s.drifted, 'table')} with drift`, ...s.status.trouble].filter(Boolean);
+  return [
+    s.tables.failing && plural(s.tables.failing, 'failing table'), s.drifted && `${plural(s.drifted, 'table')} with drift`,
+    s.recurring && `${plural(s.recurring, 'table')} resynced again and again`, ...s.status.trouble,
+  ].filter(Boolean);
 }
 
 function overviewPage(main) {
@@ -32,7 +35,8 @@ function overviewPage(main) {
       h('div.card', table(['Stream', 'State', 'Source', 'Destination', '>Tables', '>Lag', '>Rows a second'], streams.map((s) => ({
         key: s.name,
         cells: [
-          [h('a', {href: streamLink(s.id)}, h('b', s.display_name)), worries(s).map((text) => h('small.bad', text.split('. Fix: ')[0]))],
+          [h('a', {href: streamLink(s.id)}, h('b', s.display_name)), worries(s).map((text) => h('small.bad', text.split('. Fix: ')[0])),
+            s.status.waiting.map((text) => h('small.muted', text))],
           badge(s.status.state), s.source || 'Files', s.warehouse || 'Files', count(tableCount(s)),
           duration(s.status.lag_seconds ?? s.status.capture_lag_seconds), compact(rateOf(s)),
         ],

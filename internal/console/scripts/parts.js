@@ -3,7 +3,7 @@
 const tones = {
   running: 'good', streaming: 'good', copied: 'good', equal: 'good', repaired: 'good',
   starting: 'busy', draining: 'busy', backfilling: 'busy', merging: 'busy', standby: 'busy',
-  waiting: 'warn', paused: 'warn', stopped: 'warn', retrying: 'warn', unchecked: 'warn',
+  waiting: 'warn', paused: 'warn', offline: 'warn', stopped: 'warn', retrying: 'warn', unchecked: 'warn',
   failed: 'bad', failing: 'bad', differs: 'bad',
 };
 

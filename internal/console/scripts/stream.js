@@ -47,6 +47,7 @@ function streamHead(page, s) {
         s.warehouse && s.source && button('Verify all', '', () => page.verify([], false), {disabled: !page.runs}),
         !s.fixed && button('Delete', 'danger', remove))),
     s.status.trouble.map((text) => notice(text)),
+    s.status.waiting.map((text) => notice('Waiting: ' + text, 'warn')),
   ];
 }
 

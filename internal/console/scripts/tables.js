@@ -2,7 +2,7 @@
 
 function tablesTab(body, page) {
   let tables = [];
-  const worry = (t) => Boolean(t.trouble || t.drift || t.dead_letters);
+  const worry = (t) => Boolean(t.trouble || t.drift || t.alarm || t.dead_letters);
   const draw = () => {
     const text = filter.value.trim().toLowerCase();
     const found = tables.filter((t) => nameOf(t).toLowerCase().includes(text) && (!only.value || (only.value === 'worry' ? worry(t) : t.state === only.value)));
@@ -14,7 +14,7 @@ function tablesTab(body, page) {
   };
   const pages = pager(draw);
   const filter = h('input', {type: 'search', placeholder: 'Filter tables', 'aria-label': 'Filter tables', oninput: pages.reset});
-  const states = ['streaming', 'copied', 'backfilling', 'waiting', 'merging', 'stopped', 'failing', 'excluded'].map((state) => [state, state]);
+  const states = ['streaming', 'copied', 'backfilling', 'waiting', 'merging', 'paused', 'offline', 'stopped', 'failing', 'excluded'].map((state) => [state, state]);
   const only = h('select', {'aria-label': 'State', onchange: pages.reset}, options([['', 'Any state'], ['worry', 'Need attention'], ...states]));
   const rows = h('div.stack');
   body.append(h('div.row', filter, only), rows);
@@ -36,10 +36,11 @@ function tableRow(page, t) {
   return {
     key: objectID(t),
     cells: [
-      [h('b', nameOf(t)), t.trouble && h('small.bad', t.trouble), t.dead_letters && h('small', h('a', {href: streamLink(page.id, 'letters')}, plural(t.dead_letters, 'dead letter')))],
+      [h('b', nameOf(t)), [t.trouble, t.alarm].filter(Boolean).map((text) => h('small.bad', text)), t.dead_letters && h('small', h('a', {href: streamLink(page.id, 'letters')}, plural(t.dead_letters, 'dead letter')))],
       [badge(t.state), t.state === 'backfilling'
         ? h('small.muted', h('progress', {max: Math.max(1, b.rows, b.estimated_rows), value: b.rows, 'aria-label': 'Backfill'}), ` ${compact(b.rows)} of about ${compact(Math.max(b.rows, b.estimated_rows))}`)
-        : (b || t.unlogged) && h('small.muted', t.unlogged ?? b.reason)],
+        : (b || t.unlogged) && h('small.muted', t.unlogged ?? b.reason),
+      b?.waits_for && h('small.muted', 'Waits for ' + b.waits_for), t.lag_seconds != null && h('small.muted', duration(t.lag_seconds) + ' behind')],
       count(t.changes),
       t.merged_at ? ago(t.merged_at) : '–',
       t.drift ? [badge('differs'), h('small.bad', t.drift)] : t.verified_at ? h('span.good', '✓ ', ago(t.verified_at)) : h('span.muted', 'not yet'),
