@@ -280,7 +280,7 @@ func TestConsoleWithPostgres(t *testing.T) {
 	b.press("Continue")
 	b.fill("Seconds between files", "0.5")
 	b.press("Continue")
-	b.sees("checks have passed")
+	b.sees("checks have passed", "replicates 2 tables", "Without card", "Left out")
 	b.press("Create and start")
 	b.sees("1 of 2", "REPLICA IDENTITY FULL", "Log retained")
 	b.AwaitRows("shop", "SELECT COLUMNS('^[a-z]') FROM app.orders", "1")

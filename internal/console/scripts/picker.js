@@ -1,59 +1,92 @@
-// The wizard's choice of databases, tables and columns.
+// The wizard's list of databases, tables and columns to tick.
 
-// picker draws in an element, and returns a way to read its choice. A database that is whole
-// takes new tables too, so its unticked ones are excluded. Of any other, the ticked ones are included.
-function picker(element, profile, found) {
-  const databases = found.map((d) => ({name: d.database, whole: true, tables: d.mysqlTables.map((t) => ({name: t.table, ticked: true, without: []}))}));
-  const tick = (text, checked, indeterminate, change) => choice(text, {type: 'checkbox', checked, indeterminate, onchange(event) { change(event.target.checked); draw(); }});
-  const setWhole = (d, whole) => { d.whole = whole; d.tables.forEach((t) => { t.ticked = whole; }); };
-  const columns = async (d, t) => {
-    const [{mysqlTables: [{mysqlColumns}]}] = await discover(profile, {mysqlRdbms: {mysqlDatabases: [{database: d.name, mysqlTables: [{table: t.name}]}]}});
-    dialog(`Columns of ${d.name}.${t.name}`, [h('p.muted', 'One that is not ticked reaches no file.'), table(['Column', 'Type'], mysqlColumns.map((c) => ({
-      cells: [choice(c.column, {type: 'checkbox', value: c.column, checked: !t.without.includes(c.column), disabled: c.primaryKey}), c.dataType + (c.primaryKey ? ', key' : '')],
-    })))], 'Apply', (form) => {
-      t.without = [...form.querySelectorAll('input:not(:checked)')].map((box) => box.value);
-      draw();
+// picker draws the choices in an element. It calls changed after the user has edited them.
+function picker(element, profile, choices, changed) {
+  const databases = listedIn(choices.databases).map((d) => ({d, tables: listedIn(d.tables)}));
+  const filterText = () => filter.value.trim().toLowerCase();
+  const matching = ({d, tables}) => tables.filter((t) => `${d.name}.${t.name}`.toLowerCase().includes(filterText()));
+  const edited = () => {
+    choices.edited = true;
+    draw();
+    changed();
+  };
+
+  // With a filter typed, only the tables that match change. Whether new ones join stays as it is.
+  const tickDatabase = (entry, ticked) => {
+    matching(entry).forEach((t) => { t.ticked = ticked; });
+    if (filterText()) return;
+    entry.d.whole = ticked;
+    // A table that has vanished must not come back ticked.
+    if (!ticked) entry.d.tables.forEach((t) => { t.ticked = false; });
+  };
+  const checkbox = (text, checked, indeterminate, change) => choice(text, {
+    type: 'checkbox', checked, indeterminate,
+    onchange(event) {
+      change(event.target.checked);
+      edited();
+    },
+  });
+  const chooseColumns = async (d, t) => {
+    const found = await discover(profile, {mysqlRdbms: {mysqlDatabases: [{database: d.name, mysqlTables: [{table: t.name}]}]}});
+    // If the user has gone on meanwhile, the request is made and would lack this choice.
+    if (!rows.checkVisibility()) return;
+    columnDialog(`Columns of ${d.name}.${t.name}`, found[0]?.mysqlTables?.[0]?.mysqlColumns ?? [], t.without, (without) => {
+      t.without = without;
+      edited();
     });
   };
-  const row = ([d, t]) => {
-    const ticked = t ? 0 : d.tables.filter((t) => t.ticked).length;
-    return t ? {
-      key: d.name + '\0' + t.name, classes: 'inner',
-      cells: [tick(t.name, t.ticked, false, (on) => { t.ticked = on; }), h('span.muted', t.without.length > 0 && 'Without ' + t.without.join(', ')),
-        button('Columns', 'small', () => columns(d, t), {'aria-label': `Columns of ${d.name}.${t.name}`, disabled: !t.ticked})],
-    } : {
+
+  const tableRow = (d, t) => ({
+    key: d.name + '\0' + t.name, classes: 'inner',
+    cells: [
+      checkbox(t.name, t.ticked, false, (ticked) => { t.ticked = ticked; }),
+      h('span.muted', t.without.length > 0 && 'Without ' + t.without.join(', ')),
+      button('Columns', 'small', () => chooseColumns(d, t), {'aria-label': `Columns of ${d.name}.${t.name}`, disabled: !t.ticked}),
+    ],
+  });
+  const databaseRow = (entry) => {
+    const {d, tables} = entry;
+    const shown = matching(entry);
+    const checked = filterText() ? shown.every((t) => t.ticked) : d.whole;
+    const taken = tables.filter((t) => t.ticked).length;
+    return {
       key: d.name,
-      cells: [tick(d.name, d.whole, !d.whole && ticked > 0, (on) => setWhole(d, on)),
-        h('span.muted', `${count(ticked)} of ${plural(d.tables.length, 'table')}${d.whole ? ', and new ones' : ''}`), ''],
+      cells: [
+        checkbox(d.name, checked, !checked && shown.some((t) => t.ticked), (ticked) => tickDatabase(entry, ticked)),
+        h('span.muted', `${count(taken)} of ${plural(tables.length, 'table')}${d.whole ? ', and new ones' : ''}`), '',
+      ],
     };
   };
   const draw = () => {
-    const text = filter.value.trim().toLowerCase();
-    const all = databases.flatMap((d) => {
-      const tables = d.tables.filter((t) => `${d.name}.${t.name}`.toLowerCase().includes(text));
-      return tables.length ? [[d], ...tables.map((t) => [d, t])] : [];
+    // Rows are made only for the page that is shown.
+    const makers = databases.flatMap((entry) => {
+      const shown = matching(entry);
+      return shown.length > 0 ? [() => databaseRow(entry), ...shown.map((t) => () => tableRow(entry.d, t))] : [];
     });
-    show(rows, all.length ? [table(['Name', 'Taken', '>'], pages.slice(all).map(row)), pages.controls(all)] : empty('No tables', 'The account sees none that match.'));
+    if (makers.length === 0) return show(rows, empty('No tables', 'The account sees none that match.'));
+    show(rows, table(['Name', 'Taken', '>'], pages.slice(makers).map((make) => make())), pages.controls(makers));
   };
+
   const pages = pager(draw, 25);
   const filter = h('input', {
     type: 'search', placeholder: 'Filter tables', 'aria-label': 'Filter tables', oninput: pages.reset, onkeydown: (event) => event.key !== 'Enter',
   });
   const rows = h('div.stack');
-  const setAll = (text, whole) => button(text, 'small', () => { databases.forEach((d) => setWhole(d, whole)); draw(); });
-  element.replaceChildren(h('div.row', filter, setAll('Select all', true), setAll('Select none', false)), rows);
+  const selectButton = (text, ticked) => button(text, 'small', () => {
+    databases.forEach((entry) => tickDatabase(entry, ticked));
+    edited();
+  });
+  element.replaceChildren(h('div.row', filter, selectButton('Select all', true), selectButton('Select none', false)), rows);
   draw();
+}
 
-  return () => {
-    const included = databases.filter((d) => d.whole || d.tables.some((t) => t.ticked));
-    if (!included.length) throw new Error('Choose at least one table.');
-    const excluded = included.map((d) => ({
-      database: d.name,
-      mysqlTables: d.tables.filter((t) => t.ticked ? t.without.length : d.whole).map((t) => ({table: t.name, mysqlColumns: t.ticked ? t.without.map((column) => ({column})) : []})),
-    }));
-    return {
-      includeObjects: {mysqlDatabases: included.map((d) => ({database: d.name, mysqlTables: d.whole ? [] : d.tables.filter((t) => t.ticked).map((t) => ({table: t.name}))}))},
-      excludeObjects: {mysqlDatabases: excluded.filter((d) => d.mysqlTables.length)},
-    };
+// columnDialog also lists the columns that were left out and that the source no longer shows. Only a tick takes one off that list.
+function columnDialog(title, columns, without, apply) {
+  const missing = without.filter((name) => !columns.some((c) => c.column === name)).map((column) => ({column, dataType: 'Not on the source now'}));
+  const row = (c) => {
+    const checked = !without.includes(c.column);
+    return {cells: [choice(c.column, {type: 'checkbox', value: c.column, checked, disabled: checked && c.primaryKey}), c.dataType + (c.primaryKey ? ', key' : '')]};
   };
+  dialog(title, [h('p.muted', 'One that is not ticked reaches no file.'), table(['Column', 'Type'], [...columns, ...missing].map(row))], 'Apply',
+    (form) => apply([...form.querySelectorAll('input:not(:checked)')].map((box) => box.value)));
 }

@@ -18,7 +18,8 @@ async function wizardPage(main) {
       show(failure);
       busy(event.submitter, async () => {
         await step.work({...valuesOf(form), pressed: event.submitter.value});
-        if (i + 1 < steps.length) go(i + 1);
+        // If the user has gone back meanwhile, the steps between must run again.
+        if (i + 1 < steps.length && !form.hidden) go(i + 1);
       }, (error) => show(failure, notice(error.message)));
     };
     const form = h('form.card.stack', {onsubmit}, h('h2', {tabindex: -1}, step.question), step.content, failure,
@@ -63,22 +64,38 @@ function sourceStep(draft) {
   };
 }
 
+const shortList = (names) => names.slice(0, 10).join(', ') + (names.length > 10 ? ` and ${count(names.length - 10)} more` : '');
+
 function tablesStep(draft) {
-  const [connected, place] = [h('div.stack'), h('div.stack')];
+  const [connected, place, kept, vanished] = [h('div.stack'), h('div.stack'), h('div.stack'), h('div.stack')];
   const tap = h('div.fields', field('Replication slot', 'replicationSlot', {placeholder: "One of the stream's own"}), field('Publication', 'publication', {placeholder: 'millrace, or one of its own'}));
-  let chosen, seen;
+  const choices = newChoices();
+  const explain = () => {
+    const tables = allTables(choices);
+    const fullName = (t) => `${t.database}.${t.name}`;
+    const columns = tables.filter((t) => t.listed).flatMap((t) => t.without.map((column) => `${fullName(t)}.${column}`));
+    show(kept, columns.length > 0 && notice(`These columns stay left out: ${shortList(columns)}. To take one, tick it under “Those that I choose”.`, 'busy'));
+
+    const gone = tables.filter((t) => !t.listed && t.without.length > 0);
+    const held = tables.filter((t) => t.listed && isHeldBack(t));
+    show(vanished,
+      gone.map((t) => notice(`The source no longer lists ${fullName(t)}, so all of it is left out. If it has a new name, untick ${t.without.join(', ')} there too.`, 'warn')),
+      held.length > 0 && notice(`These new tables may be renamed ones with data that you left out: ${shortList(held.map(fullName))}. ` +
+        'They are left out until you tick them under “Those that I choose”.', 'warn'));
+  };
   return {
     title: 'Tables', question: 'Which tables and columns are replicated?',
-    content: [connected, radios('Tables', 'scope', [['all', 'All', 'Also those that are created later.'], ['some', 'Those that I choose']]),
-      conditional((form) => form.scope.value === 'some', place), tap],
+    content: [connected, vanished, radios('Tables', 'scope', [['all', 'All', 'Also those that are created later.'], ['some', 'Those that I choose']]),
+      conditional((form) => form.scope.value === 'all', kept), conditional((form) => form.scope.value === 'some', place), tap],
     enter() {
       tap.hidden = draft.kind !== 'postgresql';
       show(connected, notice(`Connected. The account sees ${plural(draft.databases.flatMap((d) => d.mysqlTables).length, 'table')} in ${plural(draft.databases.length, schemaWord(draft.kind))}.`, 'good'));
-      const now = JSON.stringify([draft.source, draft.databases]);
-      if (now !== seen) [seen, chosen] = [now, picker(place, draft.source, draft.databases)];
+      updateChoices(choices, draft.databases);
+      picker(place, draft.source, choices, explain);
+      explain();
     },
     work({scope, replicationSlot, publication}) {
-      const objects = scope === 'all' ? {} : chosen();
+      const objects = objectsOf(choices, scope);
       draft.stream.sourceConfig = {
         sourceConnectionProfile: draft.source,
         [draft.kind + 'SourceConfig']: draft.kind === 'mysql' ? objects : {...renamed(objects, postgresqlNames), replicationSlot: replicationSlot.trim(), publication: publication.trim()},
@@ -129,14 +146,19 @@ function destinationStep(draft) {
 }
 
 function validationStep(draft) {
-  const results = h('div.stack');
+  const [summary, results] = [h('div.stack'), h('div.stack')];
+  // The summary, the validation and the creation all use this one copy.
+  let stream;
   const creating = [h('button.primary', {value: 'RUNNING'}, 'Create and start'), h('button', {value: 'NOT_STARTED'}, 'Create')];
-  const create = (state, query) => send('POST', `${parent}/streams?streamId=${draft.id}&${query}`, {...draft.stream, state});
+  const create = (state, query) => send('POST', `${parent}/streams?streamId=${draft.id}&${query}`, {...stream, state});
   const validate = async () => {
+    const checked = stream;
     creating.forEach((b) => { b.disabled = true; });
     show(results, h('div.row', h('progress'), h('span.muted', 'Checking the source, each table and the destination')));
     try {
       const {error, metadata: {validationResult: {validations}}} = await create('NOT_STARTED', 'validateOnly=true');
+      // The user may have gone back, and returned with another selection.
+      if (checked !== stream) return;
       const failed = validations.filter((v) => v.state === 'FAILED');
       const passed = validations.filter((v) => v.state !== 'FAILED');
       show(results,
@@ -144,11 +166,16 @@ function validationStep(draft) {
         h('details', h('summary', plural(passed.length, 'check') + ' passed'), h('ul', passed.slice(0, 50).map((v) => h('li', v.description)))));
       creating.forEach((b) => { b.disabled = Boolean(error); });
     } catch (error) {
-      show(results, notice(error.message));
+      if (checked === stream) show(results, notice(error.message));
     }
   };
   return {
-    title: 'Validation', question: 'Is everything in place?', content: results, buttons: [creating, button('Validate again', '', validate)], enter: validate,
+    title: 'Validation', question: 'Is everything in place?', content: [summary, results], buttons: [creating, button('Validate again', '', validate)],
+    enter() {
+      stream = structuredClone(draft.stream);
+      summary.replaceChildren(selectionSummary(stream, draft.kind, draft.databases));
+      validate();
+    },
     async work({pressed}) {
       await create(pressed, 'force=true');
       if (draft.made.source === draft.source) delete draft.made.source;
