@@ -1,0 +1,2 @@
+only: merge
+table_mode: ['shop.soft=soft-delete']
