@@ -37,10 +37,10 @@ type Cloud struct {
 	closers   []func() error
 }
 
-// For starts a cloud for one test. The BigQuery emulator slows down with every table that it has ever held.
+// For starts a cloud for one test.
 func For(t testing.TB) *Cloud {
 	t.Helper()
-	c, err := Start(true)
+	c, err := startForTest()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -41,6 +41,8 @@ func Start(bool) (*Cloud, error) {
 	return c, nil
 }
 
+func startForTest() (*Cloud, error) { return Start(true) }
+
 func (c *Cloud) removeObjects(ctx context.Context) error {
 	client, err := storage.NewClient(ctx)
 	if err != nil {

@@ -3,27 +3,31 @@
 package cloudtest
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"cloud.google.com/go/pubsub/v2/pstest"
 	"github.com/fsouza/fake-gcs-server/fakestorage"
-
-	"millrace/internal/mysqltest"
 )
 
 // Start starts fake-gcs-server and pstest and, if asked, the BigQuery emulator.
-func Start(bigQuery bool) (_ *Cloud, err error) {
+func Start(bigQuery bool) (*Cloud, error) {
+	if bigQuery {
+		return start((*Cloud).ownEmulator)
+	}
+	return start(nil)
+}
+
+// startForTest borrows the emulator, because its start takes seconds.
+func startForTest() (*Cloud, error) { return start((*Cloud).borrowEmulator) }
+
+func start(addBigQuery func(*Cloud) error) (_ *Cloud, err error) {
 	c := &Cloud{Project: "local-project", Bucket: "local-bucket", id: "t", transport: new(http.Transport)}
 	defer func() {
 		if err != nil {
@@ -44,8 +48,8 @@ func Start(bigQuery bool) (_ *Cloud, err error) {
 	pubsub := pstest.NewServerWithAddress("127.0.0.1:0")
 	c.onClose(pubsub.Close)
 	c.PubSub = pubsub.Addr
-	if bigQuery {
-		err = c.startBigQuery()
+	if addBigQuery != nil {
+		err = addBigQuery(c)
 	}
 	c.Env = append(c.Env, "MILLRACE_STORAGE_EMULATOR="+c.Storage, "MILLRACE_PUBSUB_EMULATOR="+c.PubSub, "MILLRACE_BIGQUERY_EMULATOR="+c.BigQuery)
 	return c, err
@@ -74,42 +78,4 @@ func (c *Cloud) watchMetadata() error {
 	const variable = "GCE_METADATA_HOST"
 	c.Env = append(c.Env, variable+"="+trap())
 	return os.Setenv(variable, trap())
-}
-
-func (c *Cloud) startBigQuery() error {
-	root, err := mysqltest.Root()
-	if err != nil {
-		return err
-	}
-	install := exec.Command(filepath.Join(root, "scripts", "bigquery-emulator"))
-	install.Stderr = os.Stderr
-	python, err := install.Output()
-	if err != nil {
-		return fmt.Errorf("get the BigQuery emulator: %w", err)
-	}
-	dir, err := os.MkdirTemp("", "bigquery")
-	if err != nil {
-		return err
-	}
-	c.onClose(func() error { return os.RemoveAll(dir) })
-	emulator := mysqltest.Child(exec.Command(strings.TrimSpace(string(python)), filepath.Join(root, "internal", "cloudtest", "emulator.py"), dir))
-	emulator.Env, emulator.Stderr = []string{"HOME=" + dir, "PYTHONDONTWRITEBYTECODE=1"}, os.Stderr
-	out, err := emulator.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	if err := emulator.Start(); err != nil {
-		return err
-	}
-	c.onClose(func() error {
-		_ = emulator.Process.Kill() // it may have ended
-		_ = emulator.Wait()         // which reports the signal
-		return nil
-	})
-	port, err := bufio.NewReader(out).ReadString('\n')
-	if err != nil {
-		return fmt.Errorf("the BigQuery emulator did not start: %w", err)
-	}
-	c.BigQuery = "127.0.0.1:" + strings.TrimSpace(port)
-	return nil
 }
