@@ -123,7 +123,7 @@ func TestJSONOnRequest(t *testing.T) {
 }
 
 func TestRowsOverTheLimitsAreDeliveredOrDeadLettered(t *testing.T) {
-	r := newBigQuery(t)
+	r := newBigQueryEvenIfShort(t)
 	a := pair("a", change.Text, 0)
 	r.start(a)
 	for k, v := range []string{"small", strings.Repeat("é", 9e6), strings.Repeat("x", 51e6), strings.Repeat("\x01", 17e6), "small"} {

@@ -22,7 +22,7 @@ func drainWithin(ctx context.Context, m *merger.Merger, patience time.Duration) 
 }
 
 func TestClockSetBackAddsNoWait(t *testing.T) {
-	r := newBigQuery(t)
+	r := newBigQueryEvenIfShort(t)
 	a := pair("a", change.Int32, 0)
 	r.start(a)
 	running := r.merger()

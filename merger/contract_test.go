@@ -73,7 +73,7 @@ func TestFailureAtEveryStep(t *testing.T) {
 	for name, c := range map[string]struct {
 		open  func(*testing.T) *rig
 		steps int32
-	}{"duckdb": {newDuckDB, 10}, "bigquery": {newBigQuery, 3}} {
+	}{"duckdb": {newDuckDB, 10}, "bigquery": {newBigQueryEvenIfShort, 3}} {
 		for step := range 2 * c.steps {
 			if name == "bigquery" && testing.Short() && step != 3 {
 				continue
@@ -143,7 +143,7 @@ func TestMergeThenDropInOneTransaction(t *testing.T) {
 
 // Few keys and values, so that rows meet within a batch and across batches.
 func TestRandomChangesAgreeWithAModel(t *testing.T) {
-	eachWarehouse(t, func(r *rig) {
+	eachWarehouseEvenIfShort(t, func(r *rig) {
 		random := rand.New(rand.NewPCG(1, 2))
 		keyed, keyless := pair("a", change.Int32, 0), pair("b", change.Int32)
 		rows, copies := map[int]int{}, [][2]any{}

@@ -106,7 +106,7 @@ func TestDocumentedFailures(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newBigQuery(t)
+			r := newBigQueryEvenIfShort(t)
 			keyed, keyless := pair("a", change.Int32, 0), pair("b", change.Int32)
 			r.start(keyed, keyless)
 			r.log(keyed, change.Insert, 1, 1)
@@ -142,7 +142,7 @@ func (r *rig) expectNoScratch() {
 
 // The merger dies with its commit on the way, which arrives only once another has gone further.
 func TestLateCommitChangesNothing(t *testing.T) {
-	r := newBigQuery(t)
+	r := newBigQueryEvenIfShort(t)
 	b := pair("b", change.Int32)
 	r.start(b)
 	r.log(b, change.Insert, 1, 1)

@@ -77,17 +77,15 @@ func newDuckDBWith(t *testing.T, memory int64) *rig {
 	return r
 }
 
-// quick are the tests that run on BigQuery with -short too.
-var quick = []string{
-	"TestFailureAtEveryStep", "TestRandomChangesAgreeWithAModel", "TestReplayNeverOverwritesANewerChange",
-	"TestDocumentedFailures", "TestLateCommitChangesNothing", "TestRowsOverTheLimitsAreDeliveredOrDeadLettered",
-	"TestForeignFilesContinueTheTemplatesTables", "TestClockSetBackAddsNoWait",
-}
-
+// newBigQuery skips the test under -short.
 func newBigQuery(t *testing.T) *rig {
-	if name, _, _ := strings.Cut(t.Name(), "/"); testing.Short() && !slices.Contains(quick, name) {
+	if testing.Short() {
 		t.Skip("the emulator is slow; make test-all runs this")
 	}
+	return newBigQueryEvenIfShort(t)
+}
+
+func newBigQueryEvenIfShort(t *testing.T) *rig {
 	t.Parallel()
 	c := cloudtest.For(t)
 	r := newStream(t, c.Name())
@@ -105,6 +103,13 @@ func eachWarehouse(t *testing.T, test func(r *rig)) {
 	t.Parallel()
 	t.Run("duckdb", func(t *testing.T) { test(newDuckDB(t)) })
 	t.Run("bigquery", func(t *testing.T) { test(newBigQuery(t)) })
+}
+
+// eachWarehouseEvenIfShort is for the few tests that are worth the emulator's time in every run.
+func eachWarehouseEvenIfShort(t *testing.T, test func(r *rig)) {
+	t.Parallel()
+	t.Run("duckdb", func(t *testing.T) { test(newDuckDB(t)) })
+	t.Run("bigquery", func(t *testing.T) { test(newBigQueryEvenIfShort(t)) })
 }
 
 // merger is one that has just started.

@@ -16,8 +16,8 @@ import (
 func TestCasesInBigQuery(t *testing.T) {
 	t.Parallel()
 	harness.EachMySQLCase(t, func(h harness.Case, t *testing.T) {
-		if testing.Short() && !strings.HasSuffix(t.Name(), "/times") {
-			t.Skip("the emulator is slow; make test-all runs this")
+		if !strings.HasSuffix(t.Name(), "/times") {
+			harness.Slow(t)
 		}
 		s, p := h.Source(t), google.NewProject(t)
 		r := p.Replica(s, h.Args...)

@@ -117,7 +117,7 @@ func TestMergerTakesTheTemplatesPlace(t *testing.T) {
 	has("122024")
 	r.Await("the broken file is a dead letter", func() bool { return r.Status().DeadLetters > 0 })
 	d.Stop()
-	harness.Contains(t, r.Log.String(), "partitionRetentionDays") // a parameter that is ignored must be named
+	harness.Contains(t, r.Try(append([]string{"validate"}, r.Args...)...).Stdout, "partitionRetentionDays") // a parameter that is ignored must be named
 	harness.Contains(t, r.Do("dlq", "list").Stdout, "c.avro", "it is not Avro", "retry")
 	r.HidesPrivateValues()
 }

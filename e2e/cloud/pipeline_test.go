@@ -110,6 +110,8 @@ func TestMessagesAreOnlyAReasonToLook(t *testing.T) {
 	s.Exec("CREATE TABLE t (n INT)")
 	capture, r := p.ReplicaOverPubSub(s, "--only=capture"), p.ReplicaOverPubSub(s, "--only=merge")
 	capture.Sync()
+	// A start commits cuts of its own. A merger that met one of those would wait out its interval.
+	capturing := capture.Start()
 	r.Sync()
 	const all = "SELECT n FROM app.t"
 
@@ -117,9 +119,9 @@ func TestMessagesAreOnlyAReasonToLook(t *testing.T) {
 	d := r.Launch("--merge-interval=1h")
 	r.Await("the merger runs", func() bool { return r.Try("status", "--check").Code == 0 })
 	s.Exec("INSERT INTO t VALUES (1)")
-	capture.Sync()
 	r.BecomesEqual(s, all)
 	d.Stop()
+	capturing.Stop()
 
 	// No message comes for this row. Those that do are repeated, late or foreign.
 	d = r.Launch()

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"millrace/internal/pgtest"
 )
@@ -47,6 +48,10 @@ func (b *Bank) connect() (exec func(script string) error, leave func()) {
 	return func(script string) error { _, err := c.ExecContext(context.Background(), script); return err }, func() { _ = c.Close() }
 }
 
+// transferInterval limits each client's rate. On a disk in memory the source would otherwise
+// outrun a daemon that is killed often, and each restart would have more to catch up.
+const transferInterval = 5 * time.Millisecond
+
 // Run makes transfers on some connections until stop is called.
 func (b *Bank) Run(clients int) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -56,7 +61,7 @@ func (b *Bank) Run(clients int) (stop func()) {
 		Must(b.T, exec(cmp.Or(b.Setting, "SELECT 0")))
 		running.Go(func() {
 			defer leave()
-			for ctx.Err() == nil {
+			for pace := time.Tick(transferInterval); ctx.Err() == nil; <-pace {
 				err := exec(fmt.Sprintf(`BEGIN;
 					UPDATE app.debit SET balance = balance - %[1]d, version = version + 1 WHERE id = %[2]d;
 					UPDATE app.credit SET balance = balance + %[1]d, version = version + 1 WHERE id = %[3]d;

@@ -97,47 +97,85 @@ func (c Case) Source(t *testing.T) Source {
 	return s
 }
 
-// Run replicates the case in four ways, and compares each replica with the source.
-func (c Case) Run(t *testing.T) {
-	if len(c.queries) == 0 {
-		t.Fatal("the case compares nothing")
+// FollowLog replicates the case from the log in two ways: at every sync, and late, when all its steps have run.
+func (c Case) FollowLog(t *testing.T) {
+	s := c.Source(t)
+	steps := c.Steps
+	if c.postgres { // whose log has no CREATE TABLE, so that a table is always backfilled first
+		runStep(s, steps[0])
+		steps = steps[1:]
+	}
+	late := c.newReplica(s)
+	late.Sync()
+	ways := map[string]*Replica{"late": late}
+	var prompt *Replica
+	if len(steps) > 1 { // with one step the two ways are the same
+		prompt = c.newReplica(s)
+		prompt.Sync()
+		ways["at every sync"] = prompt
+	}
+	for _, step := range steps {
+		runStep(s, step)
+		if prompt != nil {
+			c.CheckResyncs(t, prompt.SyncEvents())
+		}
+	}
+	c.CheckResyncs(t, late.SyncEvents())
+	c.compare(s, ways)
+	late.Do("verify", "--source", s.URL())
+}
+
+// Backfill replicates what the case leaves behind in two ways: in chunks of the default size, and in tiny ones.
+func (c Case) Backfill(t *testing.T) {
+	if !c.Values { // the verify at the end of FollowLog reads the same tables
+		Slow(t)
 	}
 	s := c.Source(t)
-	ways := map[string]*Replica{"at every sync": NewReplica(t, s, c.Args...), "late": NewReplica(t, s, c.Args...), "by backfill": NewReplica(t, s, c.Args...)}
-	if c.postgres { // whose log has no CREATE TABLE, so that a table is always backfilled first
-		s.Exec("%s", c.Steps[0])
+	for _, step := range c.Steps {
+		runStep(s, step)
 	}
-	ways["at every sync"].Sync()
-	ways["late"].Sync()
-	for i, step := range c.Steps {
-		if c.postgres && i == 0 {
-			continue
-		}
-		if strings.TrimSpace(step) != "" {
-			s.Exec("%s", step)
-		}
-		c.CheckResyncs(t, ways["at every sync"].SyncEvents())
-	}
-	c.CheckResyncs(t, ways["late"].SyncEvents())
-	ways["by backfill"].Sync()
-
 	// Chunks of one row put a bound on every key, unless that would make thousands.
 	rows := 1
 	if strings.Contains(c.Steps[0], "RECURSIVE") || strings.Contains(strings.Join(c.Steps, ""), "generate_series") {
 		rows = 499
 	}
-	ways["by tiny chunks"] = NewReplica(t, s, append(c.Args, "--backfill-chunk-rows", strconv.Itoa(rows))...)
-	ways["by tiny chunks"].Sync()
+	tiny := c.newReplica(s)
+	tiny.Sync("--backfill-chunk-rows", strconv.Itoa(rows))
+	ways := map[string]*Replica{"by tiny chunks": tiny}
+	if !testing.Short() {
+		ways["by backfill"] = c.newReplica(s)
+		ways["by backfill"].Sync()
+	}
+	c.compare(s, ways)
+}
 
+func (c Case) newReplica(s Source) *Replica {
+	r := NewReplica(s.T, s, c.Args...)
+	r.Env = []string{"GOGC=400"} // the cases start over a thousand processes, and this spares each its first collections
+	return r
+}
+
+func runStep(s Source, step string) {
+	s.T.Helper()
+	if strings.TrimSpace(step) != "" {
+		s.Exec("%s", step)
+	}
+}
+
+// compare asserts that each of the case's queries gives the source's rows in each replica.
+func (c Case) compare(s Source, ways map[string]*Replica) {
+	s.T.Helper()
+	if len(c.queries) == 0 {
+		s.T.Fatal("the case compares nothing")
+	}
 	for _, q := range c.queries {
 		want := s.Rows(q[0])
 		for way, r := range ways {
 			if d := r.Query(q[1]).Diff(want); d != "" {
-				t.Errorf("%s: %s: %s", way, q[1], d)
+				s.T.Errorf("%s: %s: %s", way, q[1], d)
 			}
 		}
 	}
-	ways["late"].Do("verify", "--source", s.URL())
 }
 
 // CheckResyncs fails a backfill that the case does not allow. It gives the right rows too, and would hide a missing feature.

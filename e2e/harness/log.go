@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// Log collects what processes write to standard error. A test may check its format, and that
-// it holds no secret or row. A test must not wait for a message in it, or judge by one.
+// Log collects what processes write to standard error. A test may check its format, that it holds no
+// secret, row or warning, and the error with which a process exits. A test must not depend on the wording of a logged message.
 type Log struct {
 	mu   sync.Mutex
 	text strings.Builder

@@ -12,6 +12,9 @@ var (
 	seedCount = flag.Uint64("seeds", 6, "how many seeds the random tests run")
 )
 
+// quickSeeds is how many of them run under -short.
+const quickSeeds = 2
+
 // Slow skips a test under -short, as in make test.
 func Slow(t *testing.T) {
 	t.Helper()
@@ -24,6 +27,9 @@ func Slow(t *testing.T) {
 func EachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
 	for seed := *FirstSeed; seed < *FirstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			if seed >= *FirstSeed+quickSeeds {
+				Slow(t)
+			}
 			t.Parallel()
 			test(t, seed)
 		})

@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	withGTIDs       = pool[*mysqltest.Server]{start: func() (*mysqltest.Server, error) { return mysqltest.New(true) }}
-	withoutGTIDs    = pool[*mysqltest.Server]{start: func() (*mysqltest.Server, error) { return mysqltest.New(false) }}
+	withGTIDs       = pool[*mysqltest.Server]{start: func() (*mysqltest.Server, error) { return mysqltest.NewSmall(true) }}
+	withoutGTIDs    = pool[*mysqltest.Server]{start: func() (*mysqltest.Server, error) { return mysqltest.NewSmall(false) }}
 	postgresServers = pool[*pgtest.Server]{start: func() (*pgtest.Server, error) {
 		return pgtest.New("max_replication_slots=20", "max_prepared_transactions=5", "wal_writer_delay=10ms", "fsync=off")
 	}}
@@ -33,7 +33,7 @@ func MySQL(t *testing.T, gtids bool) Source {
 // OwnMySQL starts a server with more arguments, which the test may stop or damage.
 func OwnMySQL(t *testing.T, gtids bool, args ...string) Source {
 	t.Helper()
-	s, err := mysqltest.New(gtids, args...)
+	s, err := mysqltest.NewSmall(gtids, args...)
 	Must(t, err)
 	t.Cleanup(func() { Must(t, s.Close()) })
 	Must(t, s.Exec("CREATE DATABASE app"))

@@ -98,6 +98,9 @@ func TestBackfillBeginsUnderConstantCommits(t *testing.T) {
 	b.Equal(r)
 }
 
+// crawl has a backfill of 2,000 rows outlast a test's looks at it, even on a busy machine.
+var crawl = []string{"--backfill-rows-per-second=10", "--backfill-chunk-rows=10"}
+
 func TestSecondBackfillIsARepair(t *testing.T) {
 	t.Parallel()
 	s := harness.MySQL(t, true)
@@ -105,7 +108,7 @@ func TestSecondBackfillIsARepair(t *testing.T) {
 	r := harness.NewReplica(t, s)
 	r.Sync()
 	s.Exec("SET sql_log_bin = 0; DELETE FROM t WHERE id = 5; UPDATE t SET n = 7 WHERE id = 6; INSERT INTO t VALUES (0, 0)")
-	d := r.Start("--backfill-rows-per-second=500")
+	d := r.Start(crawl...)
 	harness.Contains(t, r.Do("backfill", "app.t").Stdout, "app.t will be backfilled now")
 	r.Await("some chunks are in a cut", func() bool { return r.BackfilledRows("t") > 0 })
 
@@ -113,6 +116,8 @@ func TestSecondBackfillIsARepair(t *testing.T) {
 	s.Exec("UPDATE t SET n = 1 WHERE id = 1")
 	r.BecomesEqual(s, "SELECT n FROM app.t WHERE id = 1")
 	r.Expect("SELECT count(*) FROM app.t WHERE id > 0", "2000")
+	d.Stop()
+	d = r.Start()
 	r.BecomesEqual(s, "SELECT id, n FROM app.t")
 	d.Stop()
 }
@@ -123,13 +128,15 @@ func TestReadersKeepTheOldTableDuringAResync(t *testing.T) {
 	s.Exec("CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(6,3)); CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO t SELECT n, 1.255 FROM %s", harness.Numbers(2000))
 	r := harness.NewReplica(t, s)
 	r.Sync()
-	d := r.Start("--backfill-rows-per-second=500")
+	d := r.Start(crawl...)
 	s.Exec("ALTER TABLE t MODIFY price DECIMAL(6,1)")
 	r.Await("some chunks are in a cut", func() bool { return r.BackfilledRows("t") > 0 })
 	s.Exec("INSERT INTO t VALUES (0, 5); INSERT INTO u VALUES (1)")
 	r.BecomesEqual(s, "SELECT id FROM app.u")
 	r.Expect("SELECT count(*) || ' ' || max(price) FROM app.t", "2000 1.255")
 	harness.Contains(t, r.Do("status").Stdout, "backfilling", "ALTER TABLE with a type that may change its values, at ")
+	d.Stop()
+	d = r.Start()
 	r.BecomesEqual(s, "SELECT id, price FROM app.t")
 	d.Stop()
 	r.Expect("SELECT count(price__old) || ' ' || max(price__old) FROM app_log.t_log", "2000 1.255")

@@ -9,7 +9,12 @@ import (
 
 func TestCases(t *testing.T) {
 	t.Parallel()
-	harness.EachMySQLCase(t, harness.Case.Run)
+	harness.EachMySQLCase(t, harness.Case.FollowLog)
+}
+
+func TestCasesByBackfill(t *testing.T) {
+	t.Parallel()
+	harness.EachMySQLCase(t, harness.Case.Backfill)
 }
 
 // The guards against hidden backfills must see one that really happens, and only then.

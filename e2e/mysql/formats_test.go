@@ -16,9 +16,6 @@ func TestReplicaIsTheSameInEveryFormat(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
 	harness.EachSeed(t, func(t *testing.T, seed uint64) {
-		if testing.Short() && seed > *harness.FirstSeed+1 {
-			t.Skip("make test-all runs more seeds")
-		}
 		s := harness.MySQL(t, true)
 		g := newGenerator(s, seed)
 		s.Exec("CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)")

@@ -8,5 +8,10 @@ import (
 
 func TestPostgresCases(t *testing.T) {
 	t.Parallel()
-	harness.EachPostgresCase(t, harness.Case.Run)
+	harness.EachPostgresCase(t, harness.Case.FollowLog)
+}
+
+func TestPostgresCasesByBackfill(t *testing.T) {
+	t.Parallel()
+	harness.EachPostgresCase(t, harness.Case.Backfill)
 }

@@ -90,6 +90,12 @@ func New(gtids bool, args ...string) (*Server, error) {
 	return s, nil
 }
 
+// NewSmall is New with settings that halve the time and memory of a start. None of them changes what a client or the log shows of rows.
+func NewSmall(gtids bool, args ...string) (*Server, error) {
+	small := []string{"--performance-schema=OFF", "--innodb-log-buffer-size=8M", "--loose-innodb-redo-log-capacity=32M", "--loose-innodb-log-writer-threads=OFF"}
+	return New(gtids, append(small, args...)...)
+}
+
 func (s *Server) create(root, version string) (err error) {
 	if s.Address, err = FreeAddress(); err != nil {
 		return err
@@ -136,10 +142,10 @@ func (s *Server) command(args ...string) *exec.Cmd {
 	return Child(exec.Command(s.Binary, slices.Concat(all, s.fixedArgs(), args)...))
 }
 
-// fixedArgs are the settings that cannot change once the data directory is made.
+// fixedArgs are the settings that shape the data directory when it is made.
 func (s *Server) fixedArgs() (fixed []string) {
 	for _, arg := range s.Args {
-		if strings.HasPrefix(arg, "--lower-case-table-names") {
+		if strings.HasPrefix(arg, "--lower-case-table-names") || strings.HasPrefix(arg, "--loose-innodb-redo-log-capacity") {
 			fixed = append(fixed, arg)
 		}
 	}

@@ -24,7 +24,10 @@ import (
 	"millrace/merger/duckdb"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+func TestMain(m *testing.M) {
+	mysqltest.PreferMemory()
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -160,7 +163,7 @@ func (x *site) check() {
 
 // Each operation on the bucket, the topic and the warehouse fails in turn; or works and loses its reply; or is its process's last.
 func TestFaultAtEveryStep(t *testing.T) {
-	server, err := mysqltest.New(true)
+	server, err := mysqltest.NewSmall(true)
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
 	must(t, server.Exec(tables))
@@ -180,6 +183,9 @@ func TestFaultAtEveryStep(t *testing.T) {
 	} {
 		for _, mode := range []string{"failure", "lost reply", "crash"} {
 			t.Run(half+"/"+mode, func(t *testing.T) {
+				if testing.Short() && half == "merge" && mode != "crash" {
+					t.Skip("the merger's TestFailureAtEveryStep has these faults too; make test-all runs both")
+				}
 				t.Parallel()
 				var kinds []string
 				for step, struck := 1, "first"; struck != "" && !t.Failed(); step++ {

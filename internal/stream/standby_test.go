@@ -19,7 +19,7 @@ import (
 
 // The first has looked at its lease, and freezes just before it creates its cut. Its successor has no cut of its own due.
 func TestHolderFrozenAtItsCommit(t *testing.T) {
-	server, err := mysqltest.New(true)
+	server, err := mysqltest.NewSmall(true)
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
 	must(t, server.Exec("CREATE DATABASE app; CREATE TABLE app.t (id INT PRIMARY KEY)"))

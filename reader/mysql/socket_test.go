@@ -19,7 +19,7 @@ func (h hole) Read(p []byte) (int, error)        { return h.nothing.Read(p) }
 func (h hole) SetReadDeadline(t time.Time) error { return h.nothing.SetReadDeadline(t) }
 
 func TestSilenceIsToldFromASlowQuery(t *testing.T) {
-	server, err := mysqltest.New(true)
+	server, err := mysqltest.NewSmall(true)
 	if err != nil {
 		t.Fatal(err)
 	}
