@@ -6,9 +6,11 @@ VULNCHECK = 1.8.0
 VULNDB = https://vuln.go.dev
 SOAK = -soak 30m -kills 300
 FUZZ = 30s
-TEST = go test -count=1 -timeout 120m
+# Many tests wait for a server or a timer, so more run side by side than there are cores.
+TEST = go test -count=1 -timeout 30m -p 3 -parallel 4
+ON_MYSQL = server=$$(scripts/mysqld 8.4.2) && MYSQLD=$$server
 
-.PHONY: build demo demo-cloud test test-all test-gcp lint check-sql check-compose check-release check-mutants check-java check-console check-alerts soak fuzz bench dist clean
+.PHONY: build demo demo-cloud test test-tools test-all test-gcp lint soak fuzz bench dist clean
 
 build:
 	go build -o bin/millrace ./cmd/millrace
@@ -19,34 +21,53 @@ demo: build
 demo-cloud: build
 	go run ./demo -cloud bin/millrace
 
-test:
+test: test-tools
+	$(TEST) -short ./...
+
+test-tools:
 	@scripts/mysqld
 	@scripts/postgres
 	@scripts/bigquery-emulator
-	$(TEST) -short ./...
 
-# The slow tests, the race detector, every server that Millrace supports, more seeds, and the release.
-OTHERS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
+# Each part is a target of its own. PARTS='test-cloud check-sql' runs only those.
+MYSQLS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
 POSTGRESES = test-on-postgres-14 test-on-postgres-18
-.PHONY: test-tools test-slow test-race $(OTHERS) $(POSTGRESES)
-test-all: test-slow $(OTHERS) $(POSTGRESES) test-race check-compose check-release check-sql check-mutants check-java check-console check-alerts
+PARTS = test-packages test-mysql test-cloud test-e2e $(MYSQLS) $(POSTGRESES) test-race test-race-e2e \
+	check-mutants check-console check-java check-sql check-release check-compose check-alerts
+.PHONY: $(PARTS)
 
-test-tools:
-	@scripts/mysqld 8.4.2
-	@scripts/postgres
-	@scripts/bigquery-emulator
+test-all:
+	@MAKE='$(MAKE)' scripts/test-all $(PARTS)
 
-test-slow: test-tools
-	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) ./...
+# These four parts run every test once, the slow ones too.
+test-packages: test-tools
+	$(ON_MYSQL) $(TEST) $$(go list ./... | grep -v /e2e/)
 
-test-race: test-tools
-	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -short -race ./...
+test-mysql: test-tools
+	$(ON_MYSQL) $(TEST) ./e2e/mysql
 
-$(OTHERS): test-on-%: test-tools
-	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) -short ./e2e/mysql -seed 100 -seeds 12
+test-cloud: test-tools
+	$(ON_MYSQL) $(TEST) ./e2e/cloud
+
+test-e2e: test-tools
+	$(ON_MYSQL) $(TEST) $$(go list ./e2e/... | grep -Ev '/(mysql|cloud)$$')
+
+# The other versions run the tests that depend on the server, with other seeds.
+OTHER_VERSION = -seed 100 -seeds 2 -skip 'CasesByBackfill/schema|InEveryFormat|BigQuery'
+
+$(MYSQLS): test-on-%:
+	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/files ./e2e/verify $(OTHER_VERSION)
 
 $(POSTGRESES): test-on-postgres-%:
-	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) -short ./e2e/postgres -seed 100 -seeds 12
+	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) ./e2e/postgres ./e2e/files $(OTHER_VERSION)
+
+# The quick packages are all but those whose tests run whole pipelines.
+test-race: test-tools
+	$(TEST) -short -race $$(go list ./... | grep -Ev '/(e2e/.*|cmd/millrace|internal/stream|merger|merger/bigquery)$$')
+
+# Here the command is built with the race detector too.
+test-race-e2e: test-tools
+	$(TEST) -short -race ./e2e/api ./e2e/recovery ./e2e/verify
 
 # The same tests on real services, with the default credentials. They are billed to GCP_PROJECT.
 test-gcp:
@@ -56,7 +77,7 @@ test-gcp:
 # SOAK takes the flags -soak, -kills, -seed, -cloud and -postgres. The namespaces let it mount a disk to fill.
 soak: test-tools
 	go test -c -o bin/soak ./e2e/soak
-	MYSQLD=$$(scripts/mysqld 8.4.2) unshare --user --map-root-user --mount bin/soak -test.run TestSoak -test.v -test.timeout 12h $(SOAK)
+	$(ON_MYSQL) unshare --user --map-root-user --mount bin/soak -test.run TestSoak -test.v -test.timeout 12h $(SOAK)
 
 # FUZZ is the time for each target. Their seeds are among the tests.
 fuzz:
@@ -64,13 +85,13 @@ fuzz:
 		go test $$package -run ^$$ -fuzz ^$$target$$ -fuzztime $(FUZZ) || exit; done; done
 
 check-mutants:
-	MYSQLD=$$(scripts/mysqld 8.4.2) scripts/mutants
+	$(ON_MYSQL) scripts/mutants
 
 check-java: .tools/avro
-	MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) -run TestJava ./e2e/files -avro-jars $(CURDIR)/$<
+	$(ON_MYSQL) $(TEST) -run TestJava ./e2e/files -avro-jars $(CURDIR)/$<
 
 check-console:
-	browser=$$(scripts/chromium) && MYSQLD=$$(scripts/mysqld 8.4.2) $(TEST) ./e2e/console -chromium $$browser $(CONSOLE)
+	browser=$$(scripts/chromium) && $(ON_MYSQL) $(TEST) ./e2e/console -chromium $$browser $(CONSOLE)
 
 check-alerts:
 	promtool=$$(scripts/promtool) && $$promtool test rules testdata/alerts.yaml
