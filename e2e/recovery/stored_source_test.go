@@ -39,7 +39,7 @@ func (c *storedCase) startSource(kind string) {
 	}
 	c.Env = append(c.Env, "MILLRACE_SOURCE="+c.source.URL())
 	if c.adopted {
-		c.Sync("--adopt-source")
+		c.Args = append(c.Args, "--adopt-source")
 	}
 }
 
