@@ -23,6 +23,8 @@ func (c *storedCase) startSource(kind string) {
 	switch kind {
 	case "mysql":
 		c.source = harness.OwnMySQL(c.T, true)
+		// Servers differ in their default, and a table with another character set would be backfilled.
+		c.source.Exec("ALTER DATABASE app CHARACTER SET utf8mb3")
 		if !c.storing {
 			c.standInForMySQL()
 		}

@@ -1,6 +1,5 @@
 -- Tables with a key, with a cascading foreign key, and with no key. The last cut is not merged.
 @ source mysql
-ALTER DATABASE app CHARACTER SET utf8mb3;
 CREATE TABLE parent (id INT PRIMARY KEY, price DECIMAL(12,2), at DATETIME(6), doc JSON, tag ENUM('a', 'b'), raw VARBINARY(9));
 CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE);
 CREATE TABLE keyless (n INT, s VARCHAR(9));
