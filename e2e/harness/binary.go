@@ -69,9 +69,18 @@ func build(name, extraFile string) (string, error) {
 	return binary, nil
 }
 
-// writeOverlay has go build see a file as part of cmd/millrace. Its name sorts last, so its init runs last.
+// writeOverlay has go build see a file as part of cmd/millrace, with its main function in place of the command's own.
 func writeOverlay(path, root, file string) error {
-	replace := map[string]string{filepath.Join(root, "cmd", "millrace", "zz_overlay.go"): filepath.Join(root, file)}
+	folder := filepath.Join(root, "cmd", "millrace")
+	source, err := os.ReadFile(filepath.Join(folder, "main.go"))
+	if err != nil {
+		return err
+	}
+	withoutMain := path + ".main"
+	if err := os.WriteFile(withoutMain, []byte(strings.Replace(string(source), "func main()", "func _()", 1)), 0o644); err != nil {
+		return err
+	}
+	replace := map[string]string{filepath.Join(folder, "main.go"): withoutMain, filepath.Join(folder, "zz_overlay.go"): filepath.Join(root, file)}
 	data, err := json.Marshal(struct{ Replace map[string]string }{replace})
 	if err != nil {
 		return err

@@ -9,8 +9,8 @@ import (
 	"unsafe"
 )
 
-// init runs the command in place of main.
-func init() { os.Exit(process(steppedClock(os.Getenv("TEST_CLOCK")))) }
+// The command must not run in an init function: DuckDB's threads cannot call back into Go until those have returned.
+func main() { os.Exit(process(steppedClock(os.Getenv("TEST_CLOCK")))) }
 
 // steppedClock is ahead by the duration that a file holds.
 func steppedClock(path string) func() time.Time {
