@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"millrace/internal/pgtest"
@@ -50,7 +51,12 @@ func (b *Bank) connect() (exec func(script string) error, leave func()) {
 
 // transferInterval limits each client's rate. On a disk in memory the source would otherwise
 // outrun a daemon that is killed often, and each restart would have more to catch up.
-const transferInterval = 5 * time.Millisecond
+func transferInterval() time.Duration {
+	if testing.Short() {
+		return 20 * time.Millisecond
+	}
+	return 5 * time.Millisecond
+}
 
 // Run makes transfers on some connections until stop is called.
 func (b *Bank) Run(clients int) (stop func()) {
@@ -61,7 +67,7 @@ func (b *Bank) Run(clients int) (stop func()) {
 		Must(b.T, exec(cmp.Or(b.Setting, "SELECT 0")))
 		running.Go(func() {
 			defer leave()
-			for pace := time.Tick(transferInterval); ctx.Err() == nil; <-pace {
+			for pace := time.Tick(transferInterval()); ctx.Err() == nil; <-pace {
 				err := exec(fmt.Sprintf(`BEGIN;
 					UPDATE app.debit SET balance = balance - %[1]d, version = version + 1 WHERE id = %[2]d;
 					UPDATE app.credit SET balance = balance + %[1]d, version = version + 1 WHERE id = %[3]d;

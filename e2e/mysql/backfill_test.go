@@ -206,7 +206,7 @@ func TestSelection(t *testing.T) {
 	}
 	all := harness.NewReplica(t, s)
 	all.Sync()
-	if got := tables(all); !slices.Equal(got, []string{"app.a streaming", "app.tmp_1 streaming", "other.t streaming"}) {
+	if got := tables(all); !slices.Equal(got, []string{"app.a offline", "app.tmp_1 offline", "other.t offline"}) {
 		t.Errorf("with no patterns the tables are %v", got)
 	}
 
@@ -219,7 +219,7 @@ func TestSelection(t *testing.T) {
 	// A table that is left out for a while keeps its replica, and is mended when it returns.
 	s.Exec("INSERT INTO b VALUES (2)")
 	r.Sync("--exclude=app.b")
-	if got := tables(r); !slices.Equal(got, []string{"app.a streaming", "app.b excluded"}) {
+	if got := tables(r); !slices.Equal(got, []string{"app.a offline", "app.b excluded"}) {
 		t.Errorf("the tables are %v", got)
 	}
 	r.Expect("SELECT count(*) FROM app.b", "1")

@@ -204,10 +204,11 @@ func TestDifferentServerIsRefused(t *testing.T) {
 	second.Address = first.Address
 	harness.Must(t, second.Start())
 
-	if code := d.Wait(); code != 1 {
-		t.Errorf("the daemon exited %d", code)
-	}
-	harness.Contains(t, r.Log.String(), "a different server answers")
+	r.Await("the status names the cause", func() bool {
+		o := r.Try("status", "--check")
+		return o.Code == 1 && strings.Contains(o.Stdout, "a different server answers")
+	})
+	d.Stop()
 	refused(r, nil, "a different server answers at "+first.Address, "--adopt-source")
 	r.Expect("SELECT id FROM app.t", "1")
 	r.Sync("--adopt-source")
