@@ -5,12 +5,13 @@ COMPOSE = 5.5.1
 VULNCHECK = 1.8.0
 VULNDB = https://vuln.go.dev
 SOAK = -soak 30m -kills 300
+GREEDY = 10m
 FUZZ = 30s
 # Many tests wait for a server or a timer, so more run side by side than there are cores.
 TEST = go test -count=1 -timeout 30m -p 3 -parallel 4
 ON_MYSQL = server=$$(scripts/mysqld 8.4.2) && MYSQLD=$$server
 
-.PHONY: build demo demo-cloud test test-tools test-all test-gcp lint soak fuzz bench dist clean
+.PHONY: build demo demo-cloud test test-tools test-all test-gcp lint soak greedy fuzz bench dist clean
 
 build:
 	go build -o bin/millrace ./cmd/millrace
@@ -68,16 +69,22 @@ test-race: test-tools
 # Here the command is built with the race detector too.
 test-race-e2e: test-tools
 	$(TEST) -short -race ./e2e/api ./e2e/recovery ./e2e/verify
+	$(TEST) -race ./merger -run TestBigQueryIsReadWhileItsLedgerIsLoaded
 
 # The same tests on real services, with the default credentials. They are billed to GCP_PROJECT.
 test-gcp:
 	@test -n "$$GCP_PROJECT" -a -n "$$GCP_BUCKET" || { echo "Set GCP_PROJECT and GCP_BUCKET: see docs/development.md."; exit 2; }
 	$(TEST) -timeout 12h -tags gcp ./...
 
-# SOAK takes the flags -soak, -kills, -seed, -cloud and -postgres. The namespaces let it mount a disk to fill.
+# The namespaces let these two mount a disk to fill.
+LONG = go test -c -o bin/soak ./e2e/soak && $(ON_MYSQL) unshare --user --map-root-user --mount bin/soak -test.v -test.timeout 12h
+
+# SOAK takes the flags -soak, -kills, -seed, -cloud and -postgres.
 soak: test-tools
-	go test -c -o bin/soak ./e2e/soak
-	$(ON_MYSQL) unshare --user --map-root-user --mount bin/soak -test.run TestSoak -test.v -test.timeout 12h $(SOAK)
+	$(LONG) -test.run TestSoak $(SOAK)
+
+greedy: test-tools
+	$(LONG) -test.run TestGreedyQueriesForLong -greedy $(GREEDY)
 
 # FUZZ is the time for each target. Their seeds are among the tests.
 fuzz:

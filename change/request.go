@@ -1,5 +1,8 @@
 package change
 
+// ReasonAsked is that of a backfill that the operator has asked for.
+const ReasonAsked = "a backfill was asked for"
+
 // Request is what capture is asked to do, through the bucket. It removes the
 // request once a cut has recorded it.
 type Request struct {

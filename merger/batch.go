@@ -82,11 +82,14 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 		}
 	}
 	b.take(cuts)
+	shares := map[change.Name]float64{}
+	for _, name := range b.allowSkips(cuts) {
+		shares[name] = m.share(b.next.Tables[name], nil)
+	}
 	if b.next.Plan != nil {
 		b.Plan = b.next.Plan
 		return b, nil
 	}
-	shares := map[change.Name]float64{}
 	for name := range b.reached {
 		if t := b.next.Tables[name]; t != nil && b.takes(t) {
 			shares[name] = m.share(t, nil)

@@ -234,7 +234,7 @@ func (b *batch) waitingFiles() map[string]change.Name {
 	waiting := map[string]change.Name{}
 	for name, flow := range b.intake.inflows {
 		// Once the groups of a stored plan have committed, a table that is still stopped has been refused again.
-		if b.sitsOut(name) || b.Ledger().Plan != nil && b.target(name).Stopped != nil {
+		if b.sitsOut(name) || b.Ledger().Plan != nil && b.target(name).Stopped != nil && b.intake.separable(b.target(name)) {
 			for file := range flow.files() {
 				waiting[file] = name
 			}

@@ -96,7 +96,15 @@ func (m *Merger) resume(ctx context.Context) (advanced bool, _ error) {
 		return false, fmt.Errorf("catch up after cut %d: %w", stop.After, err)
 	}
 	m.attempted(resumed)
-	return len(b.rejected) < len(resumed), nil
+	advanced = len(b.rejected) < len(resumed)
+	for name := range b.rejected {
+		skipped, err := m.skip(ctx, name)
+		if err != nil {
+			return false, fmt.Errorf("skip the cuts that %s cannot take: %w", name, err)
+		}
+		advanced = advanced || skipped
+	}
+	return advanced, nil
 }
 
 func namesOf(targets []*Target, keep func(*Target) bool) (names []change.Name) {
@@ -111,12 +119,15 @@ func namesOf(targets []*Target, keep func(*Target) bool) (names []change.Name) {
 // catchUp makes the batch of a plan that Resumes. If that does not say through which cut, this decides.
 func (m *Merger) catchUp(ctx context.Context, p *Plan) (*batch, error) {
 	l, first := m.Ledger(), *p.Resumes+1
-	cuts, _, err := m.readBatch(ctx, first, cmp.Or(p.Through, l.Cut), p.Through > 0)
-	if err != nil {
-		return nil, err
+	var cuts []*change.Cut
+	var err error
+	if !p.Leap {
+		if cuts, _, err = m.readBatch(ctx, first, cmp.Or(p.Through, l.Cut), p.Through > 0); err != nil {
+			return nil, err
+		}
 	}
 	next := first + int64(len(cuts))
-	if l.Plan != nil && p.Leap || l.Plan == nil && (len(cuts) == 0 && first <= l.Cut || next <= p.Through) {
+	if p.Leap || l.Plan == nil && (len(cuts) == 0 && first <= l.Cut || next <= p.Through) {
 		// Cuts are gone, so the tables are backfilled. What was refused no longer matters.
 		p.Leap = true
 		if cuts, err = m.leapOver(ctx, cmp.Or(p.Through, first)); err != nil {
@@ -149,5 +160,7 @@ func (m *Merger) leapOver(ctx context.Context, number int64) ([]*change.Cut, err
 	if err != nil {
 		return nil, err
 	}
-	return []*change.Cut{afterGap(m.Ledger(), cut, schemas)}, nil
+	cut = afterGap(m.Ledger(), cut, schemas)
+	cut.Files = nil // they may be what was refused
+	return []*change.Cut{cut}, nil
 }

@@ -25,6 +25,8 @@ type Stop struct {
 	// A warehouse may have run some of its DDL, so the same cuts make the next batch.
 	Through int64 `json:"through,omitempty"`
 	Turn    Turn  `json:"turn,omitzero"`
+	// SkipTo is the last cut that it may do without, if the warehouse goes on refusing them.
+	SkipTo int64 `json:"skip_to,omitempty"`
 	// First is true if no transaction has worked on the table yet.
 	First bool `json:"first,omitempty"`
 }
@@ -97,10 +99,12 @@ func (b *batch) withRenamed(some, others []change.Name) []change.Name {
 }
 
 // sitsOut reports whether a table's work is left undone in this batch.
+// A stopped table still takes the rows that it could not read later on its own.
 func (b *batch) sitsOut(name change.Name) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.rejected[name] != nil || b.next.Tables[name].Stopped != nil && !slices.Contains(b.Resume, name)
+	t := b.next.Tables[name]
+	return b.rejected[name] != nil || t.Stopped != nil && !slices.Contains(b.Resume, name) && b.intake.separable(t)
 }
 
 // stopped returns a table as a transaction is to store it without working on it, or nil if it is to be worked on.
@@ -172,8 +176,13 @@ func (in *inflow) files() map[string]bool {
 func (w *work) result() *Target {
 	t, b := *w.Target, w.batch
 	t.First, t.Stopped = false, nil
-	if b.Resumes != nil && w.Stopped != nil && b.Through < b.next.Cut {
-		t.Stopped = &Stop{After: b.Through, AsOf: b.asOf}
+	switch {
+	case w.Stopped == nil:
+	case !slices.Contains(b.Resume, t.Source):
+		t.Stopped = new(*w.Stopped)
+		t.Stopped.First = false
+	case b.Resumes != nil && b.Through < b.next.Cut:
+		t.Stopped = &Stop{After: b.Through, AsOf: b.asOf, SkipTo: w.Stopped.SkipTo}
 	}
 	if t.Following && t.Wants == nil && t.Backfill == nil {
 		t.Behind = time.Time{}

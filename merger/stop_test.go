@@ -264,6 +264,122 @@ func TestRowsThatAreSentToARefusedTableAreNotLost(t *testing.T) {
 	r.expect("SELECT k FROM staging.a UNION ALL SELECT -k FROM staging.b", "-2 1")
 }
 
+func TestStoppedTableTakesTheRowsThatAreSentToIt(t *testing.T) {
+	eachWarehouse(t, func(r *rig) {
+		a, b := pair("a", change.Int32, 0), pair("b", change.Int32, 0)
+		r.script(`if (row.k == 2) row._metadata_table = "b"`)
+		r.start(a, b)
+		r.log(b, change.Insert, 1, 1)
+		r.cut()
+		r.refuse("b")
+		r.drainWithout("b", "by hand")
+		r.log(a, change.Insert, 2, 2)
+		r.log(a, change.Insert, 3, 3)
+		r.cut()
+		if err := r.merger().Drain(r.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "by hand") {
+			r.Errorf("the merge gave %v", err)
+		}
+		r.refuse()
+		r.drainWithout("", "")
+		r.expect("SELECT k FROM staging.a UNION ALL SELECT -k FROM staging.b UNION ALL SELECT -k FROM replica.b", "-1 -1 -2 -2 3")
+	})
+}
+
+func TestStoppedTablesThatSendRowsToEachOtherCatchUp(t *testing.T) {
+	t.Parallel()
+	r := newDuckDB(t)
+	a, b := pair("a", change.Int32, 0), pair("b", change.Int32, 0)
+	r.script(`if (row.k > 2) row._metadata_table = row.k == 3 ? "b" : "a"`)
+	r.start(a, b)
+	r.refuse("a", "b")
+	r.log(a, change.Insert, 1, 1)
+	r.cut()
+	r.drainWithout("a", "by hand")
+	r.log(b, change.Insert, 2, 2)
+	r.cut()
+	r.drainWithout("a b", "by hand")
+	r.log(a, change.Insert, 3, 3)
+	r.log(b, change.Insert, 4, 4)
+	r.cut()
+	r.drainWithout("a b", "by hand")
+	r.refuse()
+	r.drainWithout("", "")
+	r.expect("SELECT k FROM staging.a UNION ALL SELECT -k FROM staging.b", "-2 -3 1 4")
+}
+
+// poisoned is a warehouse that refuses the files of some cuts for good.
+type poisoned struct {
+	merger.Warehouse
+	files []string
+}
+
+type poisonedTx struct {
+	merger.Tx
+	files []string
+}
+
+func (w poisoned) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
+	tx, err := w.Warehouse.Begin(ctx, turn)
+	return poisonedTx{tx, w.files}, err
+}
+
+func (tx poisonedTx) Stage(t *merger.Target, piece string, next func(*avro.Batch) error) error {
+	if slices.Contains(tx.files, piece) {
+		return &change.Problem{Cause: "never"}
+	}
+	return tx.Tx.Stage(t, piece, next)
+}
+
+func TestStoppedTableSkipsWhatIsRefusedForGood(t *testing.T) {
+	t.Parallel()
+	b := pair("b", change.Int32, 0)
+	backfill := func(reason string) func(*rig) {
+		return func(r *rig) {
+			must(r.T, r.writer.Event(change.Event{Kind: change.BackfillBegun, Table: b.Name, Sequence: r.clock.Next(), Reason: reason}))
+			r.backfill(b, r.clock.Sequence, 7, 7)
+			r.event(b, change.BackfillDone)
+		}
+	}
+	for name, c := range map[string]struct {
+		event           func(*rig)
+		mended          bool
+		stopped, staged string
+	}{
+		"a backfill":                  {event: backfill(change.ReasonAsked), staged: "7"},
+		"a backfill after the remedy": {event: backfill(change.ReasonAsked), mended: true, staged: "1 7"},
+		"a resync":                    {event: backfill("it was altered"), stopped: "b"},
+		"a drop":                      {event: func(r *rig) { r.event(b, change.Dropped); r.schemas = []*change.Table{} }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newDuckDB(t)
+			r.start(b)
+			r.cut()
+			r.drain()
+			r.log(b, change.Insert, 1, 1)
+			r.cut()
+			cut, err := change.DecodeCut("", []byte(readFile(t, r.object(layout.Cut(2)))))
+			must(t, err)
+			r.wrap = func(w merger.Warehouse) merger.Warehouse { return poisoned{w, []string{cut.Files[0].Name}} }
+			r.drainWithout("b", "never")
+			c.event(r)
+			r.cut()
+			if c.mended {
+				r.wrap = nil
+			}
+			if r.drainWithout(c.stopped, "never").Wanting() > 0 {
+				t.Error("another backfill was asked for")
+			}
+			r.expect("SELECT k FROM staging.b", c.staged)
+		})
+	}
+}
+
+func readFile(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
 func TestStatementThatBigQueryRefusesStopsItsTable(t *testing.T) {
 	for name, message := range map[string]string{"by its name": "Column v is not present in table %s.b", "by nothing": "Resources exceeded%.0s"} {
 		t.Run(name, func(t *testing.T) {

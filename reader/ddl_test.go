@@ -6,7 +6,7 @@ func TestAlterOfAFollowedTableNeedsNoBackfill(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.startFollowing("t")
 		r.source.transact(put("t", 1, 11))
-		r.source.addColumn("t", "extra")
+		r.source.addColumn("t")
 		r.source.transact(put("t", 2, 22))
 		r.work()
 
@@ -23,7 +23,7 @@ func TestAlterOfAFollowedTableNeedsNoBackfill(t *testing.T) {
 func TestAlterDuringABackfillStartsAnother(t *testing.T) {
 	withRig(t, func(r *rig) {
 		finish := r.startMidBackfill()
-		r.source.addColumn("t", "extra")
+		r.source.addColumn("t")
 		r.source.transact(put("t", 3, 33))
 		r.work()
 		finish()
@@ -68,7 +68,7 @@ func TestDDLVoidsADescriptionOnItsWay(t *testing.T) {
 		r.source.seed("t", 3)
 		r.source.block(describe("t"))
 		r.start()
-		r.source.addColumn("t", "extra")
+		r.source.addColumn("t")
 		r.work()
 		r.source.unblock(describe("t"))
 		r.work()
@@ -89,7 +89,7 @@ func TestDescriptionHoldsOnlyFromTheEndOfTheLog(t *testing.T) {
 		r.start()
 		// The catalog has the new column, and the log has a row without it still to come.
 		r.source.transact(put("t", 1, 11))
-		r.source.addColumn("t", "extra")
+		r.source.addColumn("t")
 		r.source.unblock(list)
 		r.work()
 		r.expectEvents("t")

@@ -116,10 +116,10 @@ func (s *fakeSource) transactUnlogged(r rowChange) {
 	})
 }
 
-func (s *fakeSource) addColumn(table, column string) {
+func (s *fakeSource) addColumn(table string) {
 	before := s.table(table).schema
 	after := *before
-	after.Columns = append(slices.Clone(before.Columns), intColumn(column))
+	after.Columns = append(slices.Clone(before.Columns), intColumn("extra"))
 	origins := append(change.Unmoved(len(before.Columns)), change.Origin{Column: change.Added})
 	s.execute(func() { s.tables[table].schema = &after }, func(_ context.Context, c *reader.Capture) error {
 		if c.Known(after.Name) == nil {

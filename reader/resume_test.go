@@ -122,7 +122,7 @@ func TestTableThatIsNotSelectedLeavesNoTrace(t *testing.T) {
 		r.source.seed("secret", 3)
 		r.startFollowing("t")
 		r.source.transact(put("secret", 1, 11))
-		r.source.addColumn("secret", "extra")
+		r.source.addColumn("secret")
 		r.source.truncate("secret")
 		r.work()
 

@@ -57,9 +57,13 @@ func TestCaptureOutlivesItsWarehouse(t *testing.T) {
 	status := d.AwaitStatus("merging has failed", func(s harness.Status) bool { return s.State == "failed" })
 	harness.Contains(t, strings.Join(status.Trouble, "\n"), "has no billing")
 	s.Exec("INSERT INTO t VALUES (2)")
-	d.AwaitStatus("capture goes on", func(harness.Status) bool { return len(r.Records()["t"]) == 2 })
+	status = d.AwaitStatus("capture goes on", func(s harness.Status) bool { return s.Cut > status.Cut })
+	d.Stop()
+	s.Exec("INSERT INTO t VALUES (3)")
+	d = r.Launch()
+	d.AwaitStatus("capture goes on after a restart", func(s harness.Status) bool { return s.State == "failed" && s.Cut > status.Cut })
 	proxy.Play(nil)
-	d.AwaitStatus("it has recovered", func(s harness.Status) bool { return s.Healthy && s.Table("app.t").Changes == 2 })
+	d.AwaitStatus("it has recovered", func(s harness.Status) bool { return s.Healthy && s.Table("app.t").Changes == 3 })
 	p.Equal(s)
 }
 

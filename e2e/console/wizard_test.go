@@ -36,9 +36,10 @@ func openWizard(t *testing.T, script string) wizard {
 	return w
 }
 
-func (w wizard) leaveOut(table, column string) {
+// leaveOut unticks a column of app.orders.
+func (w wizard) leaveOut(column string) {
 	w.T.Helper()
-	w.press("Columns of "+table, column, "Apply")
+	w.press("Columns of app.orders", column, "Apply")
 	w.sees("Without " + column)
 }
 
@@ -120,7 +121,7 @@ const sessions = "CREATE TABLE sessions (id INT PRIMARY KEY, token TEXT); INSERT
 func TestWizardKeepsChoicesWhenTablesChange(t *testing.T) {
 	w := openWizard(t, shop+sessions)
 	w.press("sessions")
-	w.leaveOut("app.orders", "card")
+	w.leaveOut("card")
 	w.returnAfter(`CREATE TABLE added (id INT PRIMARY KEY); INSERT INTO added VALUES (4);
 		CREATE DATABASE other; CREATE TABLE other.sessions LIKE sessions; INSERT INTO other.sessions SELECT * FROM sessions`)
 	w.create("replicates 3 tables", "with all their columns, in app.", "app.orders Without card", "app.added All columns", "app.sessions Left out")
@@ -129,7 +130,7 @@ func TestWizardKeepsChoicesWhenTablesChange(t *testing.T) {
 
 func TestWizardKeepsAColumnOutOfAllTables(t *testing.T) {
 	w := openWizard(t, shop)
-	w.leaveOut("app.orders", "card")
+	w.leaveOut("card")
 	w.press("All")
 	w.expectText("main", "These columns stay left out: app.orders.card.")
 	w.create("in every database", "app.orders Without card", "app.items All columns")
@@ -140,7 +141,7 @@ func TestWizardHoldsBackARenamedTable(t *testing.T) {
 	for name, scope := range map[string]string{"all": "All", "some": "Those that I choose"} {
 		t.Run(name, func(t *testing.T) {
 			w := openWizard(t, shop)
-			w.leaveOut("app.orders", "card")
+			w.leaveOut("card")
 			w.returnAfter("RENAME TABLE orders TO `<img src=x>`")
 			w.press(scope)
 			w.expectText("main", "no longer lists app.orders", "data that you left out: app.<img src=x>.")
@@ -153,7 +154,7 @@ func TestWizardHoldsBackARenamedTable(t *testing.T) {
 
 func TestWizardRemembersATableThatReturns(t *testing.T) {
 	w := openWizard(t, shop+"ALTER TABLE orders RENAME COLUMN card TO `<img src=x>`")
-	w.leaveOut("app.orders", "<img src=x>")
+	w.leaveOut("<img src=x>")
 	w.returnAfter("RENAME TABLE orders TO aside")
 	w.returnAfter("RENAME TABLE aside TO orders")
 	w.create("app.orders Without <img src=x>")
@@ -162,7 +163,7 @@ func TestWizardRemembersATableThatReturns(t *testing.T) {
 
 func TestWizardRefusesARenamedColumn(t *testing.T) {
 	w := openWizard(t, shop)
-	w.leaveOut("app.orders", "card")
+	w.leaveOut("card")
 	w.returnAfter("ALTER TABLE orders RENAME COLUMN card TO pan")
 	w.continueToValidation()
 	w.sees("app.orders.card is not on the source")

@@ -1,7 +1,12 @@
 package faults_test
 
 import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
 	"testing"
+	"time"
 
 	"millrace/e2e/harness"
 )
@@ -32,5 +37,36 @@ func TestGreedyQueriesFailAlone(t *testing.T) {
 	}
 	stop()
 	table.Whole(r)
+	d.Stop()
+}
+
+func TestClientThatStallsHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v TEXT)")
+	r := harness.NewReplica(t, s)
+	d := r.Start()
+	client := r.Command("query", "--format=csv", "SELECT range, repeat('x', 200) FROM range(100000)")
+	out, err := client.StdoutPipe()
+	harness.Must(t, errors.Join(err, client.Start()))
+	_, err = out.Read(make([]byte, 1))
+	harness.Must(t, err)
+
+	size := func() int64 {
+		info, err := os.Stat(r.Path(harness.WarehouseFile))
+		harness.Must(t, err)
+		return info.Size()
+	}
+	before := size()
+	r.Await("DuckDB makes a checkpoint", func() bool {
+		s.Exec("INSERT INTO t (v) SELECT repeat(uuid(), 100) FROM %s", harness.Numbers(1000))
+		time.Sleep(300 * time.Millisecond)
+		return size() > before+1<<20
+	})
+	rest, err := io.ReadAll(out)
+	harness.Must(t, errors.Join(err, client.Wait()))
+	if lines := bytes.Count(rest, []byte("\n")); lines != 100001 {
+		t.Errorf("the answer has %d lines", lines)
+	}
 	d.Stop()
 }

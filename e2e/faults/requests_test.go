@@ -89,6 +89,15 @@ func TestDeletedStreamServesNoRows(t *testing.T) {
 	db.Exec("INSERT INTO t VALUES (3)")
 	create("shop", "third", running)
 	s.AwaitRows("shop", "SELECT id, _metadata_read_method FROM app.t WHERE id = 3", "3,mysql-cdc-binlog")
+
+	// With that path and another source, the rows are not its own.
+	for _, name := range []string{"/streams/shop", "/streams/shop-2", "/connectionProfiles/db", "/connectionProfiles/files"} {
+		s.OK("DELETE", name, "")
+	}
+	s.CreateProfiles(harness.OwnMySQL(t, true))
+	create("shop", "third", running)
+	s.Await("it has failed", func() bool { return strings.Contains(s.Try("status", "--stream", "shop").Stdout, "a different server") })
+	expectRefusal()
 }
 
 func TestStreamWhoseSourceIsGoneIsDeletedByForce(t *testing.T) {

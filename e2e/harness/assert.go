@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"strings"
 	"testing"
@@ -8,7 +9,11 @@ import (
 )
 
 // Timeout only ends a test that is stuck. No test asserts a speed.
-const Timeout = 3 * time.Minute
+// E2E_TIMEOUT replaces it.
+var Timeout = func() time.Duration {
+	given, _ := time.ParseDuration(os.Getenv("E2E_TIMEOUT"))
+	return cmp.Or(given, 3*time.Minute)
+}()
 
 // Must fails the test on an error.
 func Must(t *testing.T, err error) {

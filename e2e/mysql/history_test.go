@@ -219,7 +219,7 @@ func (s *story) clause(t randomTable) string {
 	case 12:
 		return pick(s.generator, "DROP FOREIGN KEY "+t.name+"_ibfk_1", "ADD FOREIGN KEY ("+c.name+") REFERENCES fa (id) ON DELETE CASCADE", "TRUNCATE PARTITION q", "DROP PARTITION p")
 	}
-	return pick(s.generator, "COMMENT 'x'", "ENGINE = InnoDB", "DEFAULT CHARSET "+pick(s.generator, s.generator.charsets...), "ALTER "+c.name+" DROP DEFAULT")
+	return pick(s.generator, "COMMENT 'x'", "ENGINE = InnoDB", "DEFAULT CHARSET "+pick(s.generator, s.charsets...), "ALTER "+c.name+" DROP DEFAULT")
 }
 
 func (s *story) hasKeys(side, table string) bool {

@@ -289,11 +289,14 @@ func (k *soak) storm(goOn func() bool) {
 // mayEnd is all that a process may end by itself for, and only before it has begun its work.
 var mayEnd = regexp.MustCompile(`(?i)millrace: .*no space left on device`)
 
+// following marks the beginning of that work in the log. The verdict fails if it never appears.
+const following = "following the log"
+
 func (k *soak) supervise() {
 	for _, m := range k.all() {
 		select {
 		case <-m.ended:
-			if log := m.Log.String()[m.logged:]; m.daemon != nil && (!mayEnd.MatchString(log) || strings.Contains(log, "following the log")) {
+			if log := m.Log.String()[m.logged:]; m.daemon != nil && (!mayEnd.MatchString(log) || strings.Contains(log, following)) {
 				k.Errorf("%s has ended:\n%s", m.role, log[max(0, len(log)-3000):])
 			}
 			m.daemon = nil

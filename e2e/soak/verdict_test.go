@@ -55,6 +55,7 @@ func (k *soak) judge() {
 			k.Errorf("%s did not stop cleanly", m.role)
 		}
 		log := m.Log.String()
+		k.counts["sessions"] += strings.Count(log, following)
 		k.counts["takeovers"] += strings.Count(log, "taking over the stream")
 		k.counts["fencings"] += strings.Count(log, "fenced: ")
 		harness.Lacks(k.T, log, "dead letter", "cuts that the warehouse needs")
@@ -64,7 +65,7 @@ func (k *soak) judge() {
 			k.Errorf("it was too short for any %s", trouble.name)
 		}
 	}
-	for _, what := range append(looks[:], "takeovers", "fencings") {
+	for _, what := range append(looks[:], "sessions", "takeovers", "fencings") {
 		if k.counts[what] == 0 {
 			k.Errorf("there were no %s", what)
 		}

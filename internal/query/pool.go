@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"strings"
@@ -55,13 +56,25 @@ func (p *Pool) Run(ctx context.Context, r Request, out io.Writer) error {
 		return &change.Problem{Cause: fmt.Sprintf("%d other queries or exports have been running for %v", processes, patience), Fix: "wait for one of them, or end it"}
 	}
 	defer p.slots.Release(1)
-	return p.warehouse.Lend(ctx, func(ctx context.Context, o duckdb.Options, opened func()) error {
-		return spawn(ctx, job{o, r}, out, opened)
+	// The answer goes through a file, so that a client that stalls does not keep the warehouse from its checkpoints.
+	var answer *os.File
+	err := p.warehouse.Lend(ctx, func(ctx context.Context, o duckdb.Options, opened func()) (err error) {
+		if answer, err = os.CreateTemp(o.Scratch, "answer"); err != nil {
+			return err
+		}
+		return spawn(ctx, job{o, r}, answer, opened)
 	})
+	if answer != nil {
+		defer answer.Close()
+	}
+	if err == nil {
+		_, err = io.Copy(out, io.NewSectionReader(answer, 0, math.MaxInt64))
+	}
+	return err
 }
 
 // spawn returns once the process has ended. The process closes its descriptor 3 when it has opened the warehouse.
-func spawn(ctx context.Context, j job, out io.Writer, opened func()) error {
+func spawn(ctx context.Context, j job, out *os.File, opened func()) error {
 	binary, err := executable()
 	if err != nil {
 		return err

@@ -60,7 +60,7 @@ func awaitOrphaning() error {
 }
 
 // watch returns if the process takes too much of what DuckDB's own limits leave out:
-// long strings and lists, an export's file, and the write-ahead log that grows meanwhile.
+// long strings and lists, its answer's file, and the write-ahead log that grows meanwhile.
 func (j *job) watch() error {
 	free, err := duckdb.FreeSpace(j.Warehouse.Scratch)
 	if err != nil {

@@ -85,6 +85,9 @@ func answer(ctx context.Context, cfg *config.Config, q query.Request, out io.Wri
 		return err
 	}
 	return reach(ctx, cfg, func(c *contact) bool { return c.Warehouse }, func(c *contact) error { return c.ask(ctx, http.MethodPost, route, body, out) }, func(cfg *config.Config) error {
+		if err := stream.DataDir(cfg.DataDir).CheckReplica(); err != nil {
+			return err
+		}
 		w, err := stream.OpenWarehouse(ctx, cfg)
 		if err != nil {
 			return err

@@ -150,6 +150,9 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 		o.Gap, err = source.Resume(ctx, last.Checkpoint.Position, c.AdoptSource)
 		o.Failover = source.Position().Source != last.Checkpoint.Position.Source
 	}
+	if err == nil {
+		err = c.dir.noteContinued()
+	}
 	if err != nil {
 		return err
 	}

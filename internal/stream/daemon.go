@@ -77,6 +77,8 @@ type Stream struct {
 	verifying *semaphore.Weighted
 	// ranBefore is true if a stream had been run in the data directory when this one was opened.
 	ranBefore bool
+	// resumes is true for a daemon whose capture had begun by then. No fault of the warehouse's may keep it from going on.
+	resumes bool
 	// ending is why the stream stops, if that is a failure.
 	ending error
 }
@@ -108,6 +110,7 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 			return nil, err
 		}
 	}
+	s.resumes = cfg.Capture && s.dir.hasBegun(cfg) && !o.UntilCaughtUp && !o.Borrowed
 	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
 		return nil, err
 	}
@@ -162,7 +165,7 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	f := fault{err: Explain(cfg, s.merger.Load(ctx)), record: record{reached: s.ranBefore}, awaited: s.UntilCaughtUp || s.Borrowed}
-	if f.needsOperator() {
+	if f.needsOperator() && !s.resumes {
 		return f.err
 	}
 	return nil
@@ -182,6 +185,8 @@ func (s *Stream) newMerger(w merger.Warehouse) *merger.Merger {
 func (s *Stream) Answer(ctx context.Context, r query.Request, out io.Writer) error {
 	if s.queries == nil {
 		return &change.Problem{Cause: "this stream has no embedded warehouse", Fix: "ask the Millrace that merges it, or BigQuery"}
+	} else if err := s.dir.CheckReplica(); err != nil {
+		return err
 	}
 	return s.queries.Run(ctx, r, out)
 }
@@ -214,6 +219,9 @@ func (s *Stream) Run(ctx context.Context) (err error) {
 		s.ending = err
 	}()
 	if !s.Config.Capture {
+		if err := s.dir.noteContinued(); err != nil {
+			return err
+		}
 		s.started()
 	}
 	for round := 1; ; round++ {

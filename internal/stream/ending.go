@@ -8,11 +8,18 @@ import (
 	"path/filepath"
 	"time"
 
+	"millrace/change"
 	"millrace/internal/config"
 )
 
-// stopFile says why the folder's stream last stopped, and deletedFile is there once its daemon no longer has it.
-const stopFile, deletedFile = "stopped.json", "deleted"
+const (
+	// stopFile says why the folder's stream last stopped.
+	stopFile = "stopped.json"
+	// deletedFile is there once its daemon no longer has that stream.
+	deletedFile = "deleted"
+	// inheritedFile takes its place when a new stream is opened there, until that is known to continue the old one.
+	inheritedFile = "inherited"
+)
 
 // Stop is how a stream's last run has ended.
 type Stop struct {
@@ -28,10 +35,29 @@ func (d DataDir) noteStart() error {
 	err := writeJSON(d.Path(stopFile), Stop{Cause: "it was killed or crashed, or its machine went down", Failed: true})
 	if err != nil {
 		return unwritable("data-dir", string(d), err)
-	} else if err := os.Remove(d.Path(deletedFile)); !errors.Is(err, fs.ErrNotExist) {
+	} else if err := os.Rename(d.Path(deletedFile), d.Path(inheritedFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
+}
+
+// noteContinued is for a stream whose source has accepted its position, or that has no source to ask.
+func (d DataDir) noteContinued() error {
+	if err := os.Remove(d.Path(inheritedFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// CheckReplica refuses one that may hold another source's rows.
+func (d DataDir) CheckReplica() error {
+	if _, err := os.Stat(d.Path(inheritedFile)); err != nil || d.IsDeleted() {
+		return nil
+	}
+	return &change.Problem{
+		Cause: "this replica is that of a stream that was deleted, and the new stream of its name has yet to continue it",
+		Fix:   "see what millrace status says; for another source, make the stream with another path",
+	}
 }
 
 func (s *Stream) noteStop(failure error) {

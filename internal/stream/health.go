@@ -106,15 +106,22 @@ func (v *View) addWaits(s *Status, tables []tableView) {
 		s.Waiting = append(s.Waiting, fmt.Sprintf("the first backfill of %s has read no row for %v; it waits for %s",
 			some(first), stalled.Round(time.Second), cmp.Or(first[0].pending.WaitsFor, "the source's answer")))
 	}
-	// Without capture at hand, an old cut may only mean a source at rest.
+	// Without capture at hand, an old cut may only mean a source at rest. One that is not merged is late all the same.
 	if !v.live {
+		if !v.unmerged.IsZero() && v.now.Sub(v.unmerged) > v.maxLag {
+			s.Waiting = append(s.Waiting, toMerge(v.now.Sub(v.unmerged)))
+		}
 		return
 	}
 	if read := v.progress.Checkpoint.Position.AsOf; !read.IsZero() && v.now.Sub(read) > v.maxLag {
 		s.Waiting = append(s.Waiting, fmt.Sprintf("capture has %v of the log still to read", v.now.Sub(read).Round(time.Second)))
 	} else if v.ledger != nil && !v.mergedAsOf().IsZero() && v.now.Sub(v.mergedAsOf()) > v.maxLag {
-		s.Waiting = append(s.Waiting, fmt.Sprintf("the warehouse has the changes of %v still to merge", v.now.Sub(v.mergedAsOf()).Round(time.Second)))
+		s.Waiting = append(s.Waiting, toMerge(v.now.Sub(v.mergedAsOf())))
 	}
+}
+
+func toMerge(lag time.Duration) string {
+	return fmt.Sprintf("the warehouse has the changes of %v still to merge", lag.Round(time.Second))
 }
 
 func some(tables []tableView) string {

@@ -31,7 +31,7 @@ func TestStatusTellsTheTruth(t *testing.T) {
 		"current": {func(*View, *merger.Target) {}, true, 0, "streaming", ""},
 		"a backfill that was asked for": {
 			func(v *View, _ *merger.Target) {
-				pend(v, change.Pending{Backfill: &change.Backfill{Reason: reasonAsked}})
+				pend(v, change.Pending{Backfill: &change.Backfill{Reason: change.ReasonAsked}})
 			}, true, 0, "backfilling", "",
 		},
 		"a resync that is owed": {
@@ -57,12 +57,16 @@ func TestStatusTellsTheTruth(t *testing.T) {
 				t.Following, t.Behind = false, hourAgo
 			}, true, 0, "excluded", "",
 		},
-		"resyncs that recur":   {func(v *View, _ *merger.Target) { v.alarms = map[change.Name]string{name: "again"} }, false, 0, "streaming", ""},
-		"a merge that is slow": {func(v *View, _ *merger.Target) { v.ledger.AsOf = hourAgo }, false, 3600, "streaming", "still to merge"},
-		"no list of tables":    {func(v *View, _ *merger.Target) { v.progress.Listed = false }, false, 0, "streaming", "list its tables"},
-		"a start":              {func(v *View, _ *merger.Target) { v.Halted(Starting) }, false, 0, "offline", "connecting"},
-		"a pause":              {func(v *View, _ *merger.Target) { v.Halted(Paused) }, false, 0, "paused", ""},
-		"a stop":               {func(v *View, _ *merger.Target) { v.Halted(Stopped) }, false, 0, "offline", ""},
+		"resyncs that recur":                  {func(v *View, _ *merger.Target) { v.alarms = map[change.Name]string{name: "again"} }, false, 0, "streaming", ""},
+		"a merge that is slow":                {func(v *View, _ *merger.Target) { v.ledger.AsOf = hourAgo }, false, 3600, "streaming", "still to merge"},
+		"only merging, with a source at rest": {func(v *View, _ *merger.Target) { v.live, v.ledger.AsOf = false, hourAgo }, true, 3600, "streaming", ""},
+		"only merging, and slow": {
+			func(v *View, _ *merger.Target) { v.live, v.ledger.AsOf, v.unmerged = false, hourAgo, hourAgo }, false, 3600, "streaming", "still to merge",
+		},
+		"no list of tables": {func(v *View, _ *merger.Target) { v.progress.Listed = false }, false, 0, "streaming", "list its tables"},
+		"a start":           {func(v *View, _ *merger.Target) { v.Halted(Starting) }, false, 0, "offline", "connecting"},
+		"a pause":           {func(v *View, _ *merger.Target) { v.Halted(Paused) }, false, 0, "paused", ""},
+		"a stop":            {func(v *View, _ *merger.Target) { v.Halted(Stopped) }, false, 0, "offline", ""},
 	} {
 		target := &merger.Target{Source: name, Exists: true, Following: true, Base: 1}
 		v := &View{

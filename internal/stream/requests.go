@@ -23,9 +23,6 @@ const (
 	cloudLook  = 15 * time.Second
 )
 
-// reasonAsked is that of a backfill that the operator has asked for.
-const reasonAsked = "a backfill was asked for"
-
 // ErrNoCapture refuses a request that nobody would take up.
 var ErrNoCapture error = &change.Problem{
 	Cause: "no Millrace has captured this stream, so none can backfill it",
@@ -34,7 +31,7 @@ var ErrNoCapture error = &change.Problem{
 
 // BackfillRequest starts the backfills of some tables anew, or stops them.
 func BackfillRequest(tables []change.Name, stop bool) change.Request {
-	return change.Request{Reason: reasonAsked, Tables: tables, Restart: !stop, Stop: stop}
+	return change.Request{Reason: change.ReasonAsked, Tables: tables, Restart: !stop, Stop: stop}
 }
 
 // Ask leaves a request in the bucket. Whoever captures the stream takes it up, now or at its next start.

@@ -83,7 +83,7 @@ func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, erro
 			c.stoodBy = true
 			c.started()
 			working()
-			return nil
+			return c.dir.noteContinued()
 		},
 	})
 	if err != nil {

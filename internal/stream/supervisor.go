@@ -141,7 +141,7 @@ func (s *Stream) report(job string, t trouble) {
 func (s *Stream) mergeRecord() record {
 	ledger := s.merger.Ledger()
 	if ledger == nil {
-		return record{reached: s.ranBefore}
+		return record{worked: s.resumes, reached: s.ranBefore}
 	}
-	return record{worked: ledger.Revision > 0, reached: true}
+	return record{worked: s.resumes || ledger.Revision > 0, reached: true}
 }

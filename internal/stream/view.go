@@ -40,6 +40,8 @@ type View struct {
 
 	ledger *merger.Ledger
 	asOf   time.Time
+	// unmerged is the time of the first cut that the ledger lacks. It is known only if the view is not live.
+	unmerged time.Time
 	// maxLag is the most that a healthy stream has.
 	maxLag time.Duration
 	proofs map[change.Name]Proof
@@ -157,5 +159,18 @@ func (v *View) readBucket(ctx context.Context, b bucket.Bucket, layout change.La
 	if last != nil {
 		v.cut, v.committed, v.progress = last.Number, last.Checkpoint.Position, &reader.Progress{Checkpoint: last.Checkpoint, Schemas: schemas}
 	}
+	if last != nil && v.ledger != nil && v.cut > v.ledger.Cut {
+		v.unmerged = change.Earliest(last.Time, cutTime(ctx, b, layout.Cut(v.ledger.Cut+1)))
+	}
 	return err
+}
+
+// cutTime is zero if the cut cannot be read, which the merger reports.
+func cutTime(ctx context.Context, b bucket.Bucket, name string) time.Time {
+	data, _ := bucket.Read(ctx, b, name)
+	cut, err := change.DecodeCut(name, data)
+	if err != nil {
+		return time.Time{}
+	}
+	return cut.Time
 }
