@@ -98,8 +98,11 @@ func (r *Replica) Try(args ...string) Outcome {
 	cmd := r.Command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	Must(r.T, cmd.Start())
-	defer time.AfterFunc(cmp.Or(r.Timeout, Timeout), func() { _ = cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
-	if err := cmd.Wait(); !errors.As(err, new(*exec.ExitError)) {
+	stuck := time.AfterFunc(cmp.Or(r.Timeout, Timeout), func() { _ = cmd.Process.Signal(syscall.SIGQUIT) })
+	err := cmd.Wait()
+	if !stuck.Stop() {
+		r.T.Fatalf("millrace %s did not end:\n%s", strings.Join(args, " "), &stderr)
+	} else if !errors.As(err, new(*exec.ExitError)) {
 		Must(r.T, err)
 	}
 	return Outcome{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}

@@ -66,7 +66,7 @@ func TestOtherFormatsAreRefused(t *testing.T) {
 	} {
 		harness.Must(t, os.WriteFile(path, fmt.Appendf(nil, `{"format": %d}`, format), 0o600))
 		before := len(r.Cuts())
-		for _, args := range [][]string{{"status"}, r.RunArgs("--only=capture"), r.RunArgs("--only=merge")} {
+		for _, args := range [][]string{{"status"}, r.RunArgs("--only=capture"), r.RunArgs("--only=merge", "--until-caught-up")} {
 			harness.Contains(t, r.Try(args...).Stderr, words...)
 		}
 		if len(r.Cuts()) != before {
