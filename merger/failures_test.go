@@ -260,7 +260,7 @@ func TestDroppedReplicaIsRestoredOnce(t *testing.T) {
 		}
 		return next()
 	})
-	if r.merger().Drain(t.Context()) == nil {
+	if !r.drain().HasStopped() {
 		t.Fatal("the script did not fail")
 	}
 	r.proxy.Play(nil)

@@ -1,6 +1,7 @@
 package merger_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -56,24 +57,27 @@ func TestMoves(t *testing.T) {
 	})
 }
 
-// BigQuery's DDL is outside the transaction. Each attempt gets one statement further, and then fails.
+// BigQuery's DDL is outside the transaction. Each attempt gets one statement further, and then its process dies.
 func TestMovesThatAreCutShort(t *testing.T) {
 	r := newBigQuery(t)
 	check := shuffle(r)
 	cuts := 0
 	for reached := 2; ; reached++ {
 		whole := false
+		ctx, crash := context.WithCancel(t.Context())
 		r.proxy.Play(func(c *call, next forward) *reply {
 			ddl, _, _ := strings.Cut(c.SQL(), ";\nBEGIN TRANSACTION")
 			if statements := strings.Split(ddl, ";\n"); strings.HasPrefix(ddl, "ASSERT") {
 				if whole = reached > len(statements); !whole {
 					cuts++
+					defer crash()
 					c.Rewrite(c.SQL(), strings.Join(statements[:reached], ";\n")+";\nASSERT FALSE")
 				}
 			}
 			return next()
 		})
-		if err := r.merger().Drain(r.Context()); (err == nil) != whole {
+		err := r.merger().Drain(ctx)
+		if crash(); (err == nil) != whole {
 			t.Fatalf("with %d statements the merge gives %v", reached, err)
 		} else if whole {
 			break

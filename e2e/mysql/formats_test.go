@@ -50,7 +50,10 @@ func TestReplicaIsTheSameInEveryFormat(t *testing.T) {
 				}
 			}
 		}
-		harness.Contains(t, transformed.Do("verify", "--source", s.URL()).Stdout, "incomparable", "the transform")
+		o := transformed.Try("verify", "--source", s.URL())
+		if harness.Contains(t, o.Stdout, "incomparable", "the transform"); o.Code != 1 {
+			t.Errorf("verify compared nothing, and exited %d", o.Code)
+		}
 
 		var want []string
 		for _, cut := range lines.Cuts() {

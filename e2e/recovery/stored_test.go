@@ -67,7 +67,8 @@ func TestOtherFormatsAreRefused(t *testing.T) {
 		harness.Must(t, os.WriteFile(path, fmt.Appendf(nil, `{"format": %d}`, format), 0o600))
 		before := len(r.Cuts())
 		for _, args := range [][]string{{"status"}, r.RunArgs("--only=capture"), r.RunArgs("--only=merge", "--until-caught-up")} {
-			harness.Contains(t, r.Try(args...).Stderr, words...)
+			o := r.Try(args...)
+			harness.Contains(t, o.Stdout+o.Stderr, words...)
 		}
 		if len(r.Cuts()) != before {
 			t.Errorf("it went on after a cut of format %d", format)

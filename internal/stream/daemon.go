@@ -110,7 +110,7 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 			return nil, err
 		}
 	}
-	s.resumes = cfg.Capture && s.dir.hasBegun(cfg) && !o.UntilCaughtUp && !o.Borrowed
+	s.resumes = cfg.Capture && s.dir.hasCaptured(cfg) && !o.UntilCaughtUp && !o.Borrowed
 	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
 		return nil, err
 	}

@@ -80,6 +80,15 @@ func (d DataDir) hasBegun(cfg *config.Config) bool {
 	return err == nil && json.Unmarshal(data, &where) == nil && slices.Equal(where, whereOf(cfg))
 }
 
+// hasCaptured is hasBegun for the default bucket too.
+func (d DataDir) hasCaptured(cfg *config.Config) bool {
+	if cfg.Given("bucket") {
+		return d.hasBegun(cfg)
+	}
+	_, err := os.Stat(filepath.Join(cfg.Bucket, cfg.Prefix.Cuts()))
+	return err == nil
+}
+
 func (d DataDir) noteBegun(cfg *config.Config) error {
 	if !cfg.Given("bucket") || d.hasBegun(cfg) { // the default bucket is here
 		return nil
