@@ -93,7 +93,8 @@ func (s *Stream) supervise(ctx context.Context, j job) error {
 	}
 	for {
 		err := Explain(s.Config, j.run(ctx, working))
-		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		// A job that was failing anyway has nothing to finish, so its attempt may end in any way.
+		if ctx.Err() != nil && (errors.Is(err, context.Canceled) || !since.IsZero()) {
 			return nil
 		} else if err == nil || ctx.Err() != nil {
 			return err
