@@ -110,14 +110,21 @@ func TestMessagesAreOnlyAReasonToLook(t *testing.T) {
 	s.Exec("CREATE TABLE t (n INT)")
 	capture, r := p.ReplicaOverPubSub(s, "--only=capture"), p.ReplicaOverPubSub(s, "--only=merge")
 	capture.Sync()
-	// A start commits cuts of its own. A merger that met one of those would wait out its interval.
 	capturing := capture.Start()
-	r.Sync()
 	const all = "SELECT n FROM app.t"
 
-	// This merger would not look again within the test, but for a message.
-	d := r.Launch("--merge-interval=1h")
-	r.Await("the merger runs", func() bool { return r.Try("status", "--check").Code == 0 })
+	// This merger would not look again within the test, but for a message. Capture
+	// also commits cuts without files, and a merger that met one would wait out its interval.
+	var d *harness.Daemon
+	r.Await("a merger starts with nothing to merge", func() bool {
+		if d != nil {
+			d.Stop()
+		}
+		r.Sync()
+		merged := r.Status().MergedCut
+		d = r.Start("--merge-interval=1h")
+		return d.Status().MergedCut == merged
+	})
 	s.Exec("INSERT INTO t VALUES (1)")
 	r.BecomesEqual(s, all)
 	d.Stop()
