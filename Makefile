@@ -60,11 +60,11 @@ $(MYSQLS): test-on-%:
 	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/files ./e2e/verify $(OTHER_VERSION)
 
 $(POSTGRESES): test-on-postgres-%:
-	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) ./e2e/postgres ./e2e/files $(OTHER_VERSION)
+	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) ./e2e/postgres ./e2e/pgreplica ./e2e/files $(OTHER_VERSION)
 
 # The quick packages are all but those whose tests run whole pipelines.
 test-race: test-tools
-	$(TEST) -short -race $$(go list ./... | grep -Ev '/(e2e/.*|cmd/millrace|internal/stream|merger|merger/bigquery)$$')
+	$(TEST) -short -race $$(go list ./... | grep -Ev '/(e2e/.*|cmd/millrace|internal/stream|merger|merger/warehouse/bigquery)$$')
 
 # Here the command is built with the race detector too.
 test-race-e2e: test-tools
@@ -79,7 +79,7 @@ test-gcp:
 # The namespaces let these two mount a disk to fill.
 LONG = go test -c -o bin/soak ./e2e/soak && $(ON_MYSQL) unshare --user --map-root-user --mount bin/soak -test.v -test.timeout 12h
 
-# SOAK takes the flags -soak, -kills, -seed, -cloud and -postgres.
+# SOAK takes the flags -soak, -kills, -seed, -cloud, -postgres and -pgreplica.
 soak: test-tools
 	$(LONG) -test.run TestSoak $(SOAK)
 
@@ -104,7 +104,7 @@ check-alerts:
 	promtool=$$(scripts/promtool) && $$promtool test rules testdata/alerts.yaml
 
 check-sql:
-	cd merger/bigquery/sqlcheck && go vet . && $(TEST) .
+	cd merger/warehouse/bigquery/sqlcheck && go vet . && $(TEST) .
 
 lint: .tools/golangci-lint-$(LINTER)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
@@ -120,7 +120,7 @@ lint: .tools/golangci-lint-$(LINTER)
 	mv .tools/golangci-lint $@
 
 check-compose:
-	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud config --quiet
+	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud --profile postgres config --quiet
 
 check-release: dist
 	$(TEST) ./e2e/release -archive $(CURDIR)/dist/$(RELEASE).tar.gz

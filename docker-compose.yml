@@ -1,6 +1,9 @@
 # A sample shop under load, and its replica. No port is published.
 #   docker compose up --build --detach
 #   docker compose exec millrace millrace query 'SELECT count(*) FROM shop.orders'
+# The same into PostgreSQL, as in docs/postgresql-replica.md:
+#   docker compose --profile postgres up --build --detach
+#   docker compose exec warehouse psql --username replicator --command 'SELECT count(*) FROM shop.orders' analytics
 # The same through stand-ins for Cloud Storage, Pub/Sub and BigQuery, as in docs/tutorial.md:
 #   docker compose --profile cloud up --build --detach
 #   docker compose exec merge millrace status
@@ -55,6 +58,39 @@ services:
     restart: unless-stopped
     stop_grace_period: 30s
 
+  warehouse:
+    profiles: [postgres]
+    image: postgres:18
+    environment:
+      POSTGRES_USER: replicator
+      POSTGRES_PASSWORD: sample-password
+      POSTGRES_DB: analytics
+    volumes:
+      - warehouse:/var/lib/postgresql
+    healthcheck:
+      test: ["CMD", "pg_isready", "--host=127.0.0.1"]
+      interval: 2s
+      retries: 60
+
+  to-postgres:
+    profiles: [postgres]
+    build: .
+    environment:
+      MILLRACE_SOURCE: mysql://millrace@mysql:3306
+      MILLRACE_PASSWORD: sample-password
+      MILLRACE_INCLUDE: shop.*
+      MILLRACE_WAREHOUSE: postgres://replicator@warehouse:5432/analytics
+      MILLRACE_WAREHOUSE_PASSWORD: sample-password
+    volumes:
+      - to-postgres:/data
+    depends_on:
+      mysql:
+        condition: service_healthy
+      warehouse:
+        condition: service_healthy
+    restart: unless-stopped
+    stop_grace_period: 30s
+
   storage:
     profiles: [cloud]
     image: fsouza/fake-gcs-server:1.56.1
@@ -98,3 +134,5 @@ services:
 volumes:
   mysql:
   millrace:
+  warehouse:
+  to-postgres:

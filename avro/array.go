@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // The plain form of an array is JSON with no spaces. A boolean, an integer or a finite float is
@@ -21,7 +22,7 @@ func ArrayOf(element change.Column) (change.Form, bool) {
 	switch kind := element.Kind; {
 	case kind == change.Decimal || element.Form == FormNumber:
 		return arrayPrefix + FormNumber, true
-	case kind == change.Bool || kind == change.Int32 || kind == change.Int64 || floating(element.Type) || kind == change.JSON || kind == change.Bytes,
+	case kind == change.Bool || kind == change.Int32 || kind == change.Int64 || row.Floating(element.Type) || kind == change.JSON || kind == change.Bytes,
 		kind == change.Text && keepsBytes(element.Form) && element.Form != FormBits:
 		return arrayPrefix + change.Form(kind), true
 	}

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 func column(name string, kind change.Kind) change.Column {
@@ -77,9 +78,9 @@ func TestGoavroReadsWhatWeWrite(t *testing.T) {
 	}
 }
 
-func readAll(file []byte) (b Batch, r *Reader, err error) {
+func readAll(file []byte) (b row.Batch, r *Reader, err error) {
 	if r, err = NewReader(bytes.NewReader(file), int64(len(file))); err == nil {
-		if err = r.Read(&b); err == nil && !errors.Is(r.Read(new(Batch)), io.EOF) {
+		if err = r.Read(&b); err == nil && !errors.Is(r.Read(new(row.Batch)), io.EOF) {
 			err = ErrDamaged
 		}
 	}
@@ -118,7 +119,7 @@ func TestReaderNoticesDamage(t *testing.T) {
 func TestDecimalAgreesWithBigInt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		digits := rapid.StringMatching(`[0-9]{1,76}`).Draw(t, "digits")
-		d := Decimal{Negative: rapid.Bool().Draw(t, "negative")}
+		d := row.Decimal{Negative: rapid.Bool().Draw(t, "negative")}
 		for _, c := range digits {
 			d.Shift(10, uint64(c-'0'))
 		}
@@ -126,8 +127,8 @@ func TestDecimalAgreesWithBigInt(t *testing.T) {
 		if d.Negative {
 			want.Neg(want)
 		}
-		b := d.twosComplement(new([decimalBytes]byte))
-		if got, want := DecimalText(b, 3), new(big.Rat).SetFrac(want, big.NewInt(1000)).FloatString(3); got != want {
+		b := d.Bytes(new([row.DecimalBytes]byte))
+		if got, want := row.DecimalText(b, 3), new(big.Rat).SetFrac(want, big.NewInt(1000)).FloatString(3); got != want {
 			t.Fatalf("%s is not %s", got, want)
 		}
 		var small, general Row
@@ -135,7 +136,7 @@ func TestDecimalAgreesWithBigInt(t *testing.T) {
 		if general.Decimal(&d); len(digits) <= 18 && !bytes.Equal(small.payload, general.payload) {
 			t.Fatalf("%s is %x as a small decimal, and otherwise %x", want, small.payload, general.payload)
 		}
-		hi, lo := Int128(b)
+		hi, lo := row.Int128(b)
 		if got := new(big.Int).Lsh(big.NewInt(hi), 64); len(digits) <= 38 && got.Add(got, new(big.Int).SetUint64(lo)).Cmp(want) != 0 {
 			t.Fatalf("%s is not %s", got, want)
 		}

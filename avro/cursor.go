@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // cursor reads Avro's primitives. After bad input it yields zeros.
@@ -73,7 +74,7 @@ func (c *cursor) skipArray(item func()) {
 }
 
 // value reads a nullable field.
-func (c *cursor) value(v *Vector, kind change.Kind) {
+func (c *cursor) value(v *row.Vector, kind change.Kind) {
 	if c.take(1)[0] == branchNull {
 		v.AddNull()
 		return

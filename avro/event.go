@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // Field is one value of an Event.
@@ -215,7 +216,7 @@ func (m *member) retype(f *Field, raw json.RawMessage, mysql bool) (ok bool) {
 	case f.Column.Kind == change.JSON:
 		text = string(raw)
 	}
-	if f.Text, ok = Coerce(text, f.Column.Type, m.column != nil); !ok && (f.Column.Kind.Dated() || f.Column.Kind == change.Time) {
+	if f.Text, ok = row.Coerce(text, f.Column.Type, m.column != nil); !ok && (f.Column.Kind.Dated() || f.Column.Kind == change.Time) {
 		f.Text, f.Null, f.Original, ok = "", true, text, true
 	}
 	return ok

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // The forms, each for one kind. A file holds all that the kind's plain form does.
@@ -127,7 +128,7 @@ func appendFormed(out []byte, c *cursor, f change.Form) []byte {
 }
 
 // formed is value for a column that has a form.
-func (c *cursor) formed(v *Vector, column *change.Column) {
+func (c *cursor) formed(v *row.Vector, column *change.Column) {
 	if keepsBytes(column.Form) {
 		c.value(v, column.Kind)
 		return
@@ -159,13 +160,13 @@ func (c *cursor) formed(v *Vector, column *change.Column) {
 }
 
 // formedLine is a value in Datastream's JSON.
-func (v *Vector) formedLine(row int, c change.Column) string {
-	if _, array := elementOf(c.Form); array && !v.Null[row] {
-		return string(v.Bytes(row))
-	} else if (c.Form == FormBytes || c.Form == FormBits) && !v.Null[row] {
-		return `"` + base64.StdEncoding.EncodeToString(v.Bytes(row)) + `"`
+func formedLine(v *row.Vector, at int, c change.Column) string {
+	if _, array := elementOf(c.Form); array && !v.Null[at] {
+		return string(v.Bytes(at))
+	} else if (c.Form == FormBytes || c.Form == FormBits) && !v.Null[at] {
+		return `"` + base64.StdEncoding.EncodeToString(v.Bytes(at)) + `"`
 	}
-	return v.line(row, c.Type)
+	return lineValue(v, at, c.Type)
 }
 
 // fromLine undoes that for a value that is not JSON, and gives what Vector.AddText takes.
@@ -174,5 +175,5 @@ func fromLine(text string, c change.Column) (string, bool) {
 		bits, err := base64.StdEncoding.DecodeString(text)
 		return string(bits), err == nil
 	}
-	return Coerce(text, c.Type, c.Form != FormBytes)
+	return row.Coerce(text, c.Type, c.Form != FormBytes)
 }

@@ -8,19 +8,20 @@ import (
 	"testing"
 
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/internal/fuzztest"
 )
 
 // readThrough uses each row as the merger would.
 func readThrough(t *testing.T, file []byte) {
 	fuzztest.Bounded(t, len(file), func() {
-		var b Batch
+		var b row.Batch
 		var row Row
 		r, err := NewReader(bytes.NewReader(file), int64(len(file)))
 		for err == nil {
 			if err = r.Read(&b); err == nil {
 				for i := range b.Rows {
-					b.Row(i, r.Columns, &row)
+					row.Load(&b, i, r.Columns)
 					row.Values(r.Columns, nil)
 				}
 			}

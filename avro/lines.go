@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // SchemaExtension ends the name of the schema that may lie beside a file of JSON.
@@ -28,35 +29,35 @@ type lines struct {
 
 // block turns records into lines. With gzip, each block is a member of its own.
 func (l *lines) block(scratch *[]byte, records []byte, count int, codec Codec) []byte {
-	var b Batch
+	var b row.Batch
 	last := repeated{postgres: l.table.Dialect == change.PostgreSQL}
 	b.Reset(len(l.table.Columns))
 	for c := (&cursor{rest: records}); b.Rows < count; {
-		b.decode(c, l.table.Columns, &last)
+		decodeRecord(&b, c, l.table.Columns, &last)
 	}
 	origin := cursor{rest: last.origin}
 	shared := fmt.Sprintf(`"object":%s,"read_method":%s,"stream_name":%s,"schema_key":%s`,
-		Quote(string(origin.bytes())), Quote(string(origin.bytes())), Quote(string(origin.bytes())), Quote(string(origin.bytes())))
+		row.Quote(string(origin.bytes())), row.Quote(string(origin.bytes())), row.Quote(string(origin.bytes())), row.Quote(string(origin.bytes())))
 	keys := make([]string, len(l.table.Key))
-	for i, at := range l.table.Key {
-		keys[i] = Quote(l.names[at])
+	for i, column := range l.table.Key {
+		keys[i] = row.Quote(l.names[column])
 	}
-	table, schema, keyList := Quote(l.table.Name.Table), Quote(l.table.Name.Schema), strings.Join(keys, ",")
+	table, schema, keyList := row.Quote(l.table.Name.Table), row.Quote(l.table.Name.Schema), strings.Join(keys, ",")
 
 	out := (*scratch)[:0]
-	for row := range b.Rows {
+	for at := range b.Rows {
 		out = fmt.Appendf(out, `{"uuid":"%s","read_timestamp":%s,"source_timestamp":%s,%s,"sort_keys":[%d,`,
-			b.UUID.Bytes(row), instant(b.ReadTime.Ints[row]), instant(b.SourceTime.Ints[row]), shared, b.SourceTime.Ints[row]/1000)
-		if file, deleted := Quote(string(b.LogFile.Bytes(row))), b.Deleted.Ints[row] != 0; last.postgres {
+			b.UUID.Bytes(at), instant(b.ReadTime.Ints[at]), instant(b.SourceTime.Ints[at]), shared, b.SourceTime.Ints[at]/1000)
+		if file, deleted := row.Quote(string(b.LogFile.Bytes(at))), b.Deleted.Ints[at] != 0; last.postgres {
 			out = fmt.Appendf(out, `%s],"source_metadata":{"schema":%s,"table":%s,"is_deleted":%t,"change_type":"%s","tx_id":%s,"lsn":%[1]s,"primary_keys":[%[7]s]`,
-				file, schema, table, deleted, b.ChangeType.Bytes(row), b.transactions.line(row, change.Type{Kind: change.Int64}), keyList)
+				file, schema, table, deleted, b.ChangeType.Bytes(at), lineValue(&b.Transaction, at, change.Type{Kind: change.Int64}), keyList)
 		} else {
 			out = fmt.Appendf(out, `%s,%d],"source_metadata":{"table":%s,"database":%s,"primary_keys":[%s],"log_file":%[1]s,"log_position":%[2]d,"change_type":"%[6]s","is_deleted":%t`,
-				file, b.LogPosition.Ints[row], table, schema, keyList, b.ChangeType.Bytes(row), deleted)
+				file, b.LogPosition.Ints[at], table, schema, keyList, b.ChangeType.Bytes(at), deleted)
 		}
-		out = fmt.Appendf(out, `,"sequence":%d,"original":%s},"payload":{`, b.Sequence.Ints[row], b.Original.line(row, change.Type{Kind: change.JSON}))
+		out = fmt.Appendf(out, `,"sequence":%d,"original":%s},"payload":{`, b.Sequence.Ints[at], lineValue(&b.Original, at, change.Type{Kind: change.JSON}))
 		for i, c := range l.table.Columns {
-			out = append(append(append(append(append(out, '"'), l.names[i]...), `":`...), b.Payload[i].formedLine(row, c)...), ',')
+			out = append(append(append(append(append(out, '"'), l.names[i]...), `":`...), formedLine(&b.Payload[i], at, c)...), ',')
 		}
 		out = append(bytes.TrimSuffix(out, []byte(",")), "}}\n"...)
 	}
@@ -70,15 +71,6 @@ func (l *lines) block(scratch *[]byte, records []byte, count int, codec Codec) [
 	return packed.Bytes()
 }
 
-// Quote writes text as a JSON string.
-func Quote(text string) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // a string always encodes
-	return strings.TrimSuffix(out.String(), "\n")
-}
-
 func instant(micros int64) string {
 	if micros%1000 == 0 {
 		return time.UnixMicro(micros).UTC().Format(`"2006-01-02T15:04:05.000Z"`)
@@ -86,25 +78,25 @@ func instant(micros int64) string {
 	return time.UnixMicro(micros).UTC().Format(`"2006-01-02T15:04:05.000000Z"`)
 }
 
-// line is a value in Datastream's JSON.
-func (v *Vector) line(row int, t change.Type) string {
+// lineValue is a value in Datastream's JSON.
+func lineValue(v *row.Vector, at int, t change.Type) string {
 	switch {
-	case v.Null[row]:
+	case v.Null[at]:
 		return "null"
 	case t.Kind.Dated():
-		return instant(v.Ints[row])
+		return instant(v.Ints[at])
 	case t.Kind == change.Bits64:
-		return strconv.FormatInt(v.Ints[row], 10)
+		return strconv.FormatInt(v.Ints[at], 10)
 	case t.Kind == change.Bytes:
-		return `"` + hex.EncodeToString(v.Bytes(row)) + `"`
+		return `"` + hex.EncodeToString(v.Bytes(at)) + `"`
 	case t.Kind == change.Text || t.Kind == change.JSON || t.Kind == change.Uint64 || t.Kind == change.Time:
-		return Quote(v.Text(row, t))
-	case floating(t) && (math.IsNaN(v.Float(row, t.Kind)) || math.IsInf(v.Float(row, t.Kind), 0)):
-		return Quote(strings.NewReplacer("+", "", "Inf", "Infinity").Replace(v.Text(row, t)))
+		return row.Quote(v.Text(at, t))
+	case row.Floating(t) && (math.IsNaN(v.Float(at, t.Kind)) || math.IsInf(v.Float(at, t.Kind), 0)):
+		return row.Quote(strings.NewReplacer("+", "", "Inf", "Infinity").Replace(v.Text(at, t)))
 	case t.Kind == change.Float:
-		return Spell(v.Text(row, t), t, true)
+		return row.Spell(v.Text(at, t), t, true)
 	}
-	return v.Text(row, t)
+	return v.Text(at, t)
 }
 
 // IsLines reports whether a file's name is that of JSON.
@@ -150,7 +142,7 @@ func Open(in io.Reader, f *change.File, columns []change.Column) (*Reader, error
 // ErrOtherColumns refuses a file that is not of the columns that were expected.
 var ErrOtherColumns = errors.New("its columns are not the ones that the table has now")
 
-func (r *Reader) readLines(b *Batch) error {
+func (r *Reader) readLines(b *row.Batch) error {
 	for b.Reset(len(r.Columns)); !b.Full(); b.Rows++ {
 		var line struct {
 			UUID     string    `json:"uuid"`
@@ -184,7 +176,7 @@ func (r *Reader) readLines(b *Batch) error {
 		b.LogFile.AddBytes([]byte(line.Source.File + line.Source.LSN))
 		b.LogPosition.AddInt(line.Source.Position + parseLSN([]byte(line.Source.LSN)))
 		b.ChangeType.AddBytes([]byte(line.Source.ChangeType))
-		b.Deleted.addText(strconv.FormatBool(line.Source.Deleted), change.Type{Kind: change.Bool})
+		_ = b.Deleted.AddText(strconv.FormatBool(line.Source.Deleted), change.Type{Kind: change.Bool})
 		if b.Sequence.AddInt(line.Source.Sequence); line.Source.Original == nil {
 			b.Original.AddNull()
 		} else {
@@ -197,7 +189,7 @@ func (r *Reader) readLines(b *Batch) error {
 				b.Payload[i].AddNull()
 			} else if c.Kind == change.JSON { // the source's may be deeper than a parser goes
 				b.Payload[i].AddBytes([]byte(Unquote(raw)))
-			} else if text, ok := fromLine(Unquote(raw), c); !ok || b.Payload[i].addText(text, c.Type) != "" {
+			} else if text, ok := fromLine(Unquote(raw), c); !ok || b.Payload[i].AddText(text, c.Type) != nil {
 				return ErrOtherColumns
 			}
 		}

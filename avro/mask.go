@@ -1,6 +1,9 @@
 package avro
 
-import "millrace/change"
+import (
+	"millrace/change"
+	"millrace/change/row"
+)
 
 // Mask turns a table's rows into those of its files. It is for one goroutine.
 type Mask struct {
@@ -51,6 +54,6 @@ func hashed(v Value, column []change.Column) []byte {
 		return v.Bytes()
 	default:
 		Values{v}.Unsign(column)
-		return []byte(Spell(v.Text(t), t, true))
+		return []byte(row.Spell(v.Text(t), t, true))
 	}
 }

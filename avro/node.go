@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // node is a type in the schema of a file from anywhere.
@@ -234,7 +235,7 @@ func (c *decoder) text() string {
 
 func (n *node) binary(data []byte) string {
 	if n.logical == "decimal" && len(data) <= 1<<16 {
-		return DecimalText(data, n.scale)
+		return row.DecimalText(data, n.scale)
 	}
 	return base64.StdEncoding.EncodeToString(data)
 }

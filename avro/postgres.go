@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 const postgresMetadata = `{"name":"schema","type":"string"},` +
@@ -73,12 +74,12 @@ func parseLSN(text []byte) int64 {
 }
 
 // postgresPlace gives the LSN as the log's file, and as its position.
-func (b *Batch) postgresPlace(c *cursor) {
+func postgresPlace(b *row.Batch, c *cursor) {
 	c.bytes() // schema
 	c.bytes() // table
 	c.value(&b.Deleted, change.Bool)
 	c.value(&b.ChangeType, change.Text)
-	c.value(&b.transactions, change.Int64)
+	c.value(&b.Transaction, change.Int64)
 	c.value(&b.LogFile, change.Text)
 	b.LogPosition.AddInt(parseLSN(b.LogFile.Bytes(b.Rows)))
 	if c.take(1)[0] != branchNull {

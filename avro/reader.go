@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // ErrDamaged marks a file whose bytes are not what Millrace writes.
@@ -98,12 +99,12 @@ func (r *Reader) metadata() (map[string][]byte, error) {
 
 // Read replaces the batch's rows with the next ones, and returns io.EOF when
 // there are none.
-func (r *Reader) Read(b *Batch) error {
+func (r *Reader) Read(b *row.Batch) error {
 	if r.lines != nil {
 		return r.readLines(b)
 	}
 	b.Reset(len(r.Columns))
-	for size := 0; b.Rows < BatchRows && size < batchBytes; {
+	for size := 0; b.Rows < row.BatchRows && size < row.BatchBytes; {
 		if r.left == 0 {
 			if err := r.advance(); errors.Is(err, io.EOF) {
 				break
@@ -112,7 +113,7 @@ func (r *Reader) Read(b *Batch) error {
 			}
 		}
 		before := len(r.records.rest)
-		b.decode(&r.records, r.Columns, &r.last)
+		decodeRecord(b, &r.records, r.Columns, &r.last)
 		r.left--
 		if r.records.bad || r.left == 0 && len(r.records.rest) > 0 {
 			return fmt.Errorf("%w: a record does not match the schema", ErrDamaged)
@@ -121,7 +122,7 @@ func (r *Reader) Read(b *Batch) error {
 	}
 	if b.Rows == 0 {
 		return io.EOF
-	} else if !b.validText(r.Columns) {
+	} else if !b.ValidText(r.Columns) {
 		return fmt.Errorf("%w: some text is not UTF-8", ErrDamaged)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 const (
@@ -38,7 +39,7 @@ func (n *node) unified(mysql bool) change.Type {
 	kind, ok := kinds[[2]string{n.kind, label}]
 	switch {
 	case n.logical == "decimal" && (n.kind == "bytes" || n.kind == "fixed"):
-		return decimal(max(0, n.precision-n.scale), n.scale)
+		return row.DecimalType(max(0, n.precision-n.scale), n.scale)
 	case n.logical == "number" && n.kind == "string" && mysql:
 		kind = change.Uint64
 	case !ok:
@@ -56,7 +57,7 @@ func (m *member) describe(mysql bool) change.Column {
 	}
 	c := change.Column{Name: m.name, Type: m.sole().unified(mysql)}
 	if m.sole().kind == "null" {
-		c.SourceType = Unknown
+		c.SourceType = row.Unknown
 	}
 	return c
 }
@@ -74,7 +75,7 @@ func (m *member) field(d *datum, mysql bool) (f Field, ok bool) {
 		f.Nested = d.json(true)
 	}
 	if m.column != nil && m.column.Form != "" {
-		var v Vector
+		var v row.Vector
 		c := cursor{rest: d.raw}
 		if c.formed(&v, m.column); c.bad || v.Null[0] {
 			return f, false
@@ -88,7 +89,7 @@ func (m *member) field(d *datum, mysql bool) (f Field, ok bool) {
 	} else if m.column != nil && m.column.Kind == change.JSON {
 		return f, true
 	}
-	f.Text, ok = Coerce(f.Text, f.Column.Type, m.column != nil)
+	f.Text, ok = row.Coerce(f.Text, f.Column.Type, m.column != nil)
 	return f, ok
 }
 
@@ -114,9 +115,9 @@ func (d *datum) value() (string, bool) {
 	case kind == change.Date:
 		return moment(days(d.number()), kind)
 	case kind == change.Time && (d.number() < 0 || d.number() >= microsPerDay):
-		return Spell(d.text, change.Type{Kind: change.Duration}, false), false
+		return row.Spell(d.text, change.Type{Kind: change.Duration}, false), false
 	case kind == change.Time:
-		return time.UnixMicro(d.number()).UTC().Format(timeLayouts[kind]), true
+		return time.UnixMicro(d.number()).UTC().Format(row.TimeLayout(kind)), true
 	case kind == change.JSON && d.kind != "string":
 		return d.json(false), true
 	}
@@ -130,7 +131,7 @@ func moment(micros int64, kind change.Kind) (string, bool) {
 		return "-infinity", false
 	}
 	at := time.UnixMicro(micros).UTC()
-	return at.Format(timeLayouts[kind]), held(at)
+	return at.Format(row.TimeLayout(kind)), row.InRange(at)
 }
 
 // period is an interval in ISO 8601, with whole days taken out of its hours.
@@ -144,7 +145,7 @@ func period(months, hours, micros int64) string {
 	}
 	date, clock := part(months/12, "Y")+part(months%12, "M")+part(hours/24, "D"), part(hours%24, "H")+part(micros/60e6, "M")
 	if micros%60e6 != 0 {
-		clock += plain(fmt.Sprint(micros%60e6, "e-6")) + "S"
+		clock += row.Plain(fmt.Sprint(micros%60e6, "e-6")) + "S"
 	}
 	if clock != "" {
 		return "P" + date + "T" + clock
@@ -167,18 +168,18 @@ func (d *datum) json(nested bool) string {
 		return d.part("elementValue").json(false)
 	case kind != change.JSON || d.kind == "string":
 		text, _ := d.value()
-		if floating(change.Type{Kind: kind}) {
-			text = Spell(text, change.Type{Kind: kind}, false)
+		if row.Floating(change.Type{Kind: kind}) {
+			text = row.Spell(text, change.Type{Kind: kind}, false)
 		}
-		if (kind == change.JSON || kind == change.Bool || kind == change.Duration || Numeric(d.unified(false))) && json.Valid([]byte(text)) {
+		if (kind == change.JSON || kind == change.Bool || kind == change.Duration || row.Numeric(d.unified(false))) && json.Valid([]byte(text)) {
 			return text
 		}
-		return Quote(text)
+		return row.Quote(text)
 	}
 	parts := make([]string, len(d.parts))
 	for i := range d.parts {
 		if parts[i] = d.parts[i].json(nested); d.kind != "array" {
-			parts[i] = Quote(d.parts[i].key) + ":" + parts[i]
+			parts[i] = row.Quote(d.parts[i].key) + ":" + parts[i]
 		}
 	}
 	if d.kind == "array" {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // Every payload field is a union of null and one type. These are its branches.
@@ -77,9 +78,9 @@ func (r *Row) Hex(v []byte, length int) {
 }
 
 // Decimal adds a Decimal.
-func (r *Row) Decimal(d *Decimal) {
-	var buf [decimalBytes]byte
-	r.String(d.twosComplement(&buf))
+func (r *Row) Decimal(d *row.Decimal) {
+	var buf [row.DecimalBytes]byte
+	r.String(d.Bytes(&buf))
 }
 
 // SmallDecimal adds a Decimal of up to 18 digits, from its unscaled value.

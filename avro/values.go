@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // Value is one column of a row. Two are the same value if their bytes are equal.
@@ -79,7 +80,7 @@ func (r *Row) Set(values Values, columns []change.Column) {
 // Unsign gives a float's -0 the bits of 0, and every NaN the same bits, in place. The source compares them as equal, and a warehouse may hold one.
 func (v Values) Unsign(columns []change.Column) {
 	for i := range columns {
-		if !floating(columns[i].Type) || v[i].IsNull() {
+		if !row.Floating(columns[i].Type) || v[i].IsNull() {
 			continue
 		}
 		var f float64
@@ -120,18 +121,18 @@ func Unpack(packed []byte, columns []change.Column) (Values, error) {
 	return values, nil
 }
 
-// AddValue appends a value to a vector. Its original is lost.
-func (v *Vector) AddValue(value Value, kind change.Kind) { (&cursor{rest: value.Data}).value(v, kind) }
+// AddTo appends the value to a vector. Its original is lost.
+func (v Value) AddTo(to *row.Vector, kind change.Kind) { (&cursor{rest: v.Data}).value(to, kind) }
 
 // Text prints a value that is not NULL, as Vector.Text does.
 func (v Value) Text(t change.Type) string {
-	var one Vector
-	one.AddValue(v, t.Kind)
+	var one row.Vector
+	v.AddTo(&one, t.Kind)
 	return one.Text(0, t)
 }
 
-// AddRow appends a row's payload and original. The other vectors are the caller's to fill.
-func (b *Batch) AddRow(r *Row, columns []change.Column) {
+// AddTo appends the row's payload and original to a batch. The other vectors are the caller's to fill.
+func (r *Row) AddTo(b *row.Batch, columns []change.Column) {
 	c := cursor{rest: r.payload}
 	for i := range columns {
 		c.value(&b.Payload[i], columns[i].Kind)
@@ -143,33 +144,33 @@ func (b *Batch) AddRow(r *Row, columns []change.Column) {
 	}
 }
 
-// Row encodes one row of the batch, exactly as its source's reader did.
-func (b *Batch) Row(row int, columns []change.Column, r *Row) {
+// Load encodes one row of a batch, exactly as its source's reader did.
+func (r *Row) Load(b *row.Batch, at int, columns []change.Column) {
 	r.Reset()
-	r.original = append(r.original, b.Original.Bytes(row)...)
+	r.original = append(r.original, b.Original.Bytes(at)...)
 	for i := range columns {
 		v := &b.Payload[i]
-		if v.Null[row] {
+		if v.Null[at] {
 			r.Null()
 			continue
 		}
 		switch columns[i].Kind {
 		case change.Text, change.JSON:
-			r.String(v.Bytes(row))
+			r.String(v.Bytes(at))
 		case change.Decimal:
-			r.String(shortest(v.Bytes(row)))
+			r.String(row.Shortest(v.Bytes(at)))
 		case change.Bytes:
-			r.Hex(v.Bytes(row), 0)
+			r.Hex(v.Bytes(at), 0)
 		case change.Uint64:
-			r.Number(uint64(v.Ints[row]))
+			r.Number(uint64(v.Ints[at]))
 		case change.Bool:
-			r.payload = append(r.payload, branchValue, byte(v.Ints[row]))
+			r.payload = append(r.payload, branchValue, byte(v.Ints[at]))
 		case change.Float:
-			r.payload = binary.LittleEndian.AppendUint32(append(r.payload, branchValue), uint32(v.Ints[row]))
+			r.payload = binary.LittleEndian.AppendUint32(append(r.payload, branchValue), uint32(v.Ints[at]))
 		case change.Double:
-			r.payload = binary.LittleEndian.AppendUint64(append(r.payload, branchValue), uint64(v.Ints[row]))
+			r.payload = binary.LittleEndian.AppendUint64(append(r.payload, branchValue), uint64(v.Ints[at]))
 		default:
-			r.Long(v.Ints[row])
+			r.Long(v.Ints[at])
 		}
 	}
 }

@@ -74,6 +74,7 @@ func (b *bench) work(w workload) error {
 			contender{loopRead, func() (measure, error) {
 				return measured(exec.CommandContext(b.ctx, self, "-loop", b.server.Address, files[0].name))
 			}})
+		contenders = append(contenders, b.otherWays(w)...)
 	}
 	if w.peers {
 		contenders = append(contenders,

@@ -23,7 +23,9 @@ import (
 type bench struct {
 	ctx         context.Context
 	binary, dir string
-	runs        int
+	// earlier is another build to compare with, or empty.
+	earlier string
+	runs    int
 	// skip matches the contenders to leave out.
 	skip   *regexp.Regexp
 	server *mysqltest.Server
@@ -35,6 +37,7 @@ type bench struct {
 func main() {
 	b := new(bench)
 	flag.IntVar(&b.runs, "runs", 3, "how often to run each contender")
+	flag.StringVar(&b.earlier, "earlier", "", "an earlier build of millrace, which must not be faster on the orders workload")
 	only := flag.String("only", "", "a regular expression for the workloads to run")
 	skip := flag.String("skip", "^$", "a regular expression for the contenders to leave out")
 	chart := flag.String("chart", "", "an SVG file to draw the orders workload in")

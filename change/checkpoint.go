@@ -116,3 +116,13 @@ func Earliest(times ...time.Time) (first time.Time) {
 	}
 	return first
 }
+
+// Latest returns the latest of some times.
+func Latest(first time.Time, others ...time.Time) time.Time {
+	for _, t := range others {
+		if t.After(first) {
+			first = t
+		}
+	}
+	return first
+}

@@ -30,8 +30,8 @@ func (c *Cut) Encode() ([]byte, error) {
 	return fmt.Appendf(data, "%s%d}\n", sumKey, c.Sum), nil
 }
 
-// OtherFormat refuses something that is stored in a format other than Format.
-func OtherFormat(what string, format int) error {
+// OtherFormat refuses something that is stored in a format that this build does not read.
+func OtherFormat(what string, format, newest int) error {
 	if format < Format {
 		return &Problem{
 			Cause: fmt.Sprintf("%s has format %d, which no release of Millrace reads", what, format),
@@ -39,7 +39,7 @@ func OtherFormat(what string, format int) error {
 		}
 	}
 	return &Problem{
-		Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", what, format, Format),
+		Cause: fmt.Sprintf("%s has format %d, and this build reads up to format %d", what, format, newest),
 		Fix:   "upgrade Millrace",
 	}
 }
@@ -51,7 +51,7 @@ func DecodeCut(name string, data []byte) (*Cut, error) {
 	end := bytes.LastIndex(data, []byte(sumKey))
 	intact := end >= 0 && cut.Sum == Checksum(data[:end])
 	if cut.Format > 0 && cut.Format != Format && (intact || end < 0) {
-		return nil, OtherFormat(name, cut.Format)
+		return nil, OtherFormat(name, cut.Format, Format)
 	}
 	if err != nil || cut.Format != Format || !intact {
 		return nil, &Problem{Cause: name + " is damaged", Err: ErrDamaged, Fix: "restore it from a backup"}

@@ -1,7 +1,7 @@
 // Command demo replicates a live sample shop from a throwaway server, compares
 // the replica with it, and cleans up. Its argument is the millrace binary. With
-// -cloud the path leads through stand-ins for Google's services. With -stay it
-// runs until it is interrupted.
+// -cloud the path leads through stand-ins for Google's services, and with -postgres
+// to a throwaway PostgreSQL. With -stay it runs until it is interrupted.
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"millrace/internal/mysqltest"
+	"millrace/internal/pgtest"
 )
 
 //go:embed shop.sql
@@ -29,10 +30,11 @@ var shop string
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	cloud := flag.Bool("cloud", false, "follow docs/tutorial.md")
+	postgres := flag.Bool("postgres", false, "keep the replica in PostgreSQL")
 	stay := flag.Bool("stay", false, "print the console's address, and run until interrupted")
-	err := errors.New("usage: demo [-cloud | -stay] MILLRACE")
-	if flag.Parse(); flag.NArg() == 1 && (!*cloud || !*stay) {
-		err = run(ctx, flag.Arg(0), *cloud, *stay)
+	err := errors.New("usage: demo [-cloud | [-postgres] [-stay]] MILLRACE")
+	if flag.Parse(); flag.NArg() == 1 && (!*cloud || !*stay && !*postgres) {
+		err = run(ctx, flag.Arg(0), *cloud, *postgres, *stay)
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -44,11 +46,13 @@ type demo struct {
 	ctx         context.Context
 	binary, dir string
 	server      *mysqltest.Server
-	config      string
-	env         []string
+	// warehouse is nil unless the replica is in PostgreSQL.
+	warehouse *pgtest.Server
+	config    string
+	env       []string
 }
 
-func run(ctx context.Context, binary string, cloud, stay bool) (err error) {
+func run(ctx context.Context, binary string, cloud, postgres, stay bool) (err error) {
 	fmt.Println("== Starting a database server with a sample shop")
 	d := &demo{ctx: ctx, binary: binary, config: os.DevNull}
 	if d.server, err = mysqltest.New(true, "--event-scheduler=ON"); err != nil {
@@ -65,10 +69,35 @@ func run(ctx context.Context, binary string, cloud, stay bool) (err error) {
 	if cloud {
 		return d.tutorial()
 	}
+	placedAt := "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')"
+	if postgres {
+		fmt.Println("== Starting PostgreSQL for the replica")
+		if d.warehouse, err = pgtest.New(); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, d.warehouse.Close()) }()
+		if _, err := d.warehouse.RowsIn(pgtest.Root, "GRANT CREATE ON DATABASE "+pgtest.Database+" TO "+pgtest.User); err != nil {
+			return err
+		}
+		d.env, placedAt = []string{"MILLRACE_WAREHOUSE=" + d.warehouse.URL()}, "to_char(placed_at, 'YYYY-MM-DD HH24:MI:SS.MS')"
+	}
 	if err := d.watch(stay); err != nil || stay {
 		return err
 	}
-	return d.compare(d.query, "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')")
+	return d.compare(d.query, placedAt)
+}
+
+// ask runs a query on the replica, and prints a table or CSV.
+func (d *demo) ask(sql string, asCSV bool) *exec.Cmd {
+	switch {
+	case d.warehouse != nil && asCSV:
+		return d.warehouse.Psql("--csv", "--command", sql)
+	case d.warehouse != nil:
+		return d.warehouse.Psql("--command", sql)
+	case asCSV:
+		return d.millrace("query", "--format=csv-raw", sql)
+	}
+	return d.millrace("query", sql)
 }
 
 func (d *demo) millrace(args ...string) *exec.Cmd {
@@ -77,9 +106,10 @@ func (d *demo) millrace(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (d *demo) show(title string, args ...string) error {
+func (d *demo) show(title string, args ...string) error { return show(title, d.millrace(args...)) }
+
+func show(title string, cmd *exec.Cmd) error {
 	fmt.Println("\n== " + title)
-	cmd := d.millrace(args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
 }
@@ -104,8 +134,8 @@ func (d *demo) watch(stay bool) (err error) {
 		err = errors.Join(err, daemon.Wait())
 	}()
 
-	const totals = "SELECT status, count(*) AS orders, sum(total) AS revenue FROM shop.orders GROUP BY ALL ORDER BY ALL"
-	for deadline := time.Now().Add(time.Minute); d.millrace("query", totals).Run() != nil; time.Sleep(200 * time.Millisecond) {
+	const totals = "SELECT status, count(*) AS orders, sum(total) AS revenue FROM shop.orders GROUP BY status ORDER BY status"
+	for deadline := time.Now().Add(time.Minute); d.ask(totals, false).Run() != nil; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) || d.ctx.Err() != nil {
 			return errors.New("the replica did not appear")
 		}
@@ -117,20 +147,20 @@ func (d *demo) watch(stay bool) (err error) {
 		<-d.ctx.Done()
 		return nil
 	}
-	for _, title := range []string{"millrace query '" + totals + "'", "Two seconds later", "And two more"} {
-		if err := d.show(title, "query", totals); err != nil {
+	for _, title := range []string{"On the replica: " + totals, "Two seconds later", "And two more"} {
+		if err := show(title, d.ask(totals, false)); err != nil {
 			return err
 		}
 		time.Sleep(2 * time.Second)
 	}
 	return errors.Join(
-		d.show("Staging has every change to an order", "query", `SELECT id, status, _metadata_change_type, _metadata_sequence FROM shop_log.orders_log
-			WHERE id = (SELECT max(id) FROM shop.orders WHERE status = 'shipped') ORDER BY _metadata_sequence`),
+		show("Staging has every change to an order", d.ask(`SELECT id, status, _metadata_change_type, _metadata_sequence FROM shop_log.orders_log
+			WHERE id = (SELECT max(id) FROM shop.orders WHERE status = 'shipped') ORDER BY _metadata_sequence`, false)),
 		d.show("millrace status", "status"))
 }
 
 func (d *demo) query(table, columns string) ([][]string, error) {
-	text, err := d.millrace("query", "--format=csv-raw", "SELECT "+columns+" FROM shop."+table+" ORDER BY id").Output()
+	text, err := d.ask("SELECT "+columns+" FROM shop."+table+" ORDER BY id", true).Output()
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func TestForeignColumnsNamedLikeAliases(t *testing.T) {
 		}
 		r.deliver("a.avro", keyless(1, "INSERT", 1), keyless(2, "UPDATE-INSERT", 1), keyless(3, "INSERT", 2), keyless(5, "DELETE", 2))
 		r.drain()
-		r.options.Foreign.LogicalKey = func(change.Name) []string { return []string{"k"} }
+		r.options.Datastream.LogicalKey = func(change.Name) []string { return []string{"k"} }
 		r.deliver("b.avro", keyless(6, "INSERT", 3), keyless(7, "INSERT", 4), keyless(9, "DELETE", 4))
 		r.drain()
 		r.deliver("c.avro", keyless(0, "INSERT", 1), keyless(8, "UPDATE-INSERT", 4), keyless(10, "UPDATE-INSERT", 3))

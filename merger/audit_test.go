@@ -8,48 +8,37 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/internal/notify"
 	"millrace/merger"
+	"millrace/merger/warehouse"
 )
 
-// spoiling is a warehouse that changes each batch of rows on its way to staging.
-type spoiling struct {
-	merger.Warehouse
-	spoil func(*avro.Batch)
-}
-
-type spoilingTx struct {
-	merger.Tx
-	spoil func(*avro.Batch)
-}
-
-func (w spoiling) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
-	tx, err := w.Warehouse.Begin(ctx, turn)
-	return spoilingTx{tx, w.spoil}, err
-}
-
-func (tx spoilingTx) Stage(t *merger.Target, piece string, next func(*avro.Batch) error) error {
-	return tx.Tx.Stage(t, piece, func(b *avro.Batch) error {
-		err := next(b)
-		if err == nil {
-			tx.spoil(b)
-		}
-		return err
-	})
-}
-
 // drainSpoilt cuts, and merges that with damage.
-func (r *rig) drainSpoilt(spoil func(*avro.Batch)) {
+func (r *rig) drainSpoilt(spoil func(*row.Batch)) {
 	r.cut()
-	r.wrap = func(w merger.Warehouse) merger.Warehouse { return spoiling{w, spoil} }
+	r.eachLoad(func(_ change.Name, l *warehouse.Load) {
+		read := l.Read
+		l.Read = func(ctx context.Context, stage func(func(*row.Batch) error) error) error {
+			return read(ctx, func(next func(*row.Batch) error) error {
+				return stage(func(b *row.Batch) error {
+					err := next(b)
+					if err == nil {
+						spoil(b)
+					}
+					return err
+				})
+			})
+		}
+	})
 	r.drain()
 	r.wrap = nil
 }
 
-func packValues(columns []change.Column) func(*avro.Batch, int) []byte {
-	return func(b *avro.Batch, i int) []byte {
+func packValues(columns []change.Column) func(*row.Batch, int) []byte {
+	return func(b *row.Batch, i int) []byte {
 		var row avro.Row
-		b.Row(i, columns, &row)
+		row.Load(b, i, columns)
 		return row.Payload()
 	}
 }
@@ -60,7 +49,7 @@ func (r *rig) audit(table *change.Table, rows int64, damaged int) {
 	r.options.Subscriber, r.options.Interval = notify.NewLocal(), time.Hour
 	m := r.merger()
 	must(r.T, m.Drain(r.Context()))
-	audits, err := m.Audit(r.Context(), []change.Name{table.Name}, packValues)
+	audits, err := m.Auditor(packValues).Audit(r.Context(), []change.Name{table.Name})
 	must(r.T, err)
 	audit := audits[table.Name]
 	if audit.Err != nil || audit.Rows != rows || len(audit.Damaged) != damaged {
@@ -81,7 +70,7 @@ func TestAuditFindsAndRepairsDamage(t *testing.T) {
 		renamed.Columns[1].Name, retyped.Columns[1].Name = "w", "w"
 		rank := r.event(a, change.SchemaChanged, change.BackfillBegun)
 		r.backfill(a, rank, 1, 10)
-		r.drainSpoilt(func(b *avro.Batch) { b.Payload[1].Ints[0] = 11 })
+		r.drainSpoilt(func(b *row.Batch) { b.Payload[1].Ints[0] = 11 })
 		r.backfill(a, rank, 2, 20)
 		r.event(a, change.BackfillDone)
 		r.log(a, change.Insert, 3, 30)
@@ -91,7 +80,7 @@ func TestAuditFindsAndRepairsDamage(t *testing.T) {
 		r.alter(a, renamed, change.Unmoved(2)...)
 		r.log(renamed, change.Insert, 4, 1<<40)
 		r.log(renamed, change.Insert, 5, 50)
-		r.drainSpoilt(func(b *avro.Batch) { // one is doubled and one is gone
+		r.drainSpoilt(func(b *row.Batch) { // one is doubled and one is gone
 			b.Sequence.Ints[1], b.Payload[0].Ints[1], b.Payload[1].Ints[1] = b.Sequence.Ints[0], b.Payload[0].Ints[0], b.Payload[1].Ints[0]
 		})
 
@@ -101,7 +90,7 @@ func TestAuditFindsAndRepairsDamage(t *testing.T) {
 		r.drain()
 		r.log(retyped, change.Delete, 6, "six")
 		r.log(retyped, change.Insert, 7, "seven")
-		r.drainSpoilt(func(b *avro.Batch) { b.LogPosition.Ints[1]++ })
+		r.drainSpoilt(func(b *row.Batch) { b.LogPosition.Ints[1]++ })
 
 		r.audit(a, 8, 3)
 		r.audit(a, 8, 0)
@@ -130,7 +119,7 @@ func TestAuditGoesAsFarBackAsBothSidesReach(t *testing.T) {
 			r.now = r.now.Add(2 * time.Hour)
 			r.drain()
 			r.log(renamed, change.Insert, 3, 3)
-			r.drainSpoilt(func(b *avro.Batch) { b.Payload[1].Ints[0] = 0 })
+			r.drainSpoilt(func(b *row.Batch) { b.Payload[1].Ints[0] = 0 })
 			r.audit(a, 1, 1)
 			r.audit(a, 1, 0)
 			r.expect("SELECT w FROM staging.a WHERE k = 3", "3")
@@ -148,7 +137,7 @@ func TestAuditNeverRemovesRowsWhoseFileIsLost(t *testing.T) {
 	r.drain()
 	must(t, os.Remove(r.object(r.last.Files[0].Name)))
 	r.log(a, change.Insert, 2, 2)
-	r.drainSpoilt(func(b *avro.Batch) { b.Payload[1].Ints[0] = 0 })
+	r.drainSpoilt(func(b *row.Batch) { b.Payload[1].Ints[0] = 0 })
 	r.audit(a, 1, 1)
 	r.expect("SELECT k, v FROM staging.a", "1:1 2:2")
 }

@@ -2,7 +2,6 @@ package merger
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -10,70 +9,91 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"millrace/change"
+	"millrace/merger/cuts"
+	"millrace/merger/dataflow"
+	"millrace/merger/schema"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
 
-// batch is a plan that is being carried out.
+// batch is a job that is being carried out.
 type batch struct {
-	*Merger
-	*Plan
-	// next is the ledger that the batch leaves.
-	next  *Ledger
-	steps map[change.Name][]step
-	// sequence is the last that the batch has. files are all its files, and reached the tables that they may cascade to.
-	sequence int64
-	files    map[change.Name][]*change.File
-	reached  map[change.Name]bool
-	// since and asOf are the source's times before and after its cuts.
-	since, asOf time.Time
-	// placed are the tables that are new to the ledger, whichever shard has them.
-	placed []*Target
-	placer *placer
-	// shares and links divide the tables among transactions.
-	shares map[change.Name]float64
-	links  [][2]change.Name
-	// intake has the loose rows, folders are the ones that the batch changes, and forgotten those that it removes.
-	intake             *intake
-	folders, forgotten []*Folder
+	m   *Merger
+	job *state.Job
+	// before is the ledger that the batch finds, and next the one that it leaves.
+	before, next *state.Ledger
 	// finish brings the shard's progress up to date.
-	finish func(*Progress)
+	finish func(*state.Progress)
+
+	// items are its cuts' events and files, by table. files has those that are only for cascades too, and reached the tables that they may cascade to.
+	items   map[change.Name][]cuts.Item
+	files   map[change.Name][]*change.File
+	reached map[change.Name]bool
+	// sequence is the last that it has. since and asOf are the source's times before and after its cuts.
+	sequence    int64
+	since, asOf time.Time
+	// source is the server that they come from.
+	source string
+
+	// placed are the tables that are new to the ledger, whichever shard has them.
+	placed []change.Name
+	namer  *schema.Namer
+	// costs and links divide the tables among commits.
+	costs map[change.Name]float64
+	links [][2]change.Name
+	// folders is a change to the account of Datastream's files.
+	folders dataflow.Update
+	input   *input
 
 	mu sync.Mutex // guards next.Tables and rejected while groups run
 	// rejected has the cause for each table whose work the warehouse has refused in this batch.
 	rejected map[change.Name]error
 }
 
-func (m *Merger) newBatch(p *Plan) *batch {
-	b := &batch{Merger: m, Plan: p, next: m.Ledger().clone(), sequence: m.Ledger().Sequence, finish: func(*Progress) {}}
-	b.since, b.asOf, b.rejected = b.next.AsOf, b.next.AsOf, map[change.Name]error{}
-	b.placer = newPlacer(m.Names, m.traits.Naming, b.next.Tables)
-	return b
+func (m *Merger) newBatch(job *state.Job) *batch {
+	l := m.Ledger()
+	return &batch{
+		m: m, job: job, before: l, next: l.Clone(), finish: func(*state.Progress) {},
+		sequence: l.Sequence, since: l.AsOf, asOf: l.AsOf, rejected: map[change.Name]error{},
+	}
 }
 
 // place gives a table that is new to the ledger its names. The fields are those that the templates may have besides.
 func (b *batch) place(source, named change.Name, fields ...string) {
-	t := b.placer.place(named, fields...)
-	if t.Source = source; b.Mode != nil {
-		t.Mode = b.Mode(named)
+	if b.namer == nil {
+		b.namer = schema.NewNamer(b.m.Names, b.m.capabilities.Naming)
+		for _, t := range b.next.Tables {
+			b.namer.Take(t.Replica)
+			b.namer.Take(t.Staging)
+		}
 	}
-	b.next.Tables[source], b.placed = t, append(b.placed, t)
+	t := &state.Table{Source: source, Phase: state.Detached}
+	t.Replica, t.Staging = b.namer.Name(named, fields...)
+	if b.m.Mode != nil {
+		t.Mode = b.m.Mode(named)
+	}
+	b.next.Tables[source] = t
+	b.placed = append(b.placed, source)
 }
 
-// batchOf merges cuts. If the ledger has a plan, they are that plan's.
-func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
-	last := cuts[len(cuts)-1]
-	b := m.newBatch(&Plan{Through: last.Number, Leap: cuts[0].Number != m.Ledger().Cut+1})
-	b.finish = func(p *Progress) {
-		p.Cut, p.Sum, p.Sequence, p.AsOf = last.Number, last.Sum, last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
+// batchOf merges some cuts. If the ledger has a job, they are that job's.
+func (m *Merger) batchOf(all []*change.Cut) (*batch, error) {
+	last := all[len(all)-1]
+	b := m.newBatch(&state.Job{Through: last.Number, SkipsGap: all[0].Number != m.Ledger().Cut+1})
+	b.finish = func(p *state.Progress) {
+		p.Cut, p.Sum = last.Number, last.Sum
+		p.Sequence, p.AsOf = last.Checkpoint.Clock.Sequence, last.Checkpoint.Position.AsOf
 	}
 	sum := b.next.Sum
-	for _, cut := range cuts {
+	for _, cut := range all {
 		if b.next.Stream != "" && b.next.Stream != cut.Stream {
 			return nil, errOtherStream(m.Layout)
 		}
 		if err := m.follows(sum, cut.Previous); err != nil {
 			return nil, err
 		}
-		b.next.Stream, sum, b.links = cut.Stream, cut.Sum, append(b.links, cut.Links...)
+		b.next.Stream, sum = cut.Stream, cut.Sum
+		b.links = append(b.links, cut.Links...)
 		// Every shard names every table, in the same order, so no two take one name.
 		for _, e := range cut.Events {
 			if e.Schema != nil && b.next.Tables[e.Table] == nil {
@@ -81,76 +101,105 @@ func (m *Merger) batchOf(cuts []*change.Cut) (*batch, error) {
 			}
 		}
 	}
-	b.take(cuts)
-	shares := map[change.Name]float64{}
-	for _, name := range b.allowSkips(cuts) {
-		shares[name] = m.share(b.next.Tables[name], nil)
+	b.take(all)
+	b.costs = map[change.Name]float64{}
+	for _, name := range b.allowSkips(all) {
+		b.costs[name] = m.cost(b.next.Tables[name], nil)
 	}
-	if b.next.Plan != nil {
-		b.Plan = b.next.Plan
+	if b.before.Job != nil {
+		b.job = new(*b.before.Job)
 		return b, nil
 	}
 	for name := range b.reached {
 		if t := b.next.Tables[name]; t != nil && b.takes(t) {
-			shares[name] = m.share(t, nil)
+			b.costs[name] = m.cost(t, nil)
 		}
 	}
-	for name, steps := range b.steps {
-		shares[name] = m.share(b.next.Tables[name], steps)
+	for name, items := range b.items {
+		b.costs[name] = m.cost(b.next.Tables[name], items)
 	}
-	b.Groups, b.shares = m.groups(shares, b.links), shares
+	b.job.Groups = m.groups(b.costs, b.links)
 	return b, nil
 }
 
-// take gives the batch its cuts.
-func (b *batch) take(cuts []*change.Cut) {
-	b.files, b.reached = map[change.Name][]*change.File{}, map[change.Name]bool{}
-	for _, cut := range cuts {
+// take sorts cuts by table, and leaves out what a table has already.
+func (b *batch) take(all []*change.Cut) {
+	b.items, b.files, b.reached = map[change.Name][]cuts.Item{}, map[change.Name][]*change.File{}, map[change.Name]bool{}
+	for _, cut := range all {
 		for i, f := range cut.Files {
 			b.files[f.Table] = append(b.files[f.Table], &cut.Files[i])
 		}
 		for _, name := range cut.Reached {
 			b.reached[name] = true
 		}
+		for name, item := range cuts.Items(cut) {
+			// A table that has no place was gone before its schema was known.
+			if t := b.next.Tables[name]; t != nil && b.takes(t) && cut.Number > t.Cut {
+				b.items[name] = append(b.items[name], item)
+			}
+		}
 		b.sequence, b.asOf = cut.Checkpoint.Clock.Sequence, cut.Checkpoint.Position.AsOf
-		b.since = change.Earliest(b.since, b.asOf)
+		b.since, b.source = change.Earliest(b.since, b.asOf), cut.Checkpoint.Position.Source
 	}
-	b.steps = b.stepsOf(cuts)
 }
 
-// run carries the batch out: in one transaction where that can be, and otherwise
-// in one for the plan, one for each group of tables, and one for the progress.
+// takes reports whether the batch's cuts are for a table.
+func (b *batch) takes(t *state.Table) bool {
+	if b.job.ResumesAfter != nil {
+		return slices.Contains(b.job.Resume, t.Source)
+	}
+	return t.Stopped == nil && b.m.Shard.Has(t.Source)
+}
+
+// firstEvent is a table's first item, if that is an event. Otherwise it has no kind.
+func (b *batch) firstEvent(name change.Name) *change.Event {
+	if items := b.items[name]; len(items) > 0 && items[0].Event != nil {
+		return items[0].Event
+	}
+	return new(change.Event)
+}
+
+func (b *batch) table(name change.Name) *state.Table {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.next.Tables[name]
+}
+
+// run carries the batch out: in one commit where that can be, and otherwise
+// in one for the job, one for each group of tables, and one for the progress.
 func (b *batch) run(ctx context.Context) error {
-	b.intake = newIntake(b)
-	defer b.intake.spool.close()
-	if err := b.intake.gather(ctx); err != nil {
+	b.input = newInput(b)
+	defer b.input.router.Close()
+	if err := b.input.gather(ctx); err != nil {
 		return err
 	}
-	if len(b.Groups) == 0 || len(b.Groups) == 1 && b.traits.Remote == nil && b.next.Plan == nil {
-		return b.end(ctx, slices.Concat(b.Groups...))
+	groups, capabilities := b.job.Groups, &b.m.capabilities
+	if len(groups) == 0 || len(groups) == 1 && capabilities.Jobs == nil && b.before.Job == nil {
+		return b.end(ctx, slices.Concat(groups...))
 	}
-	if b.traits.Hold != nil {
-		release, err := b.traits.Hold(ctx)
+	if capabilities.BlockReaders != nil {
+		release, err := capabilities.BlockReaders(ctx)
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
-	if b.next.Plan == nil {
-		b.next.Plan = b.Plan
-		if err := b.commitProgress(ctx, nil, func() []Entry { return nil }); err != nil {
+	if b.before.Job == nil {
+		b.next.Job = b.job
+		if err := b.commitProgress(ctx, nil, noEntries); err != nil {
 			return err
 		}
 	}
 	// One group's failure leaves the others to finish.
 	var all errgroup.Group
-	if all.SetLimit(1); b.traits.Remote != nil {
-		all.SetLimit(b.traits.Remote.Transactions)
+	all.SetLimit(1)
+	if capabilities.Jobs != nil {
+		all.SetLimit(capabilities.Jobs.Transactions)
 	}
-	for i, tables := range b.Groups {
-		turn := Turn{Shard: b.Shard, Revision: b.next.Revision, Group: i + 1}
-		if b.target(tables[0]).Turn != turn.String() {
-			all.Go(func() error { return b.transact(ctx, turn, tables, func() []Entry { return nil }) })
+	for i, tables := range groups {
+		id := b.m.Shard.CommitID(b.next.Revision, i+1)
+		if b.table(tables[0]).CommitID != id.String() {
+			all.Go(func() error { return b.commit(ctx, id, tables, noEntries) })
 		}
 	}
 	if err := all.Wait(); err != nil {
@@ -159,38 +208,34 @@ func (b *batch) run(ctx context.Context) error {
 	return b.end(ctx, nil)
 }
 
+func noEntries() []warehouse.Entry { return nil }
+
 // end commits the batch as done.
 func (b *batch) end(ctx context.Context, tables []change.Name) error {
-	if b.next.Plan = nil; len(b.intake.inflows) > 0 {
-		b.next.Round = b.intake.round
+	stored := b.next.Job != nil
+	b.next.Job = nil
+	if b.input.hasRounds() {
+		b.next.Round = b.input.router.Round
 	}
 	b.finish(&b.next.Progress)
-	return b.commitProgress(ctx, tables, b.recordFiles)
-}
-
-func (t Turn) String() string { return fmt.Sprintf("%s %d.%d", t.Shard, t.Revision, t.Group) }
-
-func (b *batch) target(name change.Name) *Target {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.next.Tables[name]
+	return b.commitProgress(ctx, tables, func() []warehouse.Entry { return b.accountForFiles(stored) })
 }
 
 // commitProgress stores the shard's progress, together with the work of some tables and with more entries.
-func (b *batch) commitProgress(ctx context.Context, tables []change.Name, more func() []Entry) error {
-	b.account(&b.next.Progress)
-	entries, err := b.next.advance()
+func (b *batch) commitProgress(ctx context.Context, tables []change.Name, more func() []warehouse.Entry) error {
+	b.m.account(&b.next.Progress)
+	entries, err := b.next.Advance()
 	if err != nil {
 		return err
 	}
-	for _, t := range b.placed {
-		entries = append(entries, b.next.Tables[t.Source].entry())
+	for _, name := range b.placed {
+		entries = append(entries, b.next.Tables[name].Entry())
 	}
-	turn := Turn{Shard: b.Shard, Revision: b.next.Revision, Unfinished: b.next.HasStopped()}
-	if err := b.transact(ctx, turn, tables, func() []Entry { return slices.Concat(entries, more()) }); err != nil {
+	id := b.m.Shard.CommitID(b.next.Revision, 0)
+	if err := b.commit(ctx, id, tables, func() []warehouse.Entry { return slices.Concat(entries, more()) }); err != nil {
 		return err
 	}
-	b.placed, b.unrecorded = nil, 0
-	b.ledger.Store(b.next.clone())
+	b.placed, b.m.unrecorded = nil, 0
+	b.m.ledger.Store(b.next.Clone())
 	return nil
 }

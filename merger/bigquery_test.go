@@ -13,7 +13,7 @@ import (
 
 	"millrace/change"
 	"millrace/internal/cloudtest"
-	"millrace/merger/bigquery"
+	"millrace/merger/warehouse/bigquery"
 )
 
 func (r *rig) metadata(dataset, table string) *bq.TableMetadata {

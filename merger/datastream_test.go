@@ -122,7 +122,7 @@ func (r *rig) encode(name string, events ...event) []byte {
 
 // land puts a file under the prefix, and returns its path.
 func (r *rig) land(name string, data []byte) string {
-	r.options.Foreign.Wanted = true
+	r.options.Datastream.Wanted = true
 	path := filepath.Join(r.dir, "bucket", string(layout), name)
 	must(r.T, os.MkdirAll(filepath.Dir(path), 0o700))
 	must(r.T, os.WriteFile(path, data, 0o600))

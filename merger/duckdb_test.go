@@ -1,7 +1,6 @@
 package merger_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,8 +11,8 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // The first batch and the later ones reach the replica in different ways, and both on
@@ -93,28 +92,13 @@ func manyTables(t *testing.T, linked bool) (r *rig, count, all string) {
 	return r, "SELECT count(*) FROM (" + strings.Join(scans, " UNION ALL ") + ")", fmt.Sprint(len(tables))
 }
 
-// turns is a warehouse that tells of each transaction before it begins, and may fail it.
-type turns struct {
-	merger.Warehouse
-	before func(merger.Turn) error
-}
-
-func (w turns) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
-	if err := w.before(turn); err != nil {
-		return nil, err
-	}
-	return w.Warehouse.Begin(ctx, turn)
-}
-
 func (r *rig) beforeSecondGroup(do func() error) {
-	r.wrap = func(w merger.Warehouse) merger.Warehouse {
-		return turns{w, func(turn merger.Turn) error {
-			if turn.Group == 2 {
-				return do()
-			}
-			return nil
-		}}
-	}
+	r.intercept(func(c *warehouse.Commit) error {
+		if c.ID.Group == 2 {
+			return do()
+		}
+		return nil
+	})
 }
 
 func TestLinkedTablesShareATransactionThatTheyOverfill(t *testing.T) {
@@ -193,10 +177,9 @@ func TestMergesGoOnDuringAnExport(t *testing.T) {
 func TestWarehouseOfAnotherFormatIsRefused(t *testing.T) {
 	for header, fix := range map[string]string{`{"format": 99}`: "upgrade Millrace", `{"format": 1}`: "begin again"} {
 		r := newDuckDB(t)
-		tx, err := r.duck.Begin(t.Context(), merger.Turn{})
-		must(t, err)
-		must(t, tx.Commit([]merger.Entry{{Name: "warehouse", Revision: 1, State: header}}))
-		tx.Rollback()
+		must(t, r.duck.Apply(t.Context(), &warehouse.Commit{Entries: func() ([]warehouse.Entry, error) {
+			return []warehouse.Entry{{Name: "warehouse", Revision: 1, State: header}}, nil
+		}}))
 		if err := r.merger().Load(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), fix) {
 			t.Errorf("%s gave %v", header, err)
 		}

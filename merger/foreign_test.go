@@ -13,7 +13,8 @@ import (
 
 	"millrace/change"
 	"millrace/internal/faults"
-	"millrace/merger"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
 
 // story is a table's history in files, and the rows that it ends with.
@@ -73,6 +74,9 @@ func tell(rng *rand.Rand, source, table string, key ...string) (s story) {
 func TestOrderOfFilesChangesNothing(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(6) {
+		if testing.Short() && seed > 2 {
+			break
+		}
 		t.Run(fmt.Sprint("duckdb/", seed), func(t *testing.T) {
 			first := shuffled(newDuckDB(t), seed, 0, 5)
 			if second := shuffled(newDuckDB(t), seed, 1, 5); first != second {
@@ -80,6 +84,11 @@ func TestOrderOfFilesChangesNothing(t *testing.T) {
 			}
 		})
 	}
+	t.Run("postgres", func(t *testing.T) {
+		if first, second := shuffled(newPostgres(t), 0, 0, 5), shuffled(newPostgres(t), 0, 1, 5); first != second {
+			t.Errorf("one order gave\n%s\nand another\n%s", first, second)
+		}
+	})
 	t.Run("bigquery", func(t *testing.T) { shuffled(newBigQuery(t), 0, 0, 2) })
 }
 
@@ -91,8 +100,8 @@ func shuffled(r *rig, seed, order uint64, rounds int) (all string) {
 		"soft": tell(rng, "mysql", "soft", "k"), "keyless": tell(rng, "postgresql", "keyless"),
 	}
 	r.options.KeepStaging = time.Hour
-	r.options.Mode = func(name change.Name) merger.Mode {
-		return map[string]merger.Mode{"soft": merger.SoftDelete}[name.Table]
+	r.options.Mode = func(name change.Name) state.Mode {
+		return map[string]state.Mode{"soft": state.SoftDelete}[name.Table]
 	}
 	var files [][]event
 	for _, name := range slices.Sorted(maps.Keys(stories)) {
@@ -195,7 +204,7 @@ func TestEveryUnifiedType(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
 		e, values := event{source: "postgresql", key: []string{"l"}, change: "INSERT"}, slices.Clone(values)
 		for i, v := range values {
-			if v.name == "span" && r.duck == nil && !r.cloud.Real() { // the emulator stores no negative one
+			if v.name == "span" && r.cloud != nil && !r.cloud.Real() { // the emulator stores no negative one
 				v.field, values[i].big = logical("span", "long", "time-interval-micros", "3600000000", "3600000000"), "0-0 0 1:0:0"
 			}
 			e.payload = append(e.payload, v.field)
@@ -215,7 +224,9 @@ func TestEveryUnifiedType(t *testing.T) {
 					r.expect(fmt.Sprintf("SELECT typeof(%[1]s) || ' ' || coalesce(%[1]s::VARCHAR, '<nil>') FROM replica.%s", `"`+v.name+`"`, table), v.duck)
 				}
 			}
-			if r.duck == nil {
+			if r.database != nil {
+				r.expect("SELECT span, dt, tz, gap, a FROM replica."+table, "-01:00:00:1970-01-02 00:00:01:1019-05-04 18:40:00+00:P1Y2M1DT1H1M1.5S:[1,2]")
+			} else if r.cloud != nil {
 				r.expect("SELECT "+strings.Join(columns, ", ")+" FROM replica."+table, strings.Join(want, ":"))
 			}
 			r.expect("SELECT _metadata_original FROM replica."+table, `{"never":"infinity"}`)
@@ -245,7 +256,7 @@ func TestBrokenFileIsALetterWhole(t *testing.T) {
 		r.land(name, whole[:len(whole)-7])
 		r.land("notes.txt", []byte("no file of Datastream's"))
 		r.deliver("y.avro", at(4, "INSERT", 4))
-		if l := r.drain(); l.Letters() != 1 || l.Wanting() != 0 {
+		if l := r.drain(); l.Letters() != 1 || l.Resyncs() != 0 {
 			t.Fatalf("%s made %d letters", name, l.Letters())
 		}
 		r.expect("SELECT k FROM staging.t", "4")
@@ -325,7 +336,7 @@ func TestLogicalKeyOnForeignFiles(t *testing.T) {
 		r.deliver("a.avro", keyless(1, "INSERT", 1), keyless(2, "UPDATE-INSERT", 1), keyless(3, "INSERT", 2), keyless(4, "DELETE", 2))
 		r.drain()
 		r.expect("SELECT count(*) FROM replica.t", "4")
-		r.options.Foreign.LogicalKey = func(change.Name) []string { return []string{"K"} }
+		r.options.Datastream.LogicalKey = func(change.Name) []string { return []string{"K"} }
 		r.deliver("b.avro", keyless(5, "INSERT", 3), keyless(6, "UPDATE-INSERT", 3))
 		r.drain()
 		r.expect("SELECT k, v FROM replica.t", "1:2 3:6")
@@ -343,7 +354,9 @@ func TestForeignFilesSurviveAFaultAtEveryStep(t *testing.T) {
 		plan, sound := &faults.Plan{Step: step / 2, After: step%2 == 1}, r.options
 		r.options.Bucket = faults.Bucket{Bucket: sound.Bucket, Hook: plan.Hook}
 		r.options.Queue.Bucket = r.options.Bucket
-		r.wrap = func(w merger.Warehouse) merger.Warehouse { return faults.Warehouse{Warehouse: w, Hook: plan.Hook} }
+		r.wrap = func(w warehouse.Warehouse) warehouse.Warehouse {
+			return faults.Warehouse{Warehouse: w, Hook: plan.Hook}
+		}
 		m := r.merger()
 		if err := m.Drain(t.Context()); err != nil && !errors.Is(err, faults.ErrInjected) {
 			t.Fatalf("%s gave %v", plan.Struck(), err)
@@ -367,7 +380,7 @@ func TestCaptureTakesOverFromDatastream(t *testing.T) {
 		r.log(table, change.UpdateInsert, 2, "beef")
 		r.log(table, change.Delete, 1, "0aff")
 		r.cut()
-		if target := r.drain().Tables[table.Name]; target.Loose || target.Wants != nil || !target.Following {
+		if target := r.drain().Tables[table.Name]; target.Inferred || target.Resync != nil || !target.Following() {
 			r.Fatalf("the table is %+v", target)
 		}
 		r.expect("SELECT k, v FROM replica.t", "2:beef 3:03")
@@ -403,12 +416,12 @@ func TestNothingIsMadeOfAPrivateValue(t *testing.T) {
 	var orders []string
 	for _, secret := range []string{"a", "b"} {
 		r := newDuckDB(t)
-		r.options.Foreign.Privacy.Rule = func(c change.ColumnName) change.Treatment {
+		r.options.Datastream.Privacy.Rule = func(c change.ColumnName) change.Treatment {
 			return map[string]change.Treatment{"ssn": change.Omitted, "email": change.Hashed}[c.Column]
 		}
 		r.deliver("a.avro", at(1, "INSERT", 1, text("ssn", secret), text("email", "x")))
 		r.drain()
-		r.expect("SELECT email FROM replica.t", r.options.Foreign.Privacy.Hash([]byte("x")))
+		r.expect("SELECT email FROM replica.t", r.options.Datastream.Privacy.Hash([]byte("x")))
 		orders = append(orders, r.query("SELECT * FROM replica.t"))
 	}
 	if orders[0] != orders[1] {
@@ -422,7 +435,7 @@ func TestTimesThatWereTextAreBackfilled(t *testing.T) {
 	r.drain()
 	r.start(pair("t", change.DateTime, 0, 1))
 	r.cut()
-	if r.drain().Wanting() != 1 {
+	if r.drain().Resyncs() != 1 {
 		t.Error("the table goes on with a key that no change would match")
 	}
 }

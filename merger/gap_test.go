@@ -11,6 +11,7 @@ import (
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/merger"
+	"millrace/merger/warehouse"
 	"millrace/writer"
 )
 
@@ -72,7 +73,7 @@ func TestGapIsMendedByBackfills(t *testing.T) {
 			if l, asked := m.Ledger(), r.resync(9, 9); asked != "ac" || l.Tables[gone.Name].Exists || l.Tables[c.Name].Exists {
 				r.Fatalf("it asked for %q", asked)
 			}
-			if l := r.drain(); l.Wanting() > 0 {
+			if l := r.drain(); l.Resyncs() > 0 {
 				r.Error("it wants more")
 			}
 			r.expect("SELECT k FROM replica.a UNION ALL SELECT k FROM replica.b UNION ALL SELECT k FROM replica.c", "4 9 9")
@@ -164,7 +165,7 @@ func TestFlipAnywhereInAFileCostsAResync(t *testing.T) {
 		must(t, err)
 		size = len(data)
 		data[min(at, size-1)] ^= 1
-		if must(t, os.WriteFile(path, data, 0o600)); r.drain().Wanting() != 1 {
+		if must(t, os.WriteFile(path, data, 0o600)); r.drain().Resyncs() != 1 {
 			t.Fatalf("a flip at byte %d, in %q, went unmended", at, data[max(0, at-20):min(size, at+20)])
 		}
 	}
@@ -176,9 +177,9 @@ func TestBucketThatIsAwayHasLostNothing(t *testing.T) {
 	r.log(a, change.Insert, 1, 1)
 	r.cut()
 	root := r.object("")
-	r.wrap = func(w merger.Warehouse) merger.Warehouse {
-		return turns{w, func(merger.Turn) error { return errors.Join(os.Rename(root, root+".away"), os.Mkdir(root, 0o700)) }}
-	}
+	r.intercept(func(*warehouse.Commit) error {
+		return errors.Join(os.Rename(root, root+".away"), os.Mkdir(root, 0o700))
+	})
 	if err := r.merger().Drain(t.Context()); !errors.Is(err, bucket.ErrAway) || change.IsProblem(err) {
 		t.Fatalf("the merge gave %v", err)
 	}

@@ -3,6 +3,7 @@ package merger_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,27 +13,37 @@ import (
 	"time"
 
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/internal/bucket"
 	"millrace/merger"
+	"millrace/merger/deadletter"
+	"millrace/merger/warehouse"
 )
 
 // narrow is a warehouse that takes rows of up to 10 bytes.
-type narrow struct{ merger.Warehouse }
+type narrow struct{ warehouse.Warehouse }
 
-func (n narrow) Traits() merger.Traits {
-	traits := n.Warehouse.Traits()
-	traits.RowBytes = 10
-	return traits
+func (n narrow) Capabilities() warehouse.Capabilities {
+	c := n.Warehouse.Capabilities()
+	c.CheckRows = func(_ []change.Column, b *row.Batch) func(int) string {
+		return func(at int) string {
+			if size := b.RowSize(at); size > 10 {
+				return fmt.Sprintf("the row takes %d B, and the warehouse's limit is 10 B", size)
+			}
+			return ""
+		}
+	}
+	return c
 }
 
-func narrowed(w merger.Warehouse) merger.Warehouse { return narrow{w} }
+func narrowed(w warehouse.Warehouse) warehouse.Warehouse { return narrow{w} }
 
 const long = "far too long a value"
 
 // letters drains, and returns the open letters of a table and where their records are.
-func (r *rig) letters(t *change.Table, want int) ([]merger.Letter, map[string]merger.Tray) {
+func (r *rig) letters(t *change.Table, want int) ([]deadletter.Letter, map[string]deadletter.Tray) {
 	r.Helper()
-	open := r.drain().Tables[t.Name].Open()
+	open := r.drain().Tables[t.Name].OpenLetters()
 	trays, err := r.options.Queue.Trays(r.Context())
 	if must(r.T, err); len(open) != want || len(trays) != want {
 		r.Fatalf("the letters are %+v, and the records %v; want %d", open, trays, want)
@@ -41,10 +52,10 @@ func (r *rig) letters(t *change.Table, want int) ([]merger.Letter, map[string]me
 }
 
 // replay asks for a letter's replay, with some text of its record replaced.
-func (r *rig) replay(l merger.Letter, old, replacement string) {
+func (r *rig) replay(l deadletter.Letter, old, replacement string) {
 	record, err := r.options.Queue.Read(r.Context(), l.ID)
 	must(r.T, err)
-	must(r.T, r.options.Queue.Put(r.Context(), merger.Replay, l.ID, []byte(strings.Replace(string(record), old, replacement, 1))))
+	must(r.T, r.options.Queue.Put(r.Context(), deadletter.Replay, l.ID, []byte(strings.Replace(string(record), old, replacement, 1))))
 }
 
 func TestReplayNeverOverwritesANewerChange(t *testing.T) {
@@ -129,12 +140,12 @@ func TestDamagedFileWaitsAndTheRestFlowsOn(t *testing.T) {
 
 		for attempt, step := range []struct {
 			cause  string
-			tray   merger.Tray
+			tray   deadletter.Tray
 			damage func() error
 		}{
-			{"fails its checksum", merger.Retry, func() error { return os.WriteFile(path, sound[:len(sound)-1], 0o600) }},
-			{"ends early", merger.Retry, func() error { return os.Remove(path) }},
-			{"does not have the file", merger.Severe, func() error { return os.WriteFile(path, sound, 0o600) }},
+			{"fails its checksum", deadletter.Retry, func() error { return os.WriteFile(path, sound[:len(sound)-1], 0o600) }},
+			{"ends early", deadletter.Retry, func() error { return os.Remove(path) }},
+			{"does not have the file", deadletter.Severe, func() error { return os.WriteFile(path, sound, 0o600) }},
 		} {
 			open, trays := r.letters(b, 1)
 			if l := open[0]; l.Attempts != attempt+1 || !strings.Contains(l.Cause, step.cause) || trays[l.ID] != step.tray {
@@ -175,12 +186,12 @@ func TestLetterIsClosedOnlyByLoadingOrDiscardingIt(t *testing.T) {
 	}
 	must(t, merger.CheckRecord([]byte("\ufeff"+strings.ReplaceAll(string(record), "\n", "\r\n")), target, open[0]))
 
-	must(t, r.options.Bucket.Delete(t.Context(), r.options.Queue.Path(merger.Retry, open[0].ID)))
+	must(t, r.options.Bucket.Delete(t.Context(), r.options.Queue.Path(deadletter.Retry, open[0].ID)))
 	r.wrap, r.now = nil, r.now.Add(r.options.RetryInterval) // the limit is lifted, and the schedule loads the other
-	if left := r.drain().Tables[a.Name].Open(); len(left) != 1 || left[0].ID != open[0].ID {
+	if left := r.drain().Tables[a.Name].OpenLetters(); len(left) != 1 || left[0].ID != open[0].ID {
 		t.Fatalf("the letters are %+v", left)
 	}
-	must(t, r.options.Queue.Put(t.Context(), merger.Discard, open[0].ID, nil))
+	must(t, r.options.Queue.Put(t.Context(), deadletter.Discard, open[0].ID, nil))
 	r.letters(a, 0)
 	r.expect("SELECT v FROM replica.a", long)
 }

@@ -1,34 +1,34 @@
-// Package merger stages the files that cuts name, or else Datastream's, and merges them into the replica.
+// Package merger is the loop that takes cuts from the bucket, has them planned, and commits them to a warehouse.
 //
-// A table moves from cut to cut in one warehouse transaction that also holds its
-// entry in the ledger, so each change takes effect once. The tables of a source
-// transaction move together. TestFailureAtEveryStep holds it to that in every
+// A table moves from cut to cut in one transaction that also holds its entry in the ledger, so each change takes
+// effect once. The tables of a source transaction move together. TestFailureAtEveryStep holds it to that in every
 // warehouse, and TestMergerKilledAtEveryStep in e2e/cloud does for a real process.
 package merger
 
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/notify"
+	"millrace/merger/cuts"
+	"millrace/merger/dataflow"
+	"millrace/merger/deadletter"
+	"millrace/merger/schema"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
 
 const (
-	// A batch takes whole cuts until it has this many, or this many files.
-	batchCuts  = 1000
-	batchFiles = 200_000
 	// A bucket's own notification of a file comes before the file's cut, so a
 	// look that finds nothing is repeated this often, this far apart.
 	secondLooks = 3
@@ -39,41 +39,42 @@ const (
 type Options struct {
 	Bucket     bucket.Bucket
 	Subscriber notify.Subscriber
-	Warehouse  Warehouse
+	Warehouse  warehouse.Warehouse
 	Layout     change.Layout
-	Names      Templates
+	Names      schema.Templates
 	Interval   time.Duration
 	// KeepFiles and KeepStaging are how long what is merged stays. 0 is for ever.
 	KeepFiles, KeepStaging time.Duration
-	Shard                  Shard
+	Shard                  state.Shard
 	// Queue takes what cannot be loaded. A letter is tried again at RetryInterval, up to RetryLimit times.
-	Queue         Queue
+	Queue         deadletter.Queue
 	RetryInterval time.Duration
 	RetryLimit    int
 	// Mode is that of a table that is new to the warehouse. If it is nil, all are Merged.
-	Mode    func(change.Name) Mode
-	Shaping Shaping
-	Foreign Foreign
-	// Scratch is a folder for loose rows on their way to the warehouse.
+	Mode    func(change.Name) state.Mode
+	Shaping dataflow.Shaping
+	// Datastream says how to merge the files of a bucket that has no cuts.
+	Datastream dataflow.Files
+	// Scratch is a folder for rows on their way to the warehouse.
 	Scratch string
 	Now     func() time.Time
 	Log     *slog.Logger
 }
 
-// Merger is used by one goroutine, apart from Ledger, Hurry, Notice, Audit and Restage.
+// Merger is used by one goroutine, apart from Ledger, Hurry, Notice and Restage.
 type Merger struct {
 	Options
-	traits  Traits
-	stagers *semaphore.Weighted
-	ledger  atomic.Pointer[Ledger]
+	capabilities warehouse.Capabilities
+	cuts         cuts.Store
+	ledger       atomic.Pointer[state.Ledger]
 	// fresh is false while the warehouse may hold a ledger other than that one.
 	fresh bool
 	// cleared are the closed letters whose records are gone.
 	cleared map[string]bool
 	// tried holds, by id, the hash of each record that the latest replays read.
-	tried sync.Map
+	tried map[string][sha256.Size]byte
 
-	asked map[change.Name]Want
+	asked map[change.Name]state.Resync
 	hurry chan struct{}
 	// pauses are those of the stopped tables.
 	pauses  map[change.Name]pause
@@ -81,25 +82,27 @@ type Merger struct {
 
 	// listed is when the bucket last had no cut beyond the ledger's.
 	listed time.Time
-	search search
+	// noted is when this warehouse last left its note in the bucket.
+	noted  time.Time
+	finder *dataflow.Finder
 
 	// pace has all that was spent, and stored is the ledger's that it last took in.
-	pace, stored Pace
+	pace, stored state.Pace
 	unrecorded   int64 // bytes billed that the ledger does not have yet
 }
 
 // New returns a merger that has not read its ledger yet.
 func New(o Options) *Merger {
-	m := &Merger{Options: o, traits: o.Warehouse.Traits(), stagers: semaphore.NewWeighted(1), hurry: make(chan struct{}, 1)}
-	m.pauses, m.repairs, m.search.deferred = map[change.Name]pause{}, make(chan repair, 1), map[string]change.Name{}
-	if remote := m.traits.Remote; remote != nil {
-		m.stagers = semaphore.NewWeighted(int64(remote.Stagers))
+	m := &Merger{
+		Options: o, capabilities: o.Warehouse.Capabilities(), cuts: cuts.Store{Bucket: o.Bucket, Layout: o.Layout},
+		tried: map[string][sha256.Size]byte{}, pauses: map[change.Name]pause{}, hurry: make(chan struct{}, 1), repairs: make(chan repair, 1),
 	}
+	m.finder = &dataflow.Finder{Cuts: m.cuts, Files: o.Datastream, Queue: o.Queue, Now: o.Now, Log: o.Log, Deferred: map[string]change.Name{}}
 	return m
 }
 
 // Ledger is the state of the warehouse, or nil before it is first read. The result never changes.
-func (m *Merger) Ledger() *Ledger { return m.ledger.Load() }
+func (m *Merger) Ledger() *state.Ledger { return m.ledger.Load() }
 
 // Forget has the ledger read again before the next merge.
 func (m *Merger) Forget() { m.fresh = false }
@@ -107,17 +110,18 @@ func (m *Merger) Forget() { m.fresh = false }
 // Load reads the warehouse's progress, and makes sure that it is this bucket's.
 func (m *Merger) Load(ctx context.Context) (err error) {
 	defer func() { m.fresh = err == nil }()
-	ledger, err := ReadLedger(ctx, m.Warehouse, m.Shard)
+	ledger, err := state.Read(ctx, m.Warehouse, m.Shard)
 	if err != nil {
 		return err
 	}
 	m.ledger.Store(ledger)
-	if m.listed = (time.Time{}); ledger.Cut == 0 {
+	m.listed = time.Time{}
+	if ledger.Cut == 0 {
 		return nil
 	}
-	cut, err := m.readCut(ctx, ledger.Cut)
+	cut, err := m.cuts.Read(ctx, ledger.Cut)
 	if cut == nil && err == nil {
-		cut, err = m.firstSound(ctx, ledger.Cut)
+		cut, err = m.cuts.FirstSound(ctx, ledger.Cut)
 	}
 	if err == nil && (cut == nil || cut.Stream != ledger.Stream) {
 		return errOtherStream(m.Layout)
@@ -224,7 +228,8 @@ func (m *Merger) Drain(ctx context.Context) error {
 		before := m.Ledger()
 		err := m.drain(ctx)
 		// A commit that failed may have worked all the same, and only the warehouse knows.
-		if m.fresh = err == nil; !errors.Is(err, ErrMoved) {
+		m.fresh = err == nil
+		if !errors.Is(err, warehouse.ErrConflict) {
 			return err
 		}
 		if err := m.Load(ctx); err != nil {
@@ -237,17 +242,17 @@ func (m *Merger) Drain(ctx context.Context) error {
 }
 
 func (m *Merger) drain(ctx context.Context) error {
-	if err := m.finishPlan(ctx); err != nil {
+	if err := m.finishJob(ctx); err != nil {
 		return err
 	}
-	if err := m.drainForeign(ctx); err != nil {
+	if err := m.drainDatastream(ctx); err != nil {
 		return err
 	}
 	for more := true; more; {
-		if m.Ledger().Plan == nil && m.Ledger().Letters() >= maxLetters {
-			return cmp.Or(m.retry(ctx), errQueueFull)
+		if m.Ledger().Job == nil && m.Ledger().Letters() >= maxLetters {
+			return cmp.Or(m.retryLetters(ctx), errQueueFull)
 		}
-		if err := m.redo(ctx); err != nil {
+		if err := m.replayCascades(ctx); err != nil {
 			return err
 		}
 		// A stopped table may be what holds up the others, so it goes first.
@@ -260,24 +265,25 @@ func (m *Merger) drain(ctx context.Context) error {
 		}
 		more = more || resumed || m.hasUntried()
 	}
-	for _, job := range []func(context.Context) error{m.redo, m.retry, m.ask, m.repair, m.forgetFolders, m.expire} {
-		if err := job(ctx); err != nil {
+	for _, chore := range []func(context.Context) error{m.replayCascades, m.retryLetters, m.askForResyncs, m.repair, m.forgetFolders, m.expire} {
+		if err := chore(ctx); err != nil {
 			return err
 		}
 	}
 	m.forgetPauses()
+	m.renewNote(ctx)
 	return nil
 }
 
-// finishPlan carries out a stored plan, unless mergeCuts will.
-func (m *Merger) finishPlan(ctx context.Context) (err error) {
-	plan := m.Ledger().Plan
-	if plan == nil || plan.Through > 0 && plan.Resumes == nil {
+// finishJob carries out a stored job, unless mergeCuts will.
+func (m *Merger) finishJob(ctx context.Context) (err error) {
+	job := m.Ledger().Job
+	if job == nil || job.Through > 0 && job.ResumesAfter == nil {
 		return nil
 	}
-	b := m.newBatch(plan)
-	if plan.Resumes != nil {
-		if b, err = m.catchUp(ctx, new(*plan)); err != nil {
+	b := m.newBatch(new(*job))
+	if job.ResumesAfter != nil {
+		if b, err = m.catchUp(ctx, b.job); err != nil {
 			return err
 		}
 	}
@@ -285,76 +291,4 @@ func (m *Merger) finishPlan(ctx context.Context) (err error) {
 		return err
 	}
 	return b.run(ctx)
-}
-
-// mergeCuts merges one batch, and reports whether there may be another.
-func (m *Merger) mergeCuts(ctx context.Context) (more bool, err error) {
-	if err := m.rest(ctx); err != nil {
-		return false, err
-	}
-	began := m.Now()
-	cuts, more, err := m.nextCuts(ctx)
-	if len(cuts) == 0 || err != nil {
-		return false, err
-	}
-	b, err := m.batchOf(cuts)
-	if err == nil {
-		err = b.run(ctx)
-	}
-	if err != nil {
-		return false, fmt.Errorf("merge cuts %d to %d: %w", cuts[0].Number, cuts[len(cuts)-1].Number, err)
-	}
-	m.Log.Debug("merged", "cut", b.Through, "tables", len(b.steps), "took", m.Now().Sub(began))
-	return more, nil
-}
-
-// nextCuts returns the cuts of the stored plan, or else as many as make a batch.
-func (m *Merger) nextCuts(ctx context.Context) (cuts []*change.Cut, more bool, err error) {
-	l := m.Ledger()
-	first, last := l.Cut+1, int64(math.MaxInt64)
-	if l.Plan != nil {
-		last = l.Plan.Through
-	}
-	if l.Plan == nil || !l.Plan.Leap {
-		cuts, more, err = m.readBatch(ctx, first, last, l.Plan != nil)
-	}
-	if len(cuts) == 0 && err == nil && (l.Plan == nil || l.Plan.Leap) {
-		cut, err := m.leap(ctx)
-		if cut == nil {
-			return nil, false, err
-		}
-		return []*change.Cut{cut}, true, nil
-	}
-	if next := first + int64(len(cuts)); err == nil && l.Plan != nil && next <= last {
-		return nil, false, m.errMissingCut(next)
-	}
-	return cuts, more || l.Plan != nil, err
-}
-
-// readBatch reads cuts from the first to the last, and stops at one that is missing.
-// Unless all are wanted, it also stops once they make a batch, and reports that.
-func (m *Merger) readBatch(ctx context.Context, first, last int64, all bool) (cuts []*change.Cut, full bool, _ error) {
-	var files, size int64
-	var batch joining
-	perTable, crowded := map[change.Name]int{}, false
-	for number := first; number <= last; number++ {
-		if !all && (len(cuts) == batchCuts || crowded || files >= batchFiles || size >= m.traits.BatchBytes) {
-			return cuts, true, nil
-		}
-		cut, err := m.readCut(ctx, number)
-		if cut == nil {
-			return cuts, false, err
-		} else if !batch.join(cut) && !all {
-			return cuts, true, nil
-		}
-		cuts, files = append(cuts, cut), files+int64(len(cut.Files))
-		for _, f := range cut.Files {
-			if m.Shard.Has(f.Table) {
-				size += f.Size
-				perTable[f.Table]++
-				crowded = crowded || m.traits.Remote != nil && perTable[f.Table] >= m.traits.Remote.TableFiles
-			}
-		}
-	}
-	return cuts, false, nil
 }

@@ -11,7 +11,7 @@ import (
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/faults"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 	"millrace/writer"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/merger/state"
 )
 
 func (r *rig) alter(from, to *change.Table, origins ...change.Origin) {
@@ -50,7 +50,7 @@ func shuffle(r *rig) (check func()) {
 func TestMoves(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
 		check := shuffle(r)
-		if r.drain().Wanting() > 0 {
+		if r.drain().Resyncs() > 0 {
 			r.Error("a resync was asked for")
 		}
 		check()
@@ -91,7 +91,7 @@ func TestMovesThatAreCutShort(t *testing.T) {
 // A merger that lacks the rows that an event needs asks capture for them.
 func TestRenameAcrossShardsAsksForAResync(t *testing.T) {
 	r := newDuckDB(t)
-	r.options.Shard = merger.Shard{Index: 1, Count: 2}
+	r.options.Shard = state.Shard{Index: 1, Count: 2}
 	tables := map[bool]*change.Table{}
 	for i := 0; len(tables) < 2; i++ {
 		table := pair(fmt.Sprint("t", i), change.Int32, 0)
@@ -104,14 +104,14 @@ func TestRenameAcrossShardsAsksForAResync(t *testing.T) {
 	r.alter(from, to, change.Unmoved(2)...)
 	r.event(from, change.Dropped)
 	r.cut()
-	wanting := r.drain().Wanting()
+	wanting := r.drain().Resyncs()
 	if requests, err := r.options.Bucket.List(r.Context(), layout.Requests(), ""); err != nil || len(requests) != 1 || wanting != 1 {
 		t.Fatalf("%d tables want a resync, and the requests are %v, %v", wanting, requests, err)
 	}
 	r.backfill(to, r.event(to, change.BackfillBegun), 1, 1)
 	r.event(to, change.BackfillDone)
 	r.cut()
-	if r.drain().Wanting() > 0 {
+	if r.drain().Resyncs() > 0 {
 		t.Error("the resync is still wanted")
 	}
 	r.expect("SELECT k, v FROM replica."+to.Name.Table, "1:1")

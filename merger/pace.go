@@ -3,6 +3,9 @@ package merger
 import (
 	"context"
 	"time"
+
+	"millrace/change"
+	"millrace/merger/state"
 )
 
 const (
@@ -12,55 +15,31 @@ const (
 	burst = day / 10
 )
 
-// Pace is when the daily budget allows another batch.
-type Pace struct {
-	NotBefore time.Time `json:"not_before,omitzero"`
-	// Reckoned is what the clock said when that was worked out.
-	Reckoned time.Time `json:"reckoned,omitzero"`
-}
-
-// Allowed is NotBefore by a clock that may have been set back since, which must not lengthen the wait.
-func (p Pace) Allowed(now time.Time) time.Time {
-	if now.Before(p.Reckoned) {
-		return now.Add(p.NotBefore.Sub(p.Reckoned))
-	}
-	return p.NotBefore
-}
-
 // account adds what the warehouse has spent to a shard's progress.
 //
 // Each load and each byte uses up its share of a day, and the next batch waits
 // until the clock has caught up. So the cadence stretches with the number of busy
 // tables, and with failures, which count as well.
-func (m *Merger) account(p *Progress) {
-	remote := m.traits.Remote
-	if remote == nil {
+func (m *Merger) account(p *state.Progress) {
+	jobs := m.capabilities.Jobs
+	if jobs == nil {
 		return
 	}
-	spent, now := remote.Spent(), m.Now().UTC()
-	share := max(float64(spent.Loads)/float64(remote.Daily.Loads), float64(spent.Bytes)/float64(remote.Daily.Bytes))
-	if p.Budget != remote.Daily { // a new budget starts afresh
-		p.Budget, p.Pace = remote.Daily, Pace{}
+	spent, now := jobs.Spent(), m.Now().UTC()
+	share := max(float64(spent.Loads)/float64(jobs.Daily.Loads), float64(spent.Bytes)/float64(jobs.Daily.Bytes))
+	if p.Budget != jobs.Daily { // a new budget starts afresh
+		p.Budget, p.Pace = jobs.Daily, state.Pace{}
 	}
-	from := latest(m.pace.Allowed(now), now.Add(-burst))
+	from := change.Latest(m.pace.Allowed(now), now.Add(-burst))
 	if p.Pace != m.stored { // or a wait from before the clock was set back would begin again and again
-		m.stored, from = p.Pace, latest(from, p.Allowed(now))
+		m.stored, from = p.Pace, change.Latest(from, p.Allowed(now))
 	}
-	m.pace = Pace{NotBefore: from.Add(time.Duration(share * float64(m.Shard.Count) * float64(day))), Reckoned: now}
+	m.pace = state.Pace{NotBefore: from.Add(time.Duration(share * float64(m.Shard.Count) * float64(day))), Reckoned: now}
 	if spent.Pause > 0 {
-		m.pace.NotBefore = latest(m.pace.NotBefore, now.Add(spent.Pause))
+		m.pace.NotBefore = change.Latest(m.pace.NotBefore, now.Add(spent.Pause))
 	}
 	m.unrecorded += spent.Bytes
 	p.Pace, p.Billed = m.pace, p.Billed+m.unrecorded
-}
-
-func latest(first time.Time, others ...time.Time) time.Time {
-	for _, t := range others {
-		if t.After(first) {
-			first = t
-		}
-	}
-	return first
 }
 
 // rest waits until the quotas allow a batch.

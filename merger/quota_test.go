@@ -22,7 +22,8 @@ import (
 	"millrace/internal/bucket"
 	"millrace/internal/notify"
 	"millrace/merger"
-	"millrace/merger/bigquery"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/bigquery"
 )
 
 const day = 24 * time.Hour
@@ -79,7 +80,7 @@ func TestADayOfBusyTables(t *testing.T) {
 	r := newStream(t, "d")
 	r.log(pair("a", change.Int32, 0), change.Insert, 1, 1)
 	r.cut()
-	stream := &busy{interval: interval, file: r.last.Files[0]}
+	stream := &busy{Bucket: bucket.NewDirectory(t.TempDir()), interval: interval, file: r.last.Files[0]}
 	var err error
 	stream.data, err = os.ReadFile(filepath.Join(r.dir, "bucket", stream.file.Name))
 	must(t, err)
@@ -98,7 +99,7 @@ func TestADayOfBusyTables(t *testing.T) {
 			w, err := bigquery.Open(t.Context(), bigquery.Options{
 				Project: "p", Dataset: "d_log", Stream: layout, Shards: 1, Dir: r.dir, Log: r.options.Log,
 				Design: func(change.Name) bigquery.Design { return bigquery.Design{} },
-				Daily:  merger.Usage{Loads: bigquery.DailyLoads / scale, Bytes: bigquery.DailyBytes / scale},
+				Daily:  warehouse.Usage{Loads: bigquery.DailyLoads / scale, Bytes: bigquery.DailyBytes / scale},
 				Client: []option.ClientOption{option.WithEndpoint("http://simulated/"), option.WithoutAuthentication(), option.WithHTTPClient(&http.Client{Transport: s})},
 			})
 			must(t, err)

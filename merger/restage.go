@@ -3,18 +3,26 @@ package merger
 import (
 	"context"
 	"fmt"
-	"slices"
+
+	"millrace/merger/audit"
+	"millrace/merger/cuts"
+	"millrace/merger/state"
 )
 
 // repair is a request to Restage.
 type repair struct {
-	part Part
+	span state.Span
 	done chan<- error
 }
 
-// Restage replaces a part of staging with the rows of its files. It waits for Run to do that.
-// If the part has expired or the table has been altered since its audit, or a file cannot be loaded, nothing changes.
-func (m *Merger) Restage(ctx context.Context, p Part) error {
+// Auditor compares staging, as far as it is merged now, with the bucket.
+func (m *Merger) Auditor(hash audit.Hash) *audit.Auditor {
+	return &audit.Auditor{Cuts: m.cuts, Warehouse: m.Warehouse, Ledger: m.Ledger(), Hash: hash}
+}
+
+// Restage replaces a span of staging with the rows of its files. It waits for Run to do that.
+// If the span has expired or the table has been altered since its audit, or a file cannot be loaded, nothing changes.
+func (m *Merger) Restage(ctx context.Context, p state.Span) error {
 	done := make(chan error, 1)
 	select {
 	case m.repairs <- repair{p, done}:
@@ -33,10 +41,10 @@ func (m *Merger) Restage(ctx context.Context, p Part) error {
 func (m *Merger) repair(ctx context.Context) error {
 	select {
 	case r := <-m.repairs:
-		b := m.newBatch(&Plan{Reload: &r.part, Groups: m.groupsOf([]*Target{m.Ledger().Tables[r.part.Table]})})
+		b := m.newBatch(&state.Job{Reload: &r.span, Groups: m.groupsOf([]*state.Table{m.Ledger().Tables[r.span.Table]})})
 		err := b.run(ctx)
 		if err != nil {
-			err = fmt.Errorf("repair the staging of %s: %w", r.part.Table, err)
+			err = fmt.Errorf("repair the staging of %s: %w", r.span.Table, err)
 		}
 		r.done <- err
 		return err
@@ -45,31 +53,20 @@ func (m *Merger) repair(ctx context.Context) error {
 	}
 }
 
-func (w *work) restage(p *Part) error {
-	if len(w.refused) > 0 || p.From <= w.Expired || !slices.Equal(p.Staged, w.Staged) {
-		return nil
-	}
-	var steps []step
-	for number := p.FirstCut; number > 0 && number <= p.LastCut; number++ {
-		cut, err := w.batch.readCut(w.ctx, number)
+// takeReload takes the files of the span that the job reloads. If one of its cuts is gone, the job does nothing.
+func (in *input) takeReload(ctx context.Context) error {
+	job := in.b.job
+	for span, number := job.Reload, int64(0); span != nil && span.FirstCut > 0 && span.FirstCut+number <= span.LastCut; number++ {
+		cut, err := in.b.m.cuts.Read(ctx, span.FirstCut+number)
 		if cut == nil {
+			job.Reload = nil
+			clear(in.tables)
 			return err
 		}
-		for name, s := range stepsIn(cut) {
-			if name == w.Source && s.file != nil && p.From <= s.file.First && s.file.Last <= p.Through {
-				steps = append(steps, s)
+		for name, item := range cuts.Items(cut) {
+			if f := item.File; name == span.Table && f != nil && span.From <= f.First && f.Last <= span.Through {
+				in.takeFile(in.b.next.Tables[name], item, nil)
 			}
-		}
-	}
-	// The work on a view leaves the table's own counts as they are.
-	loader := *w
-	loader.Target = w.view(p.Columns, nil)
-	if err := w.tx.Unstage(loader.Target, *p); err != nil {
-		return err
-	}
-	for _, s := range steps {
-		if err := loader.stageFile(s.cut, s.file, s.file.Name); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"millrace/change"
+	"millrace/merger/cuts"
+	"millrace/merger/state"
 )
 
 const (
@@ -25,7 +27,7 @@ type pause struct {
 }
 
 // due returns the stopped tables that are to be tried now.
-func (m *Merger) due() (targets []*Target) {
+func (m *Merger) due() (tables []*state.Table) {
 	l := m.Ledger()
 	if !l.HasStopped() {
 		return nil
@@ -36,15 +38,15 @@ func (m *Merger) due() (targets []*Target) {
 			continue
 		}
 		if p := m.pauses[t.Source]; t.Stopped.Cause == "" || m.Now().Sub(p.began).Abs() >= p.length {
-			targets = append(targets, t)
+			tables = append(tables, t)
 		}
 	}
-	return targets
+	return tables
 }
 
 // hasUntried reports whether a table has just been stopped. Its refusal may have been another's of the same transaction.
 func (m *Merger) hasUntried() bool {
-	return m.Ledger().Cut > 0 && len(m.pauses) < resumeTables && slices.ContainsFunc(m.due(), func(t *Target) bool { return m.pauses[t.Source].length == 0 })
+	return m.Ledger().Cut > 0 && len(m.pauses) < resumeTables && slices.ContainsFunc(m.due(), func(t *state.Table) bool { return m.pauses[t.Source].length == 0 })
 }
 
 // attempted begins the pause of some tables.
@@ -65,17 +67,17 @@ func (m *Merger) forgetPauses() {
 // resume gives some stopped tables one batch of the cuts that they lack. It reports whether any has come further.
 func (m *Merger) resume(ctx context.Context) (advanced bool, _ error) {
 	due := m.due()
-	if len(due) == 0 || m.Ledger().Plan != nil || m.Ledger().Cut == 0 { // before the first cut, drainForeign resumes them
+	if len(due) == 0 || m.Ledger().Job != nil || m.Ledger().Cut == 0 { // before the first cut, drainDatastream resumes them
 		return false, nil
 	}
 	// The one that has waited longest decides which cuts.
-	slices.SortStableFunc(due, func(a, b *Target) int { return m.pauses[a.Source].began.Compare(m.pauses[b.Source].began) })
+	slices.SortStableFunc(due, func(a, b *state.Table) int { return m.pauses[a.Source].began.Compare(m.pauses[b.Source].began) })
 	stop := due[0].Stopped
-	alike := func(t *Target) bool {
+	alike := func(t *state.Table) bool {
 		return t.Stopped != nil && t.Stopped.After == stop.After && t.Stopped.Through == stop.Through
 	}
-	plan := &Plan{Resumes: &stop.After, Through: stop.Through, Resume: namesOf(m.Ledger().Own(), alike)}
-	b, err := m.catchUp(ctx, plan)
+	job := &state.Job{ResumesAfter: &stop.After, Through: stop.Through, Resume: namesOf(m.Ledger().Own(), alike)}
+	b, err := m.catchUp(ctx, job)
 	if err != nil {
 		return false, err
 	}
@@ -83,12 +85,12 @@ func (m *Merger) resume(ctx context.Context) (advanced bool, _ error) {
 	var resumed []change.Name
 	for _, name := range chosen[:min(len(chosen), resumeTables)] {
 		if !slices.Contains(resumed, name) {
-			group := b.withRenamed([]change.Name{name}, plan.Resume)
-			plan.Groups, resumed = append(plan.Groups, group), append(resumed, group...)
+			group := b.withRenamed([]change.Name{name}, job.Resume)
+			job.Groups, resumed = append(job.Groups, group), append(resumed, group...)
 		}
 	}
-	plan.Resume = resumed
-	maps.DeleteFunc(b.steps, func(name change.Name, _ []step) bool { return !slices.Contains(resumed, name) })
+	job.Resume = resumed
+	maps.DeleteFunc(b.items, func(name change.Name, _ []cuts.Item) bool { return !slices.Contains(resumed, name) })
 	if err = m.rest(ctx); err == nil {
 		err = b.run(ctx)
 	}
@@ -107,8 +109,8 @@ func (m *Merger) resume(ctx context.Context) (advanced bool, _ error) {
 	return advanced, nil
 }
 
-func namesOf(targets []*Target, keep func(*Target) bool) (names []change.Name) {
-	for _, t := range targets {
+func namesOf(tables []*state.Table, keep func(*state.Table) bool) (names []change.Name) {
+	for _, t := range tables {
 		if keep(t) {
 			names = append(names, t.Source)
 		}
@@ -116,32 +118,32 @@ func namesOf(targets []*Target, keep func(*Target) bool) (names []change.Name) {
 	return names
 }
 
-// catchUp makes the batch of a plan that Resumes. If that does not say through which cut, this decides.
-func (m *Merger) catchUp(ctx context.Context, p *Plan) (*batch, error) {
-	l, first := m.Ledger(), *p.Resumes+1
+// catchUp makes the batch of a job that resumes tables. If that does not say through which cut, this decides.
+func (m *Merger) catchUp(ctx context.Context, job *state.Job) (*batch, error) {
+	l, first := m.Ledger(), *job.ResumesAfter+1
 	var cuts []*change.Cut
 	var err error
-	if !p.Leap {
-		if cuts, _, err = m.readBatch(ctx, first, cmp.Or(p.Through, l.Cut), p.Through > 0); err != nil {
+	if !job.SkipsGap {
+		if cuts, _, err = m.readBatch(ctx, first, cmp.Or(job.Through, l.Cut), job.Through > 0); err != nil {
 			return nil, err
 		}
 	}
 	next := first + int64(len(cuts))
-	if p.Leap || l.Plan == nil && (len(cuts) == 0 && first <= l.Cut || next <= p.Through) {
+	if job.SkipsGap || l.Job == nil && (len(cuts) == 0 && first <= l.Cut || next <= job.Through) {
 		// Cuts are gone, so the tables are backfilled. What was refused no longer matters.
-		p.Leap = true
-		if cuts, err = m.leapOver(ctx, cmp.Or(p.Through, first)); err != nil {
+		job.SkipsGap = true
+		if cuts, err = m.skipTo(ctx, cmp.Or(job.Through, first)); err != nil {
 			return nil, err
 		}
-	} else if next <= p.Through {
+	} else if next <= job.Through {
 		return nil, m.errMissingCut(next)
 	}
-	b := m.newBatch(p)
-	p.Through = *p.Resumes
+	b := m.newBatch(job)
+	job.Through = *job.ResumesAfter
 	if len(cuts) > 0 {
-		p.Through = cuts[len(cuts)-1].Number
+		job.Through = cuts[len(cuts)-1].Number
 	}
-	for _, name := range p.Resume {
+	for _, name := range job.Resume {
 		if stop := l.Tables[name].Stopped; stop != nil {
 			b.since = change.Earliest(b.since, stop.AsOf)
 		}
@@ -150,13 +152,13 @@ func (m *Merger) catchUp(ctx context.Context, p *Plan) (*batch, error) {
 	return b, nil
 }
 
-// leapOver returns one cut that stands for all up to the first sound one from a number on.
-func (m *Merger) leapOver(ctx context.Context, number int64) ([]*change.Cut, error) {
-	cut, err := m.firstSound(ctx, number)
+// skipTo returns one cut that stands for all up to the first sound one from a number on.
+func (m *Merger) skipTo(ctx context.Context, number int64) ([]*change.Cut, error) {
+	cut, err := m.cuts.FirstSound(ctx, number)
 	if cut == nil {
 		return nil, cmp.Or(err, m.errMissingCut(number))
 	}
-	cut, schemas, err := m.described(ctx, cut)
+	cut, schemas, err := m.cuts.FirstDescribed(ctx, cut)
 	if err != nil {
 		return nil, err
 	}

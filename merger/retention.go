@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"millrace/change"
+	"millrace/merger/state"
+
 	"golang.org/x/sync/errgroup"
 )
 
@@ -17,30 +20,21 @@ const removals = 16
 // up to that fraction of it longer than asked.
 const marksPerPeriod = 24
 
-// Mark says that everything up to a cut and a sequence was merged by a time.
-// Age counts from the merge, so a backlog never expires.
-type Mark struct {
-	Time     time.Time `json:"time,omitzero"`
-	Cut      int64     `json:"cut"`
-	Sequence int64     `json:"sequence"`
-	Round    int64     `json:"round,omitempty"`
-}
-
 // age adds the present to a list of marks if it is time, and takes out those
 // older than the period. It returns the newest of those.
 //
 // A mark that a fast clock made would hold up all expiry. It is brought back to the present
 // as far as the source's time agrees, since the clock may as well be slow now.
-func age(marks []Mark, present Mark, asOf time.Time, period time.Duration) (kept []Mark, due *Mark) {
+func age(marks []state.Mark, present state.Mark, asOf time.Time, period time.Duration) (kept []state.Mark, due *state.Mark) {
 	if period == 0 {
 		return nil, nil
 	}
 	if len(marks) == 0 {
-		return []Mark{present}, nil
+		return []state.Mark{present}, nil
 	}
 	kept = slices.Clone(marks)
 	for i, mark := range kept {
-		if limit := latest(present.Time, asOf); mark.Time.After(limit) {
+		if limit := change.Latest(present.Time, asOf); mark.Time.After(limit) {
 			kept[i].Time = limit
 		}
 	}
@@ -57,7 +51,7 @@ func age(marks []Mark, present Mark, asOf time.Time, period time.Duration) (kept
 // expire removes the files and staged rows that have been merged for long enough.
 func (m *Merger) expire(ctx context.Context) error {
 	old := m.Ledger()
-	present := Mark{Time: m.Now().UTC().Round(0), Cut: old.Cut, Sequence: old.Sequence, Round: old.Round}
+	present := state.Mark{Time: m.Now().UTC().Round(0), Cut: old.Cut, Sequence: old.Sequence, Round: old.Round}
 	fileMarks, files := age(old.FileMarks, present, old.AsOf, m.KeepFiles)
 	stagingMarks, staging := age(old.StagingMarks, present, old.AsOf, m.KeepStaging)
 	if old.Cut+old.Round == 0 || slices.Equal(fileMarks, old.FileMarks) && slices.Equal(stagingMarks, old.StagingMarks) {
@@ -68,16 +62,16 @@ func (m *Merger) expire(ctx context.Context) error {
 			return err
 		}
 	}
-	b := m.newBatch(new(Plan))
+	b := m.newBatch(new(state.Job))
 	b.next.FileMarks, b.next.StagingMarks = fileMarks, stagingMarks
 	if staging != nil {
-		b.Expire, b.Clear = staging.Sequence, staging.Round
-		b.Groups = m.groupsOf(slices.DeleteFunc(old.Own(), func(t *Target) bool {
-			return t.Stopped != nil || t.expirable(b.Expire) <= t.Expired && t.clearable(b.Clear) <= t.Cleared
+		b.job.Expire, b.job.ExpireRound = staging.Sequence, staging.Round
+		b.job.Groups = m.groupsOf(slices.DeleteFunc(old.Own(), func(t *state.Table) bool {
+			return t.Stopped != nil || old.Expirable(t, b.job.Expire) <= t.Expired && t.ExpirableRound(b.job.ExpireRound) <= t.ExpiredRound
 		}))
 	}
 	var err error
-	if files != nil && m.Shard.Index == 1 {
+	if files != nil && m.Shard.Index == 1 && old.Cut > 0 {
 		err = b.expireFiles(ctx, files.Cut)
 	}
 	if err == nil {
@@ -89,36 +83,10 @@ func (m *Merger) expire(ctx context.Context) error {
 	return nil
 }
 
-// expirable is the last sequence, up to a limit, that staging can do without. It
-// spares what an unfinished backfill will build from, and what a letter's replay needs.
-func (t *Target) expirable(through int64) int64 {
-	if t.Loose || t.Mode == Unmerged {
-		return 0
-	}
-	through = min(through, t.Last)
-	if t.Backfill != nil {
-		through = min(through, t.Backfill.Sequence-1)
-	}
-	for _, l := range t.Open() {
-		if !l.Loose && !t.Superseded(l) {
-			through = min(through, t.held(l)-1)
-		}
-	}
-	return through
-}
-
-// clearable is the same for the rounds of a loose table.
-func (t *Target) clearable(through int64) int64 {
-	if !t.Loose || t.Mode == Unmerged {
-		return 0
-	}
-	return min(through, t.Round)
-}
-
 // expireFiles removes cuts and their files, oldest first. The latest merged cut
-// stays, for capture resumes from it, and so do those of an unfinished backfill, a stopped table or a dead letter.
+// stays, for capture resumes from it, and so do those of an unfinished backfill, a stopped table, a dead letter or another warehouse.
 func (b *batch) expireFiles(ctx context.Context, through int64) error {
-	through = min(through, b.next.floor().Cut-1)
+	through = min(through, b.next.Floor().Cut-1)
 	for _, t := range b.next.Tables {
 		if t.Backfill != nil {
 			through = min(through, t.Backfill.Cut-1)
@@ -126,15 +94,20 @@ func (b *batch) expireFiles(ctx context.Context, through int64) error {
 		if t.Stopped != nil {
 			through = min(through, t.Stopped.After)
 		}
-		for _, l := range t.Open() {
-			if l.Cut > 0 && (!l.lost() || !t.Superseded(l)) {
+		for _, l := range t.OpenLetters() {
+			if l.Cut > 0 && (!l.Lost() || !t.Superseded(l)) {
 				through = min(through, l.Cut-1)
 			}
 		}
 	}
-	numbers, err := b.cutsFrom(ctx, b.next.Expired+1)
+	b.next.Released = max(b.next.Released, through)
+	through, err := b.m.exchangeNotes(ctx, b.next.Released)
+	if err != nil {
+		return err
+	}
+	numbers, err := b.m.cuts.Numbers(ctx, b.next.Expired+1)
 	for i := 0; err == nil && i < len(numbers) && numbers[i] <= through; i++ {
-		err = b.removeCut(ctx, numbers[i])
+		err = b.m.removeCut(ctx, numbers[i])
 	}
 	b.next.Expired = max(b.next.Expired, through)
 	return err
@@ -142,13 +115,13 @@ func (b *batch) expireFiles(ctx context.Context, through int64) error {
 
 // removeCut leaves the files of a damaged cut, since nothing names them.
 func (m *Merger) removeCut(ctx context.Context, number int64) error {
-	cut, err := m.readCut(ctx, number)
+	cut, err := m.cuts.Read(ctx, number)
 	if err != nil {
 		return err
 	} else if cut == nil {
 		return m.Bucket.Delete(ctx, m.Layout.Cut(number))
 	}
-	following, err := m.readCut(ctx, number+1)
+	following, err := m.cuts.Read(ctx, number+1)
 	if err != nil {
 		return err
 	}

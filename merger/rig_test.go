@@ -1,6 +1,7 @@
 package merger_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"path/filepath"
@@ -14,9 +15,15 @@ import (
 	"millrace/internal/bucket"
 	"millrace/internal/cloudtest"
 	"millrace/internal/notify"
+	"millrace/internal/pgtest"
 	"millrace/merger"
-	"millrace/merger/bigquery"
-	"millrace/merger/duckdb"
+	"millrace/merger/deadletter"
+	"millrace/merger/schema"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/bigquery"
+	"millrace/merger/warehouse/duckdb"
+	"millrace/merger/warehouse/postgres"
 	"millrace/writer"
 )
 
@@ -33,13 +40,14 @@ const layout = change.Layout("p")
 type rig struct {
 	*testing.T
 	// options are those of the next merger. All replicas are in one dataset, and all of staging in another.
-	options merger.Options
-	duck    *duckdb.Warehouse
-	cloud   *cloudtest.Cloud
-	proxy   *cloudtest.Proxy
-	big     bigquery.Options
+	options  merger.Options
+	duck     *duckdb.Warehouse
+	cloud    *cloudtest.Cloud
+	proxy    *cloudtest.Proxy
+	big      bigquery.Options
+	database *pgtest.Scratch
 	// wrap, if set, stands between a merger and the warehouse.
-	wrap func(merger.Warehouse) merger.Warehouse
+	wrap func(warehouse.Warehouse) warehouse.Warehouse
 
 	dir     string
 	writer  *writer.Writer
@@ -58,9 +66,9 @@ func newStream(t *testing.T, name string) *rig {
 		Committed: func(cut *change.Cut) { r.last = cut },
 	}, nil)
 	r.options = merger.Options{
-		Bucket: b, Layout: layout, Shard: merger.Whole, Now: now, Log: slog.New(slog.DiscardHandler),
-		Names: merger.Templates{ReplicaDataset: name, ReplicaTable: merger.TableField, StagingDataset: name + "_log", StagingTable: merger.TableField},
-		Queue: merger.Queue{Bucket: b, Folder: "dlq/"}, RetryInterval: time.Hour, RetryLimit: 2,
+		Bucket: b, Layout: layout, Shard: state.Whole, Now: now, Log: slog.New(slog.DiscardHandler),
+		Names: schema.Templates{ReplicaDataset: name, ReplicaTable: schema.TableField, StagingDataset: name + "_log", StagingTable: schema.TableField},
+		Queue: deadletter.Queue{Bucket: b, Folder: "dlq/"}, RetryInterval: time.Hour, RetryLimit: 2,
 	}
 	t.Cleanup(func() { must(t, errors.Join(r.writer.Close(), b.Close())) })
 	return r
@@ -74,6 +82,12 @@ func newDuckDBWith(t *testing.T, memory int64) *rig {
 	r.duck, err = duckdb.Open(t.Context(), duckdb.Options{Dir: r.dir, Memory: memory})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.duck.Close()) })
+	return r
+}
+
+func newPostgres(t *testing.T) *rig {
+	r := newStream(t, "s")
+	r.database = pgtest.NewScratch(t)
 	return r
 }
 
@@ -92,7 +106,7 @@ func newBigQueryEvenIfShort(t *testing.T) *rig {
 	r.cloud, r.proxy = c, c.BigQueryProxy()
 	r.big = bigquery.Options{
 		Project: c.Project, Dataset: r.options.Names.StagingDataset, Stream: layout, Shards: 1, Dir: r.dir, Log: r.options.Log,
-		Design: func(change.Name) bigquery.Design { return bigquery.Design{} }, Daily: merger.Usage{Loads: 1e9, Bytes: 1e18},
+		Design: func(change.Name) bigquery.Design { return bigquery.Design{} }, Daily: warehouse.Usage{Loads: 1e9, Bytes: 1e18},
 		Client: cloudtest.Options(r.proxy.Address, cloudtest.BigQueryPath),
 	}
 	return r
@@ -102,32 +116,40 @@ func newBigQueryEvenIfShort(t *testing.T) *rig {
 func eachWarehouse(t *testing.T, test func(r *rig)) {
 	t.Parallel()
 	t.Run("duckdb", func(t *testing.T) { test(newDuckDB(t)) })
+	t.Run("postgres", func(t *testing.T) { test(newPostgres(t)) })
 	t.Run("bigquery", func(t *testing.T) { test(newBigQuery(t)) })
 }
 
-// eachWarehouseEvenIfShort is for the few tests that are worth the emulator's time in every run.
-func eachWarehouseEvenIfShort(t *testing.T, test func(r *rig)) {
-	t.Parallel()
-	t.Run("duckdb", func(t *testing.T) { test(newDuckDB(t)) })
-	t.Run("bigquery", func(t *testing.T) { test(newBigQueryEvenIfShort(t)) })
+// warehouse is as a new process would open it.
+func (r *rig) warehouse() (w warehouse.Warehouse) {
+	switch {
+	case r.duck != nil:
+		return r.duck
+	case r.database != nil:
+		w = postgres.New(postgres.Options{
+			Addresses: []string{r.database.Server.Address}, User: pgtest.User, Password: pgtest.Password, Database: r.database.Name, Stream: layout,
+			TLS: func(string, *error) *tls.Config { return nil },
+		})
+	default:
+		var err error
+		w, err = bigquery.Open(r.Context(), r.big)
+		must(r.T, err)
+	}
+	r.Cleanup(func() { must(r.T, w.Close()) })
+	return w
 }
 
 // merger is one that has just started.
 func (r *rig) merger() *merger.Merger {
 	o := r.options
-	if o.Warehouse = r.duck; r.duck == nil {
-		w, err := bigquery.Open(r.Context(), r.big)
-		must(r.T, err)
-		r.Cleanup(func() { must(r.T, w.Close()) })
-		o.Warehouse = w
-	}
+	o.Warehouse = r.warehouse()
 	if r.wrap != nil {
 		o.Warehouse = r.wrap(o.Warehouse)
 	}
 	return merger.New(o)
 }
 
-func (r *rig) drain() *merger.Ledger {
+func (r *rig) drain() *state.Ledger {
 	r.Helper()
 	m := r.merger()
 	must(r.T, m.Drain(r.Context()))
@@ -214,6 +236,8 @@ func (r *rig) query(sql string) string {
 	var err error
 	if r.duck != nil {
 		err = r.duck.Query(r.Context(), sql, &rows)
+	} else if r.database != nil {
+		rows, err = r.database.Rows(strings.ReplaceAll(sql, " AS STRING", " AS text"))
 	} else {
 		rows, err = r.cloud.Rows(r.Context(), sql)
 	}

@@ -3,12 +3,15 @@ package merger_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
 
 	"millrace/change"
 	"millrace/merger"
+	"millrace/merger/dataflow"
+	"millrace/merger/state"
 	"millrace/merger/transform"
 )
 
@@ -24,7 +27,7 @@ func (r *rig) script(body string) {
 	})
 }
 
-func (r *rig) mode(mode merger.Mode) { r.options.Mode = func(change.Name) merger.Mode { return mode } }
+func (r *rig) mode(mode state.Mode) { r.options.Mode = func(change.Name) state.Mode { return mode } }
 
 func TestTransformOfForeignFiles(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
@@ -38,7 +41,7 @@ func TestTransformOfForeignFiles(t *testing.T) {
 		l := r.drain()
 		r.expect("SELECT k, shout, big FROM replica.t UNION ALL SELECT -k, shout, big FROM replica.other", "-4:S99:4611686018427387905 1:S96:4611686018427387905")
 		target := l.Tables[change.Name{Schema: "s", Table: "t"}]
-		if open := target.Open(); len(open) != 2 || !strings.Contains(open[0].Cause, "Error: no") || strings.Contains(fmt.Sprint(target.Staged), "secret") {
+		if open := target.OpenLetters(); len(open) != 2 || !strings.Contains(open[0].Cause, "Error: no") || strings.Contains(fmt.Sprint(target.Staged), "secret") {
 			r.Fatalf("the table is %+v", target)
 		}
 
@@ -95,12 +98,12 @@ func TestTransformOfCapturesRows(t *testing.T) {
 		r.drain()
 		r.expect(both, "11:2 1:8")
 
-		r.options.Shaping = merger.Shaping{}
+		r.options.Shaping = dataflow.Shaping{}
 		r.backfill(a, r.event(a, change.BackfillBegun), 7, 7)
 		r.event(a, change.BackfillDone)
 		r.event(b, change.Truncated)
 		r.cut()
-		if target := r.drain().Tables[a.Name]; target.Loose || len(target.Columns) != 2 {
+		if target := r.drain().Tables[a.Name]; target.Inferred || len(target.Columns) != 2 {
 			r.Fatalf("with no transform, a backfill leaves %+v", target)
 		}
 		r.expect("SELECT k, v FROM replica.a UNION ALL SELECT k, v FROM replica.large", "7:7")
@@ -129,7 +132,7 @@ func TestTransformThatComesLater(t *testing.T) {
 
 func TestSoftDelete(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
-		r.mode(merger.SoftDelete)
+		r.mode(state.SoftDelete)
 		a, retyped := pair("a", change.Int32, 0), pair("a", change.Text, 0)
 		r.start(a)
 		for k := range 4 {
@@ -164,8 +167,8 @@ func TestSoftDelete(t *testing.T) {
 func TestAppendOnlyAndStagingOnly(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
 		r.options.KeepStaging = time.Hour
-		r.options.Mode = func(name change.Name) merger.Mode {
-			return map[string]merger.Mode{"a": merger.Appended, "b": merger.Unmerged}[name.Table]
+		r.options.Mode = func(name change.Name) state.Mode {
+			return map[string]state.Mode{"a": state.AppendOnly, "b": state.StagingOnly}[name.Table]
 		}
 		for _, table := range []*change.Table{pair("a", change.Int32, 0), pair("b", change.Int32, 0)} {
 			rank := r.event(table, change.SchemaChanged, change.BackfillBegun)
@@ -240,7 +243,7 @@ func TestTransformThatComesAmidABackfill(t *testing.T) {
 		r.backfill(retyped, rank, 2, "two")
 		r.event(retyped, change.BackfillDone)
 		r.cut()
-		if r.drain().Wanting() != 1 {
+		if r.drain().Resyncs() != 1 {
 			r.Fatal("the rows that were staged before are not asked for again")
 		}
 		rank = r.event(retyped, change.BackfillBegun)
@@ -276,7 +279,75 @@ func TestAdoptedKeyOfBytesIsNotContinued(t *testing.T) {
 	table.Columns[0].Kind = change.Bytes
 	r.start(table)
 	r.cut()
-	if r.drain().Wanting() != 1 {
+	if r.drain().Resyncs() != 1 {
 		t.Error("capture is not asked for a backfill")
+	}
+}
+
+func TestSoftDeleteKeepsItsRowsWhenTheKeyBecomesATime(t *testing.T) {
+	eachWarehouse(t, func(r *rig) {
+		r.mode(state.SoftDelete)
+		const day = int64(86400_000_000)
+		days, times := pair("a", change.Int32, 0), pair("a", change.Int32, 0)
+		days.Columns[0].Kind, times.Columns[0].Kind = change.Date, change.DateTime
+		r.start(days)
+		r.log(days, change.Insert, day, 1)
+		r.log(days, change.Insert, 2*day, 2)
+		r.log(days, change.Delete, 2*day, nil)
+		r.cut()
+		r.drain()
+		r.backfill(times, r.event(times, change.SchemaChanged, change.BackfillBegun), day, 1)
+		r.event(times, change.BackfillDone)
+		r.cut()
+		r.drain()
+		r.expect("SELECT EXTRACT(DAY FROM k), v, _metadata_deleted FROM replica.a", "2:1:false 3:2:true")
+	})
+}
+
+func TestValueThatItsDeclaredTypeDoesNotHoldIsALetter(t *testing.T) {
+	eachWarehouse(t, func(r *rig) {
+		r.script(`if (row.k == 2) row.v = "12,50"`)
+		a := pair("a", change.Int32, 0)
+		r.start(a)
+		r.log(a, change.Insert, 1, 1)
+		r.log(a, change.Insert, 2, 2)
+		r.cut()
+		table := r.drain().Tables[a.Name]
+		if letters := table.OpenLetters(); len(letters) != 1 || !strings.Contains(letters[0].Cause, "the column v is of the type int32") {
+			r.Fatalf("the letters are %+v", letters)
+		}
+		letter := table.OpenLetters()[0]
+		record, err := r.options.Queue.Read(r.Context(), letter.ID)
+		must(r.T, err)
+		edited := strings.Replace(string(record), `"v": 2`, `"v": "12,50"`, 1)
+		if err := merger.CheckRecord([]byte(edited), table, letter); err == nil || !strings.Contains(err.Error(), "v must be of the type int32") {
+			r.Errorf("the edit gives %v", err)
+		}
+		r.script("")
+		r.replay(letter, `"v": 2`, `"v": "12"`)
+		r.drain()
+		r.expect("SELECT sum(v) FROM replica.a", "13")
+	})
+}
+
+// A custom list of ignored fields has every file read row by row.
+func TestBothWaysOfReadingAgree(t *testing.T) {
+	t.Parallel()
+	var replicas []string
+	for _, ignored := range [][]string{nil, dataflow.IgnoredFields()} {
+		r := newDuckDB(t)
+		r.options.Shaping.Ignored = ignored
+		for i, source := range []string{"mysql", "postgresql"} {
+			for j, events := range tell(rand.New(rand.NewPCG(1, 2)), source, source, "k").files {
+				r.deliver(fmt.Sprint(i, "/", j, ".avro"), events...)
+			}
+		}
+		r.drain()
+		// The order ends with a hash, which each way takes of its own.
+		const columns = "SELECT COLUMNS(c -> c <> '_metadata_order' AND c <> '_metadata_batch'), _metadata_order[:-13] FROM staging."
+		replicas = append(replicas, r.query(columns+"mysql")+r.query(columns+"postgresql"))
+	}
+	if len(replicas[0]) < 1000 || replicas[0] != replicas[1] {
+		t.Errorf("by columns staging has\n%s\nand by rows\n%s", replicas[0], replicas[1])
 	}
 }

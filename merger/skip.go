@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"millrace/change"
+	"millrace/merger/state"
 )
 
 // The warehouse may never accept what a stopped table lacks. The table gives those cuts up only once the operator
@@ -14,21 +15,23 @@ func (b *batch) allowSkips(cuts []*change.Cut) (changed []change.Name) {
 	for _, cut := range cuts {
 		for _, e := range cut.Events {
 			t := b.next.Tables[e.Table]
-			if t == nil || t.Stopped == nil || !b.Shard.Has(e.Table) {
+			if t == nil || t.Stopped == nil || !b.m.Shard.Has(e.Table) {
 				continue
 			}
 			stop := *t.Stopped
 			switch {
+			case stop.Blocked && e.Kind != change.Excluded:
+				continue
 			case e.Kind == change.BackfillBegun && e.Reason == change.ReasonAsked:
 				stop.SkipTo = cut.Number - 1
-			case e.Kind == change.Excluded, e.Kind == change.Dropped && t.Mode != Appended && t.Mode != Unmerged:
+			case e.Kind == change.Excluded, e.Kind == change.Dropped && t.Mode != state.AppendOnly && t.Mode != state.StagingOnly:
 				stop.SkipTo = cut.Number
 			default:
 				continue
 			}
 			t = new(*t)
 			t.Stopped, b.next.Tables[e.Table] = &stop, t
-			delete(b.pauses, e.Table)
+			delete(b.m.pauses, e.Table)
 			changed = append(changed, e.Table)
 		}
 	}
@@ -42,13 +45,13 @@ func (m *Merger) skip(ctx context.Context, name change.Name) (bool, error) {
 		return false, nil
 	}
 	only := []change.Name{name}
-	b, err := m.catchUp(ctx, &Plan{Resumes: &stop.After, Through: stop.SkipTo, Leap: true, Resume: only, Groups: [][]change.Name{only}})
+	b, err := m.catchUp(ctx, &state.Job{ResumesAfter: &stop.After, Through: stop.SkipTo, SkipsGap: true, Resume: only, Groups: [][]change.Name{only}})
 	if err == nil {
 		err = b.run(ctx)
 	}
 	if err != nil || len(b.rejected) > 0 {
 		return false, err
 	}
-	m.Log.Warn("table has skipped the cuts that the warehouse refuses; staging lacks their changes", "table", name, "first", stop.After+1, "last", b.Through)
+	m.Log.Warn("table has skipped the cuts that the warehouse refuses; staging lacks their changes", "table", name, "first", stop.After+1, "last", b.job.Through)
 	return true, nil
 }

@@ -5,72 +5,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"millrace/change"
+	"millrace/merger/dataflow"
+	"millrace/merger/deadletter"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
 
 // When the warehouse refuses a table's work, the batch commits without it, and the table is stopped.
 // The others go on. Its cuts stay in the bucket, and it is tried again until it has caught up: see resume.go.
 // TestRefusedTableStopsAlone holds it to that.
 
-// Stop is where a stopped table stands.
-type Stop struct {
-	// Cause is the refusal. It is empty while the table is catching up.
-	Cause string `json:"cause,omitempty"`
-	// After is the last cut that it has, and AsOf the source's time at that.
-	After int64     `json:"after"`
-	AsOf  time.Time `json:"as_of,omitzero"`
-	// Through is the last cut of the batch that was refused, if that had cuts, and Turn its transaction.
-	// A warehouse may have run some of its DDL, so the same cuts make the next batch.
-	Through int64 `json:"through,omitempty"`
-	Turn    Turn  `json:"turn,omitzero"`
-	// SkipTo is the last cut that it may do without, if the warehouse goes on refusing them.
-	SkipTo int64 `json:"skip_to,omitempty"`
-	// First is true if no transaction has worked on the table yet.
-	First bool `json:"first,omitempty"`
-}
-
-// HasStopped reports whether one of the shard's tables is stopped.
-func (l *Ledger) HasStopped() bool {
-	for _, t := range l.Tables {
-		if t.Stopped != nil && l.Shard.Has(t.Source) {
-			return true
-		}
-	}
-	return false
-}
-
-// Refusals has an error for each of the shard's stopped tables, or is nil.
-func (l *Ledger) Refusals() (all error) {
-	for _, t := range l.Own() {
-		if t.Stopped != nil {
-			all = errors.Join(all, fmt.Errorf("%s is not merged: %s", t.Source, t.Stopped))
-		}
-	}
-	return all
-}
-
-func (s *Stop) String() string {
-	if s.Cause == "" {
-		return "it is catching up after a failure"
-	}
-	return s.Cause
-}
-
-func (t *Target) untouched() bool { return t.Revision == 0 || t.Stopped != nil && t.Stopped.First }
-
-// blame makes a Rejection of an error in some tables' work, if the warehouse would refuse that again.
-func (b *batch) blame(err error, tables ...change.Name) error {
-	if err == nil || !b.traits.Refuses(err) {
-		return err
-	}
-	return &Rejection{Tables: tables, Err: err}
-}
-
-// reject leaves some of a transaction's tables out of its next attempt. It reports whether any is new.
+// reject leaves some of a commit's tables out of its next attempt. It reports whether any is new.
 // Tables that trade rows by a rename are left out together.
-func (b *batch) reject(r *Rejection, tables []change.Name) (news bool) {
+func (b *batch) reject(r *warehouse.RejectedTables, tables []change.Name) (news bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, name := range b.withRenamed(r.Tables, tables) {
@@ -104,28 +53,26 @@ func (b *batch) sitsOut(name change.Name) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t := b.next.Tables[name]
-	return b.rejected[name] != nil || t.Stopped != nil && !slices.Contains(b.Resume, name) && b.intake.separable(t)
+	return b.rejected[name] != nil || t.Stopped != nil && !slices.Contains(b.job.Resume, name) && b.input.separable(t)
 }
 
-// stopped returns a table as a transaction is to store it without working on it, or nil if it is to be worked on.
-func (b *batch) stopped(name change.Name, turn Turn) (*Target, error) {
-	if !b.sitsOut(name) {
-		return nil, nil
-	}
+// stop returns a table that sits out, as a commit is to store it.
+func (b *batch) stop(name change.Name, id warehouse.CommitID) (*state.Table, error) {
 	b.mu.Lock()
 	t, cause := *b.next.Tables[name], b.rejected[name]
 	b.mu.Unlock()
-	stop := Stop{After: b.Ledger().Cut, AsOf: b.since, First: t.untouched()}
+	stop := state.Stop{After: b.before.Cut, AsOf: b.since, First: t.Untouched()}
 	if t.Stopped != nil {
 		stop = *t.Stopped
 	}
 	if cause != nil {
 		stop.Cause = strings.TrimPrefix(cause.Error(), name.String()+": ")
+		stop.Blocked = errors.Is(cause, warehouse.ErrBlocked)
 	}
-	if stop.Through == 0 && cause != nil && b.Through > stop.After {
-		stop.Through, stop.Turn = b.Through, turn
+	if stop.Through == 0 && cause != nil && b.job.Through > stop.After {
+		stop.Through, stop.Commit = b.job.Through, id
 	}
-	if !b.intake.separable(&t) {
+	if !b.input.separable(&t) {
 		return nil, &change.Problem{
 			Cause: fmt.Sprintf("no table can be merged without %s, since rows pass between it and others through the transform or the names' templates", name),
 			Err:   errors.New(stop.Cause), Fix: "remove that cause",
@@ -135,66 +82,58 @@ func (b *batch) stopped(name change.Name, turn Turn) (*Target, error) {
 	return &t, nil
 }
 
-// separable reports whether the batch's loose rows for a table can be left out now, and read again later on their own.
-func (in *intake) separable(t *Target) bool {
-	for _, flow := range in.inflows {
-		if slices.Contains(flow.origins, t.Source) {
-			return false
-		}
+// stopAfterWork is where a table stands once its work has committed. It is nil unless it still lacks cuts.
+func (b *batch) stopAfterWork(t *state.Table) *state.Stop {
+	switch {
+	case t.Stopped == nil:
+	case !slices.Contains(b.job.Resume, t.Source):
+		stop := *t.Stopped
+		stop.First = false
+		t.Cut = min(t.Cut, stop.After)
+		return &stop
+	case b.job.ResumesAfter != nil && b.job.Through < b.before.Cut:
+		return &state.Stop{After: b.job.Through, AsOf: b.asOf, SkipTo: t.Stopped.SkipTo}
 	}
-	own := in.inflows[t.Source]
-	if own == nil {
-		return true
-	} else if len(own.origins) > 0 || own.prunes != nil && len(t.Origins) > 0 {
-		return false
-	}
-	files := own.files()
-	for name, flow := range in.inflows {
-		if name != t.Source && slices.ContainsFunc(flow.pieces, func(p piece) bool { return files[p.letter.File.Name] }) {
+	return nil
+}
+
+// separable reports whether the router's rows for a table can be left out now, and read again later on their own.
+func (in *input) separable(t *state.Table) bool {
+	own := in.router.Tables[t.Source]
+	files := filesOf(own)
+	for name, rows := range in.router.Tables {
+		shared := slices.ContainsFunc(rows.Parts, func(p *dataflow.Part) bool { return files[p.File.Name] })
+		if name != t.Source && (shared || slices.Contains(rows.Origins, t.Source)) {
 			return false
 		}
 	}
 	// The rows of another table's letter would be lost when that is closed.
-	return len(in.Try) == 0 || !slices.ContainsFunc(own.pieces, func(p piece) bool {
-		return !slices.ContainsFunc(t.Letters, func(l Letter) bool { return l.File.Name == p.letter.File.Name })
-	})
+	ofAnother := func(p *dataflow.Part) bool {
+		return p.Replays && !slices.ContainsFunc(t.Letters, func(l deadletter.Letter) bool { return l.ID == p.Name })
+	}
+	return own == nil || len(own.Origins) == 0 && !in.followers[t.Source] && !slices.ContainsFunc(own.Parts, ofAnother)
 }
 
-// files names those that an inflow's rows and letters have come from.
-func (in *inflow) files() map[string]bool {
-	names := map[string]bool{}
-	for _, p := range in.pieces {
-		names[p.letter.File.Name] = true
+// filesOf names those that a table's rows and letters have come from.
+func filesOf(rows *dataflow.TableRows) map[string]bool {
+	if rows == nil {
+		return nil
 	}
-	for _, p := range in.letters {
+	names := map[string]bool{}
+	for _, p := range rows.Parts {
 		names[p.File.Name] = true
+	}
+	for _, p := range rows.Letters {
+		names[p.Letter.File.Name] = true
 	}
 	return names
 }
 
-// result is the table as the commit of its work leaves it.
-func (w *work) result() *Target {
-	t, b := *w.Target, w.batch
-	t.First, t.Stopped = false, nil
-	switch {
-	case w.Stopped == nil:
-	case !slices.Contains(b.Resume, t.Source):
-		t.Stopped = new(*w.Stopped)
-		t.Stopped.First = false
-	case b.Resumes != nil && b.Through < b.next.Cut:
-		t.Stopped = &Stop{After: b.Through, AsOf: b.asOf, SkipTo: w.Stopped.SkipTo}
-	}
-	if t.Following && t.Wants == nil && t.Backfill == nil {
-		t.Behind = time.Time{}
-	}
-	return &t
-}
-
-func (b *batch) logStop(was *Stop, t *Target) {
+func (b *batch) logStop(was *state.Stop, t *state.Table) {
 	switch now := t.Stopped; {
 	case now == nil && was != nil:
-		b.Log.Info("table has caught up, and is merged again", "table", t.Source)
+		b.m.Log.Info("table has caught up, and is merged again", "table", t.Source)
 	case now != nil && now.Cause != "" && (was == nil || was.Cause == ""):
-		b.Log.Warn("table cannot be merged, and will be tried again; the others go on", "table", t.Source, "error", now.Cause)
+		b.m.Log.Warn("table cannot be merged, and will be tried again; the others go on", "table", t.Source, "error", now.Cause)
 	}
 }

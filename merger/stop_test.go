@@ -1,7 +1,6 @@
 package merger_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,42 +9,20 @@ import (
 	"testing"
 	"time"
 
-	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/internal/faults"
-	"millrace/merger"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
-
-// refusing is a warehouse that refuses every transaction in which some tables get rows.
-type refusing struct {
-	merger.Warehouse
-	tables []string
-}
-
-type refusingTx struct {
-	merger.Tx
-	tables []string
-}
-
-func (w refusing) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
-	tx, err := w.Warehouse.Begin(ctx, turn)
-	return refusingTx{tx, w.tables}, err
-}
-
-func (tx refusingTx) Stage(t *merger.Target, piece string, next func(*avro.Batch) error) error {
-	if slices.Contains(tx.tables, t.Source.Table) {
-		return &change.Problem{Cause: "it is altered by hand", Fix: "undo that"}
-	}
-	return tx.Tx.Stage(t, piece, next)
-}
 
 // refuse holds for the mergers that start later.
 func (r *rig) refuse(tables ...string) {
-	r.wrap = func(w merger.Warehouse) merger.Warehouse { return refusing{w, tables} }
+	r.refuseLoads("it is altered by hand", func(table change.Name, _ string) bool { return slices.Contains(tables, table.Table) })
 }
 
 // drainWithout asserts which tables are stopped at the end, and that each has a cause with some words.
-func (r *rig) drainWithout(stopped, words string) *merger.Ledger {
+func (r *rig) drainWithout(stopped, words string) *state.Ledger {
 	r.Helper()
 	l := r.drain()
 	var names []string
@@ -92,7 +69,7 @@ func TestRefusedTableStopsAlone(t *testing.T) {
 		r.expect("SELECT k FROM replica.a UNION ALL SELECT -k FROM replica.b", "-1 2 3")
 
 		r.refuse()
-		if r.drainWithout("", "").Wanting() > 0 {
+		if r.drainWithout("", "").Resyncs() > 0 {
 			r.Error("a resync was asked for")
 		}
 		r.expect("SELECT k FROM replica.a UNION ALL SELECT -k FROM replica.b", "-2 -3 2 3")
@@ -147,7 +124,7 @@ func TestRenamedTablesStopTogether(t *testing.T) {
 		r.drainWithout("a b c e", "by hand")
 		r.expect("SELECT k, v FROM replica.a UNION ALL SELECT k, v FROM replica.c UNION ALL SELECT n, w FROM replica.d", "1:1 3:3 4:7")
 		r.refuse()
-		if r.drainWithout("", "").Wanting() > 0 {
+		if r.drainWithout("", "").Resyncs() > 0 {
 			r.Error("a resync was asked for")
 		}
 		check()
@@ -193,7 +170,9 @@ func TestStoppedTablesSurviveAFaultAtEveryStep(t *testing.T) {
 			r.drainWithout("b c", "by hand")
 		}
 		plan := &faults.Plan{Step: step / 2, After: step%2 == 1, Crash: true}
-		r.wrap = func(w merger.Warehouse) merger.Warehouse { return faults.Warehouse{Warehouse: w, Hook: plan.Hook} }
+		r.wrap = func(w warehouse.Warehouse) warehouse.Warehouse {
+			return faults.Warehouse{Warehouse: w, Hook: plan.Hook}
+		}
 		if err := r.merger().Drain(t.Context()); err != nil && !errors.Is(err, faults.ErrCrashed) {
 			t.Fatalf("%s gave %v", plan.Struck(), err)
 		}
@@ -236,7 +215,7 @@ func TestCaptureDoesNotTakeOverBeforeAStoppedTablesFiles(t *testing.T) {
 	r.start(table)
 	r.log(table, change.Insert, 2, "y")
 	r.cut()
-	r.options.Foreign.Wanted = false
+	r.options.Datastream.Wanted = false
 	if err := r.merger().Drain(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "by hand") {
 		t.Errorf("the merge gave %v", err)
 	}
@@ -307,29 +286,6 @@ func TestStoppedTablesThatSendRowsToEachOtherCatchUp(t *testing.T) {
 	r.expect("SELECT k FROM staging.a UNION ALL SELECT -k FROM staging.b", "-2 -3 1 4")
 }
 
-// poisoned is a warehouse that refuses the files of some cuts for good.
-type poisoned struct {
-	merger.Warehouse
-	files []string
-}
-
-type poisonedTx struct {
-	merger.Tx
-	files []string
-}
-
-func (w poisoned) Begin(ctx context.Context, turn merger.Turn) (merger.Tx, error) {
-	tx, err := w.Warehouse.Begin(ctx, turn)
-	return poisonedTx{tx, w.files}, err
-}
-
-func (tx poisonedTx) Stage(t *merger.Target, piece string, next func(*avro.Batch) error) error {
-	if slices.Contains(tx.files, piece) {
-		return &change.Problem{Cause: "never"}
-	}
-	return tx.Tx.Stage(t, piece, next)
-}
-
 func TestStoppedTableSkipsWhatIsRefusedForGood(t *testing.T) {
 	t.Parallel()
 	b := pair("b", change.Int32, 0)
@@ -359,14 +315,14 @@ func TestStoppedTableSkipsWhatIsRefusedForGood(t *testing.T) {
 			r.cut()
 			cut, err := change.DecodeCut("", []byte(readFile(t, r.object(layout.Cut(2)))))
 			must(t, err)
-			r.wrap = func(w merger.Warehouse) merger.Warehouse { return poisoned{w, []string{cut.Files[0].Name}} }
+			r.refuseLoads("never", func(_ change.Name, part string) bool { return part == cut.Files[0].Name })
 			r.drainWithout("b", "never")
 			c.event(r)
 			r.cut()
 			if c.mended {
 				r.wrap = nil
 			}
-			if r.drainWithout(c.stopped, "never").Wanting() > 0 {
+			if r.drainWithout(c.stopped, "never").Resyncs() > 0 {
 				t.Error("another backfill was asked for")
 			}
 			r.expect("SELECT k FROM staging.b", c.staged)
@@ -422,7 +378,7 @@ func TestMovesThatAreRefusedHalfWay(t *testing.T) {
 		t.Fatal("no table is stopped")
 	}
 	r.proxy.Play(nil)
-	if r.drainWithout("", "").Wanting() > 0 {
+	if r.drainWithout("", "").Resyncs() > 0 {
 		t.Error("a resync was asked for")
 	}
 	check()
@@ -439,7 +395,7 @@ func TestBigQueryIsReadWhileItsLedgerIsLoaded(t *testing.T) {
 	must(t, m.Drain(t.Context()))
 	target, rows, done := m.Ledger().Tables[a.Name], 0, make(chan error)
 	go func() {
-		done <- m.Warehouse.Read(t.Context(), merger.Selection{Target: target}, func(b *avro.Batch) error { rows += b.Rows; return nil })
+		done <- state.Selection{Table: target}.Scan(t.Context(), m.Warehouse, func(b *row.Batch) error { rows += b.Rows; return nil })
 	}()
 	must(t, errors.Join(m.Load(t.Context()), <-done))
 	if rows != 1 {

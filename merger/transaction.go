@@ -3,94 +3,179 @@ package merger
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
+	"slices"
+	"strconv"
 	"sync"
 
 	"millrace/change"
+	"millrace/change/row"
+	"millrace/merger/cuts"
+	"millrace/merger/deadletter"
+	"millrace/merger/plan"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
 
-// transact commits the work of some tables. Nothing can be taken out of a transaction,
-// so it begins again without the pieces that prove unloadable, and without the tables that are refused.
-func (b *batch) transact(ctx context.Context, turn Turn, tables []change.Name, entries func() []Entry) error {
-	refused := Refusal{}
+// commit plans and applies the work of some tables. Nothing can be taken out of a transaction,
+// so it begins again without the parts that cannot be loaded, and without the tables that are refused.
+func (b *batch) commit(ctx context.Context, id warehouse.CommitID, tables []change.Name, entries func() []warehouse.Entry) error {
+	rejected := warehouse.RejectedParts{}
 	for {
-		err := b.attempt(ctx, turn, tables, entries(), refused)
-		if more, ok := errors.AsType[Refusal](err); ok {
-			maps.Copy(refused, more)
-		} else if rejection, ok := errors.AsType[*Rejection](err); !ok || !b.reject(rejection, tables) {
+		a := &attempt{b: b, id: id, sources: maps.Clone(b.input.sources), damaged: warehouse.RejectedParts{}}
+		err := a.run(ctx, tables, entries(), rejected)
+		if parts, ok := errors.AsType[warehouse.RejectedParts](err); ok {
+			maps.Copy(rejected, parts)
+		} else if refusal, ok := errors.AsType[*warehouse.RejectedTables](err); !ok || !b.reject(refusal, tables) {
 			return err
 		}
 	}
 }
 
-func (b *batch) attempt(ctx context.Context, turn Turn, tables []change.Name, entries []Entry, refused Refusal) error {
-	tx, err := b.Warehouse.Begin(ctx, turn)
+// attempt is one try at a commit.
+type attempt struct {
+	b       *batch
+	id      warehouse.CommitID
+	sources map[*plan.Part]source
+
+	mu sync.Mutex
+	// damaged are the parts that have turned out not to be as their cuts say.
+	damaged warehouse.RejectedParts
+}
+
+func (a *attempt) run(ctx context.Context, tables []change.Name, entries []warehouse.Entry, rejected warehouse.RejectedParts) error {
+	b := a.b
+	inputs, stored, err := a.inputs(ctx, tables)
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback()
-	working, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var works []*work
-	// stored are the tables as the commit leaves them.
-	var stored []*Target
-	for _, name := range tables {
-		t, err := b.stopped(name, turn)
-		if err != nil {
-			return err
-		} else if t != nil {
-			stored = append(stored, t)
-		} else {
-			works = append(works, b.newWork(working, tx, b.target(name), refused))
-		}
-	}
-	if err := b.cascade(ctx, works); err != nil {
+	b.mu.Lock()
+	results, err := plan.Commit(&plan.Batch{
+		Job: b.job, Ledger: b.next, Sequence: b.sequence, Since: b.since, Now: b.m.Now().UTC(),
+		WarehouseID: b.m.capabilities.ID, Naming: b.m.capabilities.Naming, Rejected: rejected,
+	}, inputs)
+	commit := &warehouse.Commit{ID: a.id, Source: b.source, KeepScratch: b.next.HasStopped()}
+	b.mu.Unlock()
+	if err != nil {
 		return err
 	}
-	if err := b.move(tx, works); err != nil {
-		return err
-	}
-	var group sync.WaitGroup
-	for _, w := range works {
-		if b.stagers.Acquire(working, 1) != nil {
-			break
-		}
-		group.Go(func() {
-			defer b.stagers.Release(1)
-			if err := w.do(); err != nil {
-				fail(b.blame(fmt.Errorf("%s: %w", w.Source, err), w.Source))
+	for _, r := range results {
+		for _, posting := range r.Posted { // before the commit, so that no letter is ever without its record
+			if err := b.m.Queue.Create(ctx, posting); err != nil {
+				return err
 			}
-		})
-	}
-	if group.Wait(); working.Err() != nil {
-		return context.Cause(working)
-	}
-	damaged := Refusal{}
-	for _, w := range works {
-		maps.Copy(damaged, w.damaged)
-		stored = append(stored, w.result())
-	}
-	if len(damaged) > 0 {
-		return damaged
+		}
+		for i := range r.Loads {
+			r.Change.Staging.Loads[i].Read = a.reader(r, &r.Loads[i])
+		}
+		r.Table.Stopped = b.stopAfterWork(r.Table)
+		commit.Changes, stored = append(commit.Changes, r.Change), append(stored, r.Table)
 	}
 	for _, t := range stored {
-		t.Revision, t.Turn = t.Revision+1, turn.String()
-		entries = append(entries, t.entry())
+		t.Revision++
+		t.CommitID = a.id.String()
 	}
-	if err := tx.Commit(entries); err != nil {
+	commit.Entries = func() ([]warehouse.Entry, error) {
+		if len(a.damaged) > 0 {
+			return nil, a.damaged
+		}
+		all := slices.Clone(entries)
+		for _, t := range stored {
+			all = append(all, t.Entry())
+		}
+		return all, nil
+	}
+	if err := b.m.Warehouse.Apply(ctx, commit); err != nil {
 		return err
 	}
+	b.committed(stored, results)
+	return nil
+}
+
+// inputs returns what the planner takes for the tables that are worked on, and the others as they are to be stored.
+func (a *attempt) inputs(ctx context.Context, tables []change.Name) (inputs []*plan.Input, stopped []*state.Table, _ error) {
+	b := a.b
+	for _, name := range tables {
+		if b.sitsOut(name) {
+			t, err := b.stop(name, a.id)
+			if err != nil {
+				return nil, nil, err
+			}
+			stopped = append(stopped, t)
+			continue
+		}
+		var in plan.Input
+		if gathered := b.input.tables[name]; gathered != nil {
+			in = *gathered
+		}
+		t := *b.table(name)
+		t.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l deadletter.Letter) bool { return b.m.cleared[l.ID] })
+		if describe := b.m.capabilities.Columns; t.LacksFrozen() && describe != nil {
+			columns, err := describe(ctx, t.Replica)
+			if err != nil {
+				return nil, nil, warehouse.Blame(err, name, b.m.capabilities.Refuses)
+			}
+			t.Freeze(columns)
+		}
+		in.Table = &t
+		inputs = append(inputs, &in)
+	}
+	return inputs, stopped, a.cascade(ctx, inputs)
+}
+
+// reader gives a load its rows. The warehouse reads one table's loads in turn.
+func (a *attempt) reader(r *plan.Result, planned *plan.Load) func(context.Context, func(func(*row.Batch) error) error) error {
+	m, part := a.b.m, planned.Part
+	return func(ctx context.Context, stage func(func(*row.Batch) error) error) error {
+		now := m.Now().UTC()
+		stagedAt := strconv.AppendInt(nil, now.Unix(), 10)
+		l := &load{layout: &planned.Layout}
+		l.stage = func(next func(*row.Batch) error) error {
+			return stage(func(b *row.Batch) error {
+				if err := next(b); err != nil {
+					return err
+				}
+				l.layout.ToPinned(b)
+				for range b.Rows {
+					b.StagedAt.AddBytes(stagedAt)
+				}
+				if !part.File.Backfill && a.b.job.Reload == nil {
+					r.Table.Changes += int64(b.Rows)
+				}
+				return nil
+			})
+		}
+		l.post = func(letter deadletter.Letter, b *row.Batch, at int) error {
+			if !r.Table.Post(&letter, m.capabilities.ID, now) {
+				return nil
+			}
+			posting := deadletter.Posting{Letter: letter, Record: deadletter.OfRow(r.Table.Source, l.layout, b, at, letter.Cause)}
+			r.Posted = append(r.Posted, deadletter.Posting{Letter: letter})
+			return m.Queue.Create(ctx, posting)
+		}
+		err := a.sources[part](ctx, l)
+		if !cuts.Unreadable(err) {
+			return err
+		}
+		// The loads go on, so that one attempt finds every such file.
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.damaged[part.Name] = err.Error()
+		return nil
+	}
+}
+
+// committed takes note of the tables that a commit has stored.
+func (b *batch) committed(stored []*state.Table, results []*plan.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, t := range stored {
 		b.logStop(b.next.Tables[t.Source].Stopped, t)
 		b.next.Tables[t.Source] = t
 	}
-	for _, w := range works {
-		for _, l := range w.posted {
-			b.Log.Warn("dead letter", "table", w.Source, "id", l.ID, "cause", l.summary())
+	for _, r := range results {
+		for _, posting := range r.Posted {
+			b.m.Log.Warn("dead letter", "table", r.Table.Source, "id", posting.Letter.ID, "cause", posting.Letter.Summary())
 		}
 	}
-	return nil
 }

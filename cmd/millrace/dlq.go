@@ -16,17 +16,18 @@ import (
 	"millrace/internal/render"
 	"millrace/internal/server"
 	"millrace/internal/stream"
-	"millrace/merger"
+	"millrace/merger/deadletter"
+	"millrace/merger/state"
 )
 
 // letter is an open dead letter, and its table.
 type letter struct {
 	stream.Letter
-	target *merger.Target
+	target *state.Table
 }
 
 // withLetters runs an action on the letters that the arguments name, or on all if there are none.
-func withLetters(action func(cmd *cobra.Command, q merger.Queue, letters []letter) error) func(*cobra.Command, []string) error {
+func withLetters(action func(cmd *cobra.Command, q deadletter.Queue, letters []letter) error) func(*cobra.Command, []string) error {
 	return configured(func(cmd *cobra.Command, cfg *config.Config, ids []string) (err error) {
 		if cfg, err = stream.DataDir(cfg.DataDir).Recall(cfg); err != nil {
 			return failed(err)
@@ -52,7 +53,7 @@ func withLetters(action func(cmd *cobra.Command, q merger.Queue, letters []lette
 		if err != nil {
 			return failed(err)
 		}
-		err = action(cmd, merger.Queue{Bucket: b, Folder: cfg.DLQ}, letters)
+		err = action(cmd, deadletter.Queue{Bucket: b, Folder: cfg.DLQ}, letters)
 		return failed(errors.Join(stream.Explain(cfg, err), b.Close()))
 	})
 }
@@ -63,7 +64,7 @@ func dlqCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the rows and files that could not be loaded",
 		Args:  cobra.NoArgs,
-		RunE: withLetters(func(cmd *cobra.Command, q merger.Queue, letters []letter) error {
+		RunE: withLetters(func(cmd *cobra.Command, q deadletter.Queue, letters []letter) error {
 			trays, err := q.Trays(cmd.Context())
 			if err != nil {
 				return err
@@ -76,7 +77,7 @@ func dlqCommand() *cobra.Command {
 		Use:   "show ID",
 		Short: "Print a letter's record, as JSON",
 		Args:  cobra.ExactArgs(1),
-		RunE: withLetters(func(cmd *cobra.Command, q merger.Queue, letters []letter) error {
+		RunE: withLetters(func(cmd *cobra.Command, q deadletter.Queue, letters []letter) error {
 			record, err := q.Read(cmd.Context(), letters[0].ID)
 			if errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("its record is no longer in %s", q.Folder)
@@ -91,13 +92,13 @@ func dlqCommand() *cobra.Command {
 		Example: "  millrace dlq list\n  millrace dlq show ID > row.json\n  millrace dlq replay ID --file row.json",
 	}
 	cmd.AddCommand(list, show,
-		askCommand(merger.Replay, "Have the merger try letters again; a row never overwrites a newer one", "replayed"),
-		askCommand(merger.Discard, "Give letters up for good", "discarded"))
+		askCommand(deadletter.Replay, "Have the merger try letters again; a row never overwrites a newer one", "replayed"),
+		askCommand(deadletter.Discard, "Give letters up for good", "discarded"))
 	addSettings(cmd.PersistentFlags(), "bucket", "prefix", "dlq")
 	return cmd
 }
 
-func askCommand(tray merger.Tray, short, done string) *cobra.Command {
+func askCommand(tray deadletter.Tray, short, done string) *cobra.Command {
 	var all bool
 	var file string
 	cmd := &cobra.Command{
@@ -111,7 +112,7 @@ func askCommand(tray merger.Tray, short, done string) *cobra.Command {
 			}
 			return nil
 		},
-		RunE: withLetters(func(cmd *cobra.Command, q merger.Queue, letters []letter) (err error) {
+		RunE: withLetters(func(cmd *cobra.Command, q deadletter.Queue, letters []letter) (err error) {
 			var edited []byte
 			if file != "" {
 				if edited, err = os.ReadFile(file); err != nil {
@@ -129,7 +130,7 @@ func askCommand(tray merger.Tray, short, done string) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "every letter")
-	if tray == merger.Replay {
+	if tray == deadletter.Replay {
 		cmd.Flags().StringVar(&file, "file", "", "an edited record to replay in place of the stored one")
 	}
 	return cmd
@@ -142,13 +143,13 @@ type listed struct {
 	File string `json:"file"`
 	Row  int64  `json:"row,omitempty"`
 	// Folder is empty if the record is gone.
-	Folder     merger.Tray `json:"folder"`
-	Attempts   int         `json:"attempts"`
-	Superseded bool        `json:"superseded"`
-	Cause      string      `json:"cause"`
+	Folder     deadletter.Tray `json:"folder"`
+	Attempts   int             `json:"attempts"`
+	Superseded bool            `json:"superseded"`
+	Cause      string          `json:"cause"`
 }
 
-func printLetters(out io.Writer, letters []letter, trays map[string]merger.Tray, asJSON bool) error {
+func printLetters(out io.Writer, letters []letter, trays map[string]deadletter.Tray, asJSON bool) error {
 	w := render.NewColumns(out)
 	if !asJSON {
 		fmt.Fprintln(w, "ID\tTABLE\tHOLDS\tFOLDER\tATTEMPTS\tCAUSE")

@@ -16,7 +16,7 @@ import (
 	"millrace/e2e/harness"
 	"millrace/internal/api"
 	"millrace/internal/mysqltest"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 const started = `"backfillAll": {}, "state": "RUNNING"`

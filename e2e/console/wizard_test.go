@@ -11,6 +11,7 @@ import (
 
 	"millrace/e2e/harness"
 	"millrace/internal/mysqltest"
+	"millrace/internal/pgtest"
 )
 
 // wizard is the browser in the wizard for a stream named shop.
@@ -203,4 +204,26 @@ func TestWizardTicksOnlyWhatTheFilterShows(t *testing.T) {
 			w.expectReplica("app.items {'id': 2}")
 		})
 	}
+}
+
+func TestWizardCreatesAStreamIntoPostgres(t *testing.T) {
+	w, database := openWizard(t, shop), pgtest.NewScratch(t)
+	w.press("Continue")
+	w.sees("Follow changes only")
+	w.press("Continue")
+	w.sees("Where do the changes go?")
+	w.act(chromedp.Click("[name=kind][value=postgresql]"))
+	host, port, _ := strings.Cut(database.Server.Address, ":")
+	for name, text := range map[string]string{"Host": host, "Port": port, "User": pgtest.User, "Password": pgtest.Password, "Database": database.Name} {
+		w.fill(name, text)
+	}
+	w.look("wizard-postgresql")
+	w.press("Continue")
+	w.sees("checks have passed")
+	w.press("Create and start")
+	w.Await("the row is in the replica", func() bool {
+		rows, err := database.Rows("SELECT id FROM app.items")
+		return err == nil && len(rows) == 1
+	})
+	w.sees("PostgreSQL")
 }

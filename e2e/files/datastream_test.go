@@ -21,6 +21,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/e2e/harness"
 	"millrace/internal/mysqltest"
 )
@@ -94,7 +95,7 @@ func expected(value any) string {
 func arrayJSON(v map[string]any) string {
 	items, nested := harness.Plain(v["nestedArray"]).([]any)
 	if text, ok := harness.Plain(v["elementValue"]).(string); ok && (!json.Valid([]byte(text)) || !strings.ContainsAny(text[:1], `{["`)) {
-		return avro.Quote(text)
+		return row.Quote(text)
 	} else if !nested {
 		return strings.Replace(fmt.Sprint(harness.Plain(v["elementValue"])), "<nil>", "null", 1)
 	}

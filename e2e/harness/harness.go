@@ -27,12 +27,14 @@ import (
 	"testing"
 
 	"millrace/internal/mysqltest"
+	"millrace/internal/pgtest"
 )
 
 // Main runs a package's tests, stops the servers that they shared, and exits.
 func Main(m *testing.M) {
 	mysqltest.PreferMemory()
 	code := m.Run()
+	pgtest.CloseScratch()
 	if err := errors.Join(withGTIDs.close(), withoutGTIDs.close(), postgresServers.close()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"millrace/internal/mysqltest"
+	"millrace/internal/pgtest"
 )
 
 // WarehouseFile is the name of DuckDB's file in a data directory.
@@ -28,6 +29,8 @@ type Replica struct {
 	Env []string
 	// Binary, if set, is run in place of the built one.
 	Binary string
+	// Warehouse, if set, is the database that it merges into.
+	Warehouse *pgtest.Scratch
 	// Timeout, if set, replaces the timeout of a command.
 	Timeout time.Duration
 	// Log is all that its runs have logged.

@@ -120,7 +120,8 @@ func (t *listedTable) query(exact bool) string {
 		hashed := slices.DeleteFunc(slices.Sorted(slices.Values(t.columns)), func(column string) bool {
 			return !isMetadata(column) || slices.Contains(mergeMetadata, column)
 		})
-		line += " || ' #' || left(md5(" + joined(hashed) + "), 8)"
+		// The order of one of Datastream's rows ends with a hash, which only has to break ties between different rows.
+		line += " || ' #' || left(md5(" + strings.Replace(joined(hashed), `"_metadata_order"`, `regexp_replace(_metadata_order, '^(\d.*).{12}$', '\1')`, 1) + "), 8)"
 	}
 	place := "lpad(_metadata_sequence::VARCHAR, 20, '0')"
 	if t.types["_metadata_order"] != "" { // Datastream's rows have no sequence

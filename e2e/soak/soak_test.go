@@ -23,6 +23,7 @@ import (
 
 	"millrace/e2e/harness"
 	"millrace/e2e/harness/google"
+	"millrace/internal/pgtest"
 )
 
 var (
@@ -30,6 +31,7 @@ var (
 	soakKills    = flag.Int("kills", 0, "how many processes it kills at least")
 	soakCloud    = flag.Bool("cloud", false, "whether it uses the stand-ins for Google's services")
 	soakPostgres = flag.Bool("postgres", false, "whether its source is PostgreSQL")
+	soakReplica  = flag.Bool("pgreplica", false, "whether its warehouses are in PostgreSQL")
 )
 
 // soak is two streams of one source. One is run by two captures and a merger, which are
@@ -140,6 +142,15 @@ func (k *soak) cast() {
 			}
 		}
 	}
+	if *soakReplica {
+		for i, m := range []*member{k.members[2], k.witness} {
+			database := pgtest.NewScratch(k.T)
+			m.Args, m.Env = append(m.Args, "--warehouse="+database.URL()), append(m.Env, "MILLRACE_WAREHOUSE_PASSWORD="+pgtest.Password)
+			k.asks[i] = func(sql string) ([][]string, error) {
+				return database.Rows("SET lock_timeout = '5s';" + schemas.Replace(sql)) // a frozen merger may be altering the table
+			}
+		}
+	}
 	for _, m := range k.all()[1:] { // so that every transfer is in the log that they read
 		m.Sync()
 	}
@@ -147,9 +158,11 @@ func (k *soak) cast() {
 
 func (k *soak) all() []*member { return append(slices.Clone(k.members), k.witness) }
 
+var schemas = strings.NewReplacer("replica.", "app.", "staging.", "app_log.")
+
 // ask gives up on a daemon that is frozen.
 func (m *member) ask(sql string) ([][]string, error) {
-	cmd := m.Command("query", "--format=jsonl", strings.NewReplacer("replica.", "app.", "staging.", "app_log.").Replace(sql))
+	cmd := m.Command("query", "--format=jsonl", schemas.Replace(sql))
 	var out strings.Builder
 	cmd.Stdout = &out
 	if err := cmd.Start(); err != nil {
@@ -234,7 +247,7 @@ func (k *soak) queryGreedily(pause func()) {
 	for _, m := range []*member{k.members[2], k.witness} {
 		for _, query := range greedy {
 			askers.Go(func() {
-				for ; !over.Load() && !*soakCloud; time.Sleep(100 * time.Millisecond) {
+				for ; !over.Load() && !*soakCloud && !*soakReplica; time.Sleep(100 * time.Millisecond) {
 					if _, err := m.ask(query); err == nil {
 						k.Errorf("%s is not greedy enough", query)
 					}
@@ -297,7 +310,7 @@ func (k *soak) supervise() {
 		select {
 		case <-m.ended:
 			if log := m.Log.String()[m.logged:]; m.daemon != nil && (!mayEnd.MatchString(log) || strings.Contains(log, following)) {
-				k.Errorf("%s has ended:\n%s", m.role, log[max(0, len(log)-3000):])
+				k.Errorf("%s has ended with %v:\n%s", m.role, m.daemon.ProcessState, log[max(0, len(log)-3000):])
 			}
 			m.daemon = nil
 		default:

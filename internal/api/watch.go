@@ -99,7 +99,7 @@ func (a *API) overview(r *request) error {
 	for _, u := range a.daemon.Units() {
 		s := Summary{Name: u.Name, ID: u.ID(), DisplayName: cmp.Or(u.Definition().DisplayName, u.ID()), Fixed: u.Fixed, Status: u.Status(r.ctx), Tables: map[string]int{}, Samples: u.Samples(after)}
 		if cfg := u.Config(); cfg != nil {
-			s.Files, s.Warehouse = cfg.Bucket+"/"+cfg.Prefix.Root(), map[bool]string{false: "DuckDB", true: "BigQuery"}[cfg.Google.BigQuery]
+			s.Files, s.Warehouse = cfg.Bucket+"/"+cfg.Prefix.Root(), string(cfg.Warehouse.Kind)
 			if len(cfg.Source.Addresses) > 0 {
 				s.Source = cfg.Source.String()
 			}

@@ -24,7 +24,8 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/merger/schema"
+	"millrace/merger/state"
 	"millrace/reader"
 	"millrace/reader/remote"
 )
@@ -74,11 +75,12 @@ type Config struct {
 	FileRetention             time.Duration
 	TakeoverAfter             time.Duration
 
+	Warehouse        Warehouse
 	MergeInterval    time.Duration
 	StagingRetention time.Duration
 	WarehouseMemory  int64
-	Names            merger.Templates
-	Shard            merger.Shard
+	Names            schema.Templates
+	Shard            state.Shard
 
 	Modes     Modes
 	Transform Transform
@@ -269,7 +271,7 @@ func (c *Config) complete() error {
 	if c.VerifyInterval > 0 && c.Merge && len(c.Source.Addresses) == 0 && !c.Capture {
 		return errors.New("verify_interval needs a source to compare with, also in a merger")
 	}
-	err = errors.Join(c.completeSource(), c.completeGoogle(), c.completeQueue(), c.completeFormat(), c.completeShaping(), c.completeTLS(), c.completeTunnel())
+	err = errors.Join(c.completeSource(), c.completeGoogle(), c.completeQueue(), c.completeFormat(), c.completeShaping(), c.completeTLS("", &c.Security, c.Source.TLS), c.completeWarehouse(), c.completeTunnel())
 	if c.Source.Dialect == change.PostgreSQL {
 		c.ignoreCopies()
 	}

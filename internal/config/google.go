@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"millrace/change"
-	"millrace/merger"
-	"millrace/merger/bigquery"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/bigquery"
 )
 
 // Defaults that follow from using a Google service.
@@ -34,10 +34,9 @@ type Google struct {
 	// Publish is false if the bucket's own notifications feed the topic.
 	Publish bool
 
-	BigQuery    bool
 	Dataset     string
 	JSON        bool
-	Daily       merger.Usage
+	Daily       warehouse.Usage
 	Concurrency int
 
 	// The emulators are host:port.
@@ -209,7 +208,7 @@ func (c *Config) completeGoogle() error {
 	if g.Bucket != "" && !c.Given("rotation_interval") {
 		c.RotationInterval = cloudRotation
 	}
-	if !g.BigQuery {
+	if c.Warehouse.Kind != BigQuery {
 		return nil
 	}
 	if g.Project == "" {

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"millrace/merger/schema"
+	"millrace/merger/state"
 
-	"millrace/merger"
+	"github.com/agnivade/levenshtein"
 )
 
 // parametersKey is the setting that holds some of the Dataflow template's. It is gone once they are translated.
@@ -37,7 +38,7 @@ func Parameters() []Parameter {
 	}
 	// The template never sets that field, so whoever has it wants the schema.
 	name := func(v string) (string, error) {
-		return strings.ReplaceAll(v, "{_metadata_dataset}", merger.SchemaField), nil
+		return strings.ReplaceAll(v, "{_metadata_dataset}", schema.SchemaField), nil
 	}
 	python := func(string) (string, error) {
 		return "", errors.New("names a transform in Python, which Millrace does not run; write it in JavaScript")
@@ -65,7 +66,7 @@ func Parameters() []Parameter {
 			if err := truth(&merges, strings.ToLower(v)); merges || err != nil {
 				return "", err
 			}
-			return string(merger.Unmerged), nil
+			return string(state.StagingOnly), nil
 		}},
 		{Name: "mergeConcurrency", key: "merge_concurrency"},
 		{Name: "partitionRetentionDays", note: "a merge takes every new row, however old"},

@@ -10,7 +10,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/merger/state"
 )
 
 func TestParametersInEveryForm(t *testing.T) {
@@ -48,7 +48,7 @@ func TestParametersInEveryForm(t *testing.T) {
 		}
 		if c.Bucket != "gs://landing" || c.Prefix != "ds/shop" || c.Capture || c.Codec != avro.Lines || c.FilesSince.Unix() != 86400 || c.Google.Project != "p" ||
 			c.Names.StagingDataset != "{_metadata_schema}_raw" || !slices.Equal(c.Names.Fields(), []string{"{region}"}) || !slices.Equal(c.Ignored, []string{"a", "b"}) ||
-			c.MergeInterval != 2*time.Minute || c.Modes.Of(change.Name{}) != merger.Unmerged || c.DLQBucket+" "+c.DLQ != "gs://other dlq/" || c.RetryInterval != 3*time.Minute ||
+			c.MergeInterval != 2*time.Minute || c.Modes.Of(change.Name{}) != state.StagingOnly || c.DLQBucket+" "+c.DLQ != "gs://other dlq/" || c.RetryInterval != 3*time.Minute ||
 			c.Google.Concurrency != 7 || c.Transform.File != "gs://other/f.js" || len(c.Notes) != 2 || !strings.Contains(c.Notes[0], "useStorageWriteApi") {
 			t.Errorf("%s gave %+v", form, c)
 		}

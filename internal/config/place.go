@@ -13,9 +13,17 @@ func (c *Config) Place() (map[string]string, error) {
 	for _, s := range Settings() {
 		if v, ok := c.values[s.Key]; ok && s.place {
 			place[s.Key] = v.items[0]
+		} else if ok && (reachesWarehouse(s.Key) && !slices.Contains(personal, s.Key)) { // so that status can reach the warehouse
+			place[s.Key] = v.items[0]
+			if s.path && !filepath.IsAbs(v.items[0]) {
+				place[s.Key], _ = filepath.Abs(filepath.Join(v.dir, v.items[0])) // the file has been read
+			}
 		}
 	}
-	if c.Google.BigQuery {
+	if c.Given("warehouse") {
+		place["warehouse"] = c.Warehouse.URL()
+	}
+	if c.Warehouse.Kind == BigQuery {
 		place["bigquery_dataset"] = c.Google.Dataset
 	}
 	var err error
@@ -29,7 +37,7 @@ func (c *Config) Place() (map[string]string, error) {
 func (c *Config) Run() (map[string][]string, error) {
 	run := map[string][]string{}
 	for _, s := range Settings() {
-		if v, ok := c.values[s.Key]; ok && !slices.Contains(personal, s.Key) {
+		if v, ok := c.values[s.Key]; ok && !s.Secret && !slices.Contains(personal, s.Key) {
 			if run[s.Key] = v.items; s.path && !strings.Contains(v.items[0], "://") && !filepath.IsAbs(v.items[0]) {
 				path, err := filepath.Abs(filepath.Join(v.dir, v.items[0]))
 				if run[s.Key] = []string{path}; err != nil {
@@ -52,8 +60,8 @@ func (c *Config) Run() (map[string][]string, error) {
 }
 
 // personal are the settings that belong to one command.
-var personal = []string{"source", "password", "password_file", "hash_key", "tls_ca", "tls_cert", "tls_key", "ssh_key", "ssh_password",
-	"data_dir", "listen", "api_token", "api_hosts", "log_level", "log_format", "verify_interval"}
+var personal = []string{"source", "password", "password_file", "hash_key", "tls_ca", "tls_cert", "tls_key", "ssh_key", "ssh_password", "warehouse_password",
+	"warehouse_tls_ca", "warehouse_tls_cert", "warehouse_tls_key", "data_dir", "listen", "api_token", "api_hosts", "log_level", "log_format", "verify_interval"}
 
 // As returns the settings of a Run, with these for the rest.
 func (c *Config) As(run map[string][]string) (*Config, error) {

@@ -26,14 +26,18 @@ func hidden(key, help string) Setting {
 	return s
 }
 
+func tlsMode(key string, of func(*Config) *remote.Security) Setting {
+	return Setting{Key: key, word: true, Example: "verify-identity", Help: "preferred, required, verify-ca, verify-identity or disabled; verify-identity if a CA is given, else preferred",
+		set: func(c *Config, v string) error {
+			v = strings.ReplaceAll(v, "_", "-")
+			of(c).Mode = remote.TLSMode(v)
+			return oneOf(v, string(remote.Preferred), string(remote.Required), string(remote.VerifyCA), string(remote.VerifyIdentity), string(remote.Disabled))
+		}}
+}
+
 func securitySettings() []Setting {
 	return []Setting{
-		{Key: "tls", word: true, Example: "verify-identity", Help: "preferred, required, verify-ca, verify-identity or disabled; verify-identity if a CA is given, else preferred",
-			set: func(c *Config, v string) error {
-				v = strings.ReplaceAll(v, "_", "-")
-				c.Security.Mode = remote.TLSMode(v)
-				return oneOf(v, string(remote.Preferred), string(remote.Required), string(remote.VerifyCA), string(remote.VerifyIdentity), string(remote.Disabled))
-			}},
+		tlsMode("tls", func(c *Config) *remote.Security { return &c.Security }),
 		text("tls_ca_file", "ca.pem", "the CAs that the source's certificate must be signed by"),
 		text("tls_cert_file", "client-cert.pem", "a certificate to show the source, with its chain"),
 		text("tls_key_file", "client-key.pem", "its key"),
@@ -52,11 +56,11 @@ func (c *Config) material(key string) (string, error) {
 	return secret(c.texts[key], key+"_file", c.texts[key+"_file"])
 }
 
-func (c *Config) completeTLS() error {
-	s := &c.Security
-	ca, errCA := c.material("tls_ca")
-	certificate, errCertificate := c.material("tls_cert")
-	key, errKey := c.material("tls_key")
+// completeTLS reads the settings whose keys have a prefix. The mode may also be in the server's URL.
+func (c *Config) completeTLS(prefix string, s *remote.Security, inURL remote.TLSMode) error {
+	ca, errCA := c.material(prefix + "tls_ca")
+	certificate, errCertificate := c.material(prefix + "tls_cert")
+	key, errKey := c.material(prefix + "tls_key")
 	if err := cmp.Or(errCA, errCertificate, errKey); err != nil {
 		return err
 	}
@@ -64,20 +68,20 @@ func (c *Config) completeTLS() error {
 	if certificate+key != "" {
 		pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
 		if s.Certificates, implied = []tls.Certificate{pair}, remote.Required; err != nil {
-			return fmt.Errorf("tls_cert and tls_key must be a certificate and its key, in PEM: %w", err)
+			return fmt.Errorf("%stls_cert and %[1]stls_key must be a certificate and its key, in PEM: %w", prefix, err)
 		}
 	}
-	if s.ServerName = c.texts["tls_server_name"]; s.ServerName != "" {
+	if s.ServerName = c.texts[prefix+"tls_server_name"]; s.ServerName != "" {
 		implied = remote.VerifyIdentity
 	}
-	if c.Given("tls_ca") || c.Given("tls_ca_file") {
+	if c.Given(prefix+"tls_ca") || c.Given(prefix+"tls_ca_file") {
 		if s.Roots, implied = x509.NewCertPool(), remote.VerifyIdentity; !s.Roots.AppendCertsFromPEM([]byte(ca)) {
-			return errors.New("tls_ca must hold certificates in PEM")
+			return errors.New(prefix + "tls_ca must hold certificates in PEM")
 		}
 	}
-	s.Mode = cmp.Or(s.Mode, c.Source.TLS, implied)
+	s.Mode = cmp.Or(s.Mode, inURL, implied)
 	if verifies := strings.HasPrefix(string(s.Mode), "verify"); implied == remote.VerifyIdentity && !verifies || implied == remote.Required && !verifies && s.Mode != implied {
-		return fmt.Errorf("tls is %s, which would not make sure of the certificates that are given; leave it out", s.Mode)
+		return fmt.Errorf("%stls is %s, which would not make sure of the certificates that are given; leave it out", prefix, s.Mode)
 	}
 	return nil
 }

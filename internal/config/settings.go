@@ -12,8 +12,9 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"millrace/change"
-	"millrace/merger"
+	"millrace/merger/schema"
 	"millrace/reader/mysql"
+	"millrace/reader/remote"
 	"millrace/writer"
 )
 
@@ -49,7 +50,7 @@ func (s Setting) Variable() string { return variablePrefix + strings.ToUpper(s.K
 
 // Settings lists every setting.
 func Settings() []Setting {
-	names := merger.DefaultTemplates()
+	names := schema.DefaultTemplates()
 	return append([]Setting{
 		{Key: "source", Example: "mysql://user:password@host:3306", Help: "the server to replicate, or postgres://user:password@host:5432/database; for failover, host:port of each, with commas between",
 			set: func(c *Config, v string) (err error) { c.Source, err = ParseSource(v); return err }},
@@ -111,11 +112,16 @@ func Settings() []Setting {
 		{Key: "takeover_after", Default: "20s", Help: "how long this capture may give no sign of life before a standby takes over, from 2s",
 			set: func(c *Config, v string) error { return duration(&c.TakeoverAfter, v, 2*time.Second) }},
 
-		{Key: "warehouse", word: true, Default: "duckdb", place: true, Help: "duckdb or bigquery",
-			set: func(c *Config, v string) error {
-				c.Google.BigQuery = v == "bigquery"
-				return oneOf(v, "duckdb", "bigquery")
-			}},
+		{Key: "warehouse", Default: "duckdb", place: true, Help: "duckdb, bigquery, or a URL such as postgres://user@host:5432/database", set: setWarehouse},
+		hidden("warehouse_password", "the password for that URL, in place of one in it"),
+		text("warehouse_password_file", "/run/secrets/warehouse", "a file that holds that password"),
+		tlsMode("warehouse_tls", func(c *Config) *remote.Security { return &c.Warehouse.Security }),
+		text("warehouse_tls_ca_file", "ca.pem", "as tls_ca_file, for the warehouse"),
+		text("warehouse_tls_cert_file", "client-cert.pem", "as tls_cert_file, for the warehouse"),
+		text("warehouse_tls_key_file", "client-key.pem", "as tls_key_file, for the warehouse"),
+		hidden("warehouse_tls_ca", "the text of warehouse_tls_ca_file"), hidden("warehouse_tls_cert", "the text of warehouse_tls_cert_file"),
+		hidden("warehouse_tls_key", "the text of warehouse_tls_key_file"),
+		text("warehouse_tls_server_name", "db.internal", "as tls_server_name, for the warehouse"),
 		{Key: "merge_interval", Default: "5s", Help: "the time between merges, from 100ms; 5m for BigQuery",
 			set: func(c *Config, v string) error { return duration(&c.MergeInterval, v, minInterval) }},
 		{Key: "staging_retention", Default: "7d", Help: "how long merged rows stay in staging, or forever, as they do in BigQuery",
@@ -213,15 +219,15 @@ func setPrefix(c *Config, v string) error {
 }
 
 func template(into *string, v string) error {
-	rest := strings.NewReplacer(merger.SchemaField, "", merger.TableField, "").Replace(v)
-	for _, field := range (merger.Templates{ReplicaTable: v}).Fields() {
+	rest := strings.NewReplacer(schema.SchemaField, "", schema.TableField, "").Replace(v)
+	for _, field := range (schema.Templates{ReplicaTable: v}).Fields() {
 		if name := strings.Trim(field, "{}"); !slices.Contains([]string{"schema", "table", "database", "dataset"}, strings.ToLower(name)) &&
-			levenshtein.ComputeDistance(field, merger.SchemaField) > 2 && levenshtein.ComputeDistance(field, merger.TableField) > 2 { // or it is a slip
+			levenshtein.ComputeDistance(field, schema.SchemaField) > 2 && levenshtein.ComputeDistance(field, schema.TableField) > 2 { // or it is a slip
 			rest = strings.ReplaceAll(rest, field, "")
 		}
 	}
 	if v == "" || strings.ContainsAny(rest, "{}") {
-		return fmt.Errorf("must be a name, which may hold %s, %s or another {field} of the row, not %q", merger.SchemaField, merger.TableField, v)
+		return fmt.Errorf("must be a name, which may hold %s, %s or another {field} of the row, not %q", schema.SchemaField, schema.TableField, v)
 	}
 	*into = v
 	return nil

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"millrace/change"
-	"millrace/merger"
+	"millrace/merger/state"
 )
 
 // Transform is a function in JavaScript that rows pass through.
@@ -28,17 +28,17 @@ type Modes []modeRule
 
 type modeRule struct {
 	tables Patterns
-	mode   merger.Mode
+	mode   state.Mode
 }
 
 // Of is a table's mode. A copy that will replace a table has that table's.
-func (ms Modes) Of(name change.Name) merger.Mode {
+func (ms Modes) Of(name change.Name) state.Mode {
 	for _, r := range ms {
 		if r.tables.matchReplacement(name) {
 			return r.mode
 		}
 	}
-	return merger.Merged
+	return state.Merged
 }
 
 func (ms *Modes) add(v string) error {
@@ -51,8 +51,8 @@ func (ms *Modes) add(v string) error {
 		if at >= 0 {
 			pattern = text[:at]
 		}
-		r := modeRule{mode: merger.Mode(strings.TrimPrefix(mode, "merged"))}
-		if err := errors.Join(oneOf(mode, "merged", string(merger.SoftDelete), string(merger.Appended), string(merger.Unmerged)), r.tables.Add(pattern)); err != nil {
+		r := modeRule{mode: state.Mode(strings.TrimPrefix(mode, "merged"))}
+		if err := errors.Join(oneOf(mode, "merged", string(state.SoftDelete), string(state.AppendOnly), string(state.StagingOnly)), r.tables.Add(pattern)); err != nil {
 			return err
 		}
 		*ms = append(*ms, r)
@@ -108,8 +108,8 @@ func (c *Config) completeShaping() error {
 	} else if c.Shard.Count > 1 && (t.File != "" || len(c.Names.Fields()) > 0) {
 		return errors.New("shards cannot share a stream whose rows choose their own tables; leave out shard, or the transform and the names' other fields")
 	}
-	if v := c.values["project"]; v.parameter && c.Merge && !c.Google.BigQuery {
-		c.Notes = append(c.Notes, "outputProjectId is given, and the warehouse is DuckDB; set warehouse to bigquery to write where the template did")
+	if v := c.values["project"]; v.parameter && c.Merge && c.Warehouse.Kind != BigQuery {
+		c.Notes = append(c.Notes, "outputProjectId is given, and the warehouse is "+string(c.Warehouse.Kind)+"; set warehouse to bigquery to write where the template did")
 	}
 	return nil
 }

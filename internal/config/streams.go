@@ -64,7 +64,7 @@ func (c *Config) HasDefault() bool { return len(c.Source.Addresses) > 0 || !c.Ca
 // CheckStray refuses a setting that is for the default stream where there is none.
 func (c *Config) CheckStray() error {
 	for _, s := range Settings() {
-		if v, ok := c.values[s.Key]; ok && !c.HasDefault() && !slices.Contains(inherited, s.Key) && !slices.Contains(daemonWide, s.Key) {
+		if v, ok := c.values[s.Key]; ok && !c.HasDefault() && !slices.Contains(inherited, s.Key) && !slices.Contains(daemonWide, s.Key) && !reachesWarehouse(s.Key) {
 			return fmt.Errorf("%s: %s belongs to a stream, and no source is given beside it", v.where, s.Key)
 		}
 	}
@@ -125,8 +125,11 @@ func (c *Config) derive(id string, own map[string]value, without []string) (*Con
 	values := map[string]value{
 		"prefix": {items: []string{id}}, "stream_name": {items: []string{"projects/local/locations/local/streams/" + id}},
 	}
+	// A password must not be sent to a server that it was not given for.
+	_, ownWarehouse := own["warehouse"]
+	sharesWarehouse := !ownWarehouse && !slices.Contains(without, "warehouse")
 	for key, v := range c.values {
-		if (slices.Contains(inherited, key) || slices.Contains(daemonWide, key)) && !slices.Contains(without, key) {
+		if (slices.Contains(inherited, key) || slices.Contains(daemonWide, key)) && !slices.Contains(without, key) || sharesWarehouse && reachesWarehouse(key) {
 			values[key] = v
 		}
 	}

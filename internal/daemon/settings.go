@@ -18,7 +18,8 @@ import (
 
 	"millrace/change"
 	"millrace/internal/config"
-	"millrace/merger"
+	"millrace/merger/schema"
+	"millrace/merger/state"
 )
 
 // labelPrefix begins the labels that stand for settings, for which Datastream has no field.
@@ -214,8 +215,8 @@ func (g given) bigQuery(c *pb.BigQueryDestinationConfig) error {
 		}
 		g.set("replica_dataset", "singleTargetDataset.datasetId", dataset)
 		g.set("staging_dataset", "singleTargetDataset.datasetId", dataset+"_log")
-		g.set("replica_table", "", merger.SchemaField+"_"+merger.TableField)
-		g.set("staging_table", "", merger.SchemaField+"_"+merger.TableField+"_log")
+		g.set("replica_table", "", schema.SchemaField+"_"+schema.TableField)
+		g.set("staging_table", "", schema.SchemaField+"_"+schema.TableField+"_log")
 	} else if many := c.GetSourceHierarchyDatasets(); many != nil {
 		prefix := many.GetDatasetTemplate().GetDatasetIdPrefix()
 		if strings.ContainsAny(prefix, "{}") {
@@ -225,8 +226,8 @@ func (g given) bigQuery(c *pb.BigQueryDestinationConfig) error {
 		}
 		g.set("project", "sourceHierarchyDatasets.projectId", many.GetProjectId())
 		g.set("location", "datasetTemplate.location", many.GetDatasetTemplate().GetLocation())
-		g.set("replica_dataset", "datasetTemplate.datasetIdPrefix", prefix+merger.SchemaField)
-		g.set("staging_dataset", "datasetTemplate.datasetIdPrefix", prefix+merger.SchemaField+"_log")
+		g.set("replica_dataset", "datasetTemplate.datasetIdPrefix", prefix+schema.SchemaField)
+		g.set("staging_dataset", "datasetTemplate.datasetIdPrefix", prefix+schema.SchemaField+"_log")
 	} else {
 		return invalid("%s is required", "singleTargetDataset or sourceHierarchyDatasets")
 	}
@@ -234,9 +235,26 @@ func (g given) bigQuery(c *pb.BigQueryDestinationConfig) error {
 		g.set("merge_interval", "dataFreshness", fmt.Sprint(max(1000, c.DataFreshness.AsDuration().Milliseconds()), "ms"))
 	}
 	if c.GetAppendOnly() != nil {
-		g.set("table_mode", "appendOnly", string(merger.Appended))
+		g.set("table_mode", "appendOnly", string(state.AppendOnly))
 	}
 	return nil
+}
+
+// postgres reaches a destination as it would a source.
+func (g given) postgres(p *pb.ConnectionProfile) error {
+	if p.Connectivity != nil {
+		return invalid("%s is only for a source", "forwardSshConnectivity")
+	}
+	login := given{}
+	err := login.source(p)
+	for key, value := range login {
+		if key == "source" {
+			g["warehouse"] = value
+		} else {
+			g["warehouse_"+key] = value
+		}
+	}
+	return err
 }
 
 // configure gives the settings that a definition and its profiles come to. It decides the record's bucket, if that is still open.
@@ -259,8 +277,10 @@ func (d *Daemon) configure(r *record, profile func(name string) *pb.ConnectionPr
 		err = g.files(d, r, profile(to).GetGcsProfile(), files)
 	case tables != nil && profile(to).GetBigqueryProfile() != nil:
 		err = g.bigQuery(tables)
+	case files == nil && tables == nil && profile(to).GetPostgresqlProfile() != nil:
+		err = g.postgres(profile(to))
 	default:
-		err = invalid("%s needs gcsDestinationConfig for a gcsProfile, or bigqueryDestinationConfig for a bigqueryProfile", "destinationConfig")
+		err = invalid("%s needs gcsDestinationConfig for a gcsProfile, bigqueryDestinationConfig for a bigqueryProfile, or neither for a postgresqlProfile", "destinationConfig")
 	}
 	if err = cmp.Or(err, g.labels(s.Labels, streamLabels)); err != nil {
 		return nil, err

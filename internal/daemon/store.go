@@ -55,7 +55,7 @@ func (d *Daemon) load() error {
 	// A parser's error may quote a password.
 	damaged := &change.Problem{Cause: path + " is damaged", Fix: "restore it from a backup"}
 	if err := json.Unmarshal(data, &all); all.Format > change.Format {
-		return change.OtherFormat(path, all.Format)
+		return change.OtherFormat(path, all.Format, change.Format)
 	} else if err != nil {
 		return damaged
 	}

@@ -49,7 +49,7 @@ func (d *Daemon) Draft(s *pb.Stream, u *Unit, position string) (_ *Draft, err er
 	if draft.Config, err = d.configure(&draft.record, d.Profile); err != nil {
 		return nil, err
 	}
-	if old := draft.old(); draft.was.Started && old != nil && (old.Prefix != draft.Config.Prefix || old.Google.BigQuery != draft.Config.Google.BigQuery ||
+	if old := draft.old(); draft.was.Started && old != nil && (old.Prefix != draft.Config.Prefix || old.Warehouse.Kind != draft.Config.Warehouse.Kind ||
 		old.Google.Project != draft.Config.Google.Project || old.Google.Dataset != draft.Config.Google.Dataset ||
 		old.Google.Location != draft.Config.Google.Location || old.Names != draft.Config.Names ||
 		s.DestinationConfig.DestinationConnectionProfile != draft.was.Stream.DestinationConfig.DestinationConnectionProfile) {

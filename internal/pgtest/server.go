@@ -117,6 +117,11 @@ func (s *Server) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// Psql returns that client, connected as User.
+func (s *Server) Psql(args ...string) *exec.Cmd {
+	return s.command("psql", append([]string{"--no-psqlrc", "--dbname", s.URL()}, args...)...)
+}
+
 func (s *Server) run(program string, args ...string) error {
 	if out, err := s.command(program, args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", program, err, out)

@@ -13,8 +13,8 @@ import (
 	"millrace/change"
 	"millrace/internal/config"
 	"millrace/internal/render"
-	"millrace/merger"
-	"millrace/merger/duckdb"
+	"millrace/merger/state"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // Parquet is the one format of an export that is not text.
@@ -45,7 +45,7 @@ func (e *Export) send(s *duckdb.Snapshot, out io.Writer) error {
 		}
 	}
 	for _, p := range wanted.Include {
-		if !slices.ContainsFunc(s.Tables, func(t *merger.Target) bool { return p.Match(t.Source) }) {
+		if !slices.ContainsFunc(s.Tables, func(t *state.Table) bool { return p.Match(t.Source) }) {
 			return fmt.Errorf("%s matches no table that has a replica; millrace status lists them", p.Text)
 		}
 	}

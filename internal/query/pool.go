@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"millrace/change"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 const (

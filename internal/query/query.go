@@ -10,7 +10,7 @@ import (
 	"context"
 	"io"
 
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // Request is one of a query and an export.

@@ -9,7 +9,7 @@ import (
 	"io"
 
 	"millrace/internal/render"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // Grid is a format for the first rows of a result, as one JSON object whose values are all text or null.

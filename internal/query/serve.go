@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"millrace/change"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // Format is a way to write a result.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 func TestTextStaysText(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"millrace/internal/api"
 	"millrace/internal/daemon"
 	"millrace/internal/stream"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // startPatience is how long to wait for a daemon that is starting or stopping.

@@ -82,7 +82,7 @@ func Serve(ctx context.Context, o stream.Options, work func(*daemon.Daemon) erro
 	})
 	d, err := daemon.Open(ctx, daemon.Options{Options: o, Opened: func(u *daemon.Unit) (func() error, error) {
 		c, own := root, u.Config()
-		c.Stream, c.Merges, c.Warehouse = u.Name, own.Merge, own.Merge && !own.Google.BigQuery
+		c.Stream, c.Merges, c.Warehouse = u.Name, own.Merge, own.Merge && own.Warehouse.Embedded()
 		return c.leave(u.Dir())
 	}})
 	if err != nil {
@@ -118,7 +118,7 @@ func Serve(ctx context.Context, o stream.Options, work func(*daemon.Daemon) erro
 	if u := d.Unit(daemon.Local + "/streams/" + config.DefaultStream); u == nil || len(d.Units()) > 1 { // or its stream has said it
 		c := root
 		if u != nil {
-			c.Stream, c.Merges, c.Warehouse = u.Name, cfg.Merge, cfg.Merge && !cfg.Google.BigQuery
+			c.Stream, c.Merges, c.Warehouse = u.Name, cfg.Merge, cfg.Merge && cfg.Warehouse.Embedded()
 		}
 		remove, err := c.leave(stream.DataDir(cfg.DataDir))
 		if err != nil {

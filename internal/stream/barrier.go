@@ -10,7 +10,7 @@ import (
 
 	"millrace/change"
 	"millrace/internal/verify"
-	"millrace/merger"
+	"millrace/merger/state"
 	"millrace/writer"
 )
 
@@ -22,7 +22,7 @@ const (
 )
 
 var errStandby = &change.Problem{
-	Cause: "this Millrace stands by, and the one that captures merges into BigQuery",
+	Cause: "this Millrace stands by, and the one that captures merges into their warehouse",
 	Fix:   "run verify with that one's data directory",
 }
 
@@ -103,6 +103,6 @@ func sleep(ctx context.Context, pause time.Duration) error {
 }
 
 // Ledger is the merger's. It is empty until that has read it.
-func (s *Stream) Ledger() *merger.Ledger {
-	return cmp.Or(s.merger.Ledger(), &merger.Ledger{Progress: merger.Progress{Shard: s.Config.Shard}})
+func (s *Stream) Ledger() *state.Ledger {
+	return cmp.Or(s.merger.Ledger(), &state.Ledger{Progress: state.Progress{Shard: s.Config.Shard}})
 }

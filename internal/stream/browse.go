@@ -8,8 +8,9 @@ import (
 	"strings"
 
 	"millrace/avro"
+	"millrace/change/row"
 	"millrace/internal/config"
-	"millrace/merger"
+	"millrace/merger/deadletter"
 	"millrace/writer"
 )
 
@@ -73,7 +74,7 @@ func (s *Stream) Records(ctx context.Context, path string, skip, count int) (rec
 		for _, f := range e.Payload {
 			var value *string
 			if !f.Null {
-				value = new(fmt.Sprintf("%.*s", longest, avro.Spell(f.Text, f.Column.Type, true)))
+				value = new(fmt.Sprintf("%.*s", longest, row.Spell(f.Text, f.Column.Type, true)))
 			}
 			r.Columns, r.Values = append(r.Columns, f.Column.Name), append(r.Values, value)
 		}
@@ -83,11 +84,11 @@ func (s *Stream) Records(ctx context.Context, path string, skip, count int) (rec
 }
 
 // Queue is the stream's dead letters'.
-func (s *Stream) Queue() merger.Queue {
+func (s *Stream) Queue() deadletter.Queue {
 	if s.queue != nil {
-		return merger.Queue{Bucket: s.queue, Folder: s.Config.DLQ}
+		return deadletter.Queue{Bucket: s.queue, Folder: s.Config.DLQ}
 	}
-	return merger.Queue{Bucket: s.bucket, Folder: s.Config.DLQ}
+	return deadletter.Queue{Bucket: s.bucket, Folder: s.Config.DLQ}
 }
 
 // Begun reports whether the bucket has a cut of the stream.

@@ -23,7 +23,9 @@ import (
 	"millrace/internal/notify"
 	"millrace/internal/query"
 	"millrace/merger"
-	"millrace/merger/duckdb"
+	"millrace/merger/dataflow"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/duckdb"
 	"millrace/reader"
 )
 
@@ -59,14 +61,14 @@ type Stream struct {
 	unlock    func() error
 	bucket    Bucket
 	queue     Bucket
-	transform merger.Transform
+	transform dataflow.Transform
 	notices   notify.Local
 	pubsub    *pubsub.Client
 	topic     *notify.Topic
 	publisher notify.Publisher
 	lease     *lease.Lease
 	tenure    atomic.Pointer[lease.Tenure]
-	warehouse warehouse
+	warehouse warehouse.Warehouse
 	merger    *merger.Merger
 	queries   *query.Pool // nil unless it merges into DuckDB
 	monitor   monitor
@@ -140,7 +142,6 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 // An outage does not keep capture from beginning: the merger tries again.
 func (s *Stream) openMerger(ctx context.Context) error {
 	cfg := s.Config
-	var w warehouse
 	var err error
 	if cfg.DLQBucket != "" {
 		if s.queue, err = OpenQueue(ctx, cfg); err != nil {
@@ -150,11 +151,7 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	if s.transform, err = openTransform(ctx, cfg, s.Now, s.Log); err != nil {
 		return err
 	}
-	if cfg.Google.BigQuery {
-		w, err = openBigQuery(ctx, cfg, s.Log)
-	} else {
-		w, err = duckdb.New(duckdb.Options{Dir: cfg.DataDir, Memory: cfg.WarehouseMemory})
-	}
+	w, err := newWarehouse(ctx, cfg, s.Log)
 	if err != nil {
 		return err
 	}
@@ -171,20 +168,25 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	return nil
 }
 
-func (s *Stream) newMerger(w merger.Warehouse) *merger.Merger {
+func (s *Stream) newMerger(w warehouse.Warehouse) *merger.Merger {
 	cfg := s.Config
 	return merger.New(merger.Options{
 		Bucket: s.bucket, Subscriber: s.notices, Warehouse: w, Layout: cfg.Prefix, Names: cfg.Names, Shard: cfg.Shard,
 		Interval: cfg.MergeInterval, KeepFiles: cfg.FileRetention, KeepStaging: cfg.StagingRetention, Now: s.Now, Log: s.Log,
 		Queue: s.Queue(), RetryInterval: cfg.RetryInterval, RetryLimit: cfg.RetryLimit,
-		Mode: cfg.Modes.Of, Scratch: cfg.DataDir, Shaping: shaping(cfg, s.transform), Foreign: foreign(cfg),
+		Mode: cfg.Modes.Of, Scratch: cfg.DataDir, Shaping: shaping(cfg, s.transform), Datastream: datastreamFiles(cfg),
 	})
 }
 
+// runsJobs reports whether the warehouse is a service that runs and bills jobs.
+func (s *Stream) runsJobs() bool { return s.warehouse != nil && s.warehouse.Capabilities().Jobs != nil }
+
 // Answer runs a user's query or export.
 func (s *Stream) Answer(ctx context.Context, r query.Request, out io.Writer) error {
-	if s.queries == nil {
-		return &change.Problem{Cause: "this stream has no embedded warehouse", Fix: "ask the Millrace that merges it, or BigQuery"}
+	if !s.Config.Warehouse.Embedded() {
+		return errNotEmbedded(s.Config)
+	} else if s.queries == nil {
+		return &change.Problem{Cause: "this stream has no embedded warehouse", Fix: "ask the Millrace that merges it"}
 	} else if err := s.dir.CheckReplica(); err != nil {
 		return err
 	}
@@ -228,7 +230,7 @@ func (s *Stream) Run(ctx context.Context) (err error) {
 		// What the merger asks for at the end is part of catching up.
 		err := s.run(ctx)
 		caughtUp := err == nil || errors.Is(err, ErrLetters)
-		if !caughtUp || !s.UntilCaughtUp || !s.Config.Capture || s.merger == nil || s.Ledger().Wanting() == 0 {
+		if !caughtUp || !s.UntilCaughtUp || !s.Config.Capture || s.merger == nil || s.Ledger().Resyncs() == 0 {
 			return err
 		} else if round == maxRounds {
 			return errors.New("some tables keep needing another resync; millrace status names them")
@@ -242,7 +244,7 @@ func (s *Stream) run(ctx context.Context) error {
 	defer stopMerging()
 	group, capturing := errgroup.WithContext(ctx)
 	grace := lastMerge
-	if s.Config.Google.BigQuery { // whose merges take longer, and whose jobs go on without us
+	if s.runsJobs() { // whose merges take longer, and whose jobs go on without us
 		grace = 0
 	}
 	defer context.AfterFunc(capturing, func() { time.AfterFunc(grace, stopMerging) })()

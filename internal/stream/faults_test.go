@@ -21,7 +21,7 @@ import (
 	"millrace/internal/faults"
 	"millrace/internal/mysqltest"
 	"millrace/internal/notify"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 func TestMain(m *testing.M) {
@@ -179,7 +179,7 @@ func TestFaultAtEveryStep(t *testing.T) {
 		kinds string
 	}{
 		"capture": {begun, "create delete list open publish read write"},
-		"merge":   {captured, "alter begin commit delete drop entries expire list merge move open read rebuild select stage"},
+		"merge":   {captured, "commit create delete entries list merge open read select stage write"},
 	} {
 		for _, mode := range []string{"failure", "lost reply", "crash"} {
 			t.Run(half+"/"+mode, func(t *testing.T) {

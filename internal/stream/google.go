@@ -17,7 +17,7 @@ import (
 	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/internal/notify"
-	"millrace/merger/bigquery"
+	"millrace/merger/warehouse/bigquery"
 )
 
 // emulated gives a client its own transport, so that it looks for no credentials and goes through no proxy.

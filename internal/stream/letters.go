@@ -8,19 +8,21 @@ import (
 
 	"millrace/change"
 	"millrace/merger"
+	"millrace/merger/deadletter"
+	"millrace/merger/state"
 )
 
 // Letter is an open dead letter.
 type Letter struct {
-	merger.Letter
+	deadletter.Letter
 	// Superseded is true if the replica is right without it.
 	Superseded bool `json:"superseded"`
 }
 
 // Letters are a table's open dead letters, and what it takes to check an edit of one.
 type Letters struct {
-	Target  *merger.Target `json:"target"`
-	Letters []Letter       `json:"letters"`
+	Target  *state.Table `json:"target"`
+	Letters []Letter     `json:"letters"`
 }
 
 // Letters returns the open dead letters, by table.
@@ -30,7 +32,7 @@ func (v *View) Letters() (all []Letters) {
 	}
 	for _, t := range v.ledger.Own() {
 		table := Letters{Target: t}
-		for _, l := range t.Open() {
+		for _, l := range t.OpenLetters() {
 			table.Letters = append(table.Letters, Letter{l, t.Superseded(l)})
 		}
 		if table.Letters != nil {
@@ -42,9 +44,9 @@ func (v *View) Letters() (all []Letters) {
 
 // Ask leaves a letter's record in a tray, for the merger to act on when it next
 // looks. If edited is not nil, it replaces the record.
-func Ask(ctx context.Context, q merger.Queue, tray merger.Tray, t *merger.Target, l merger.Letter, edited []byte) (err error) {
+func Ask(ctx context.Context, q deadletter.Queue, tray deadletter.Tray, t *state.Table, l deadletter.Letter, edited []byte) (err error) {
 	record := edited
-	if record == nil && tray == merger.Discard {
+	if record == nil && tray == deadletter.Discard {
 		record = []byte{}
 	} else if record == nil {
 		if record, err = q.Read(ctx, l.ID); errors.Is(err, fs.ErrNotExist) {
@@ -53,7 +55,7 @@ func Ask(ctx context.Context, q merger.Queue, tray merger.Tray, t *merger.Target
 			return err
 		}
 	}
-	if tray == merger.Replay {
+	if tray == deadletter.Replay {
 		if err := merger.CheckRecord(record, t, l); err != nil {
 			return fmt.Errorf("%s: %w", l.ID, err)
 		}

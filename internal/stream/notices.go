@@ -88,7 +88,7 @@ func (s *Stream) listen(ctx context.Context, _ func()) error {
 	name := s.Config.Google.Subscription
 	defer time.AfterFunc(checkTimeout, func() { s.monitor.setTrouble(subscriptionJob, trouble{}) }).Stop()
 	prefix := string(s.Config.Prefix)
-	if foreign(s.Config).Anywhere {
+	if datastreamFiles(s.Config).Anywhere {
 		prefix = ""
 	}
 	return explainPubSub(name, subscriberRole, notify.Relay(ctx, s.pubsub, name, prefix, relay{s}))

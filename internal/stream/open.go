@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"log/slog"
 
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/config"
-	"millrace/merger"
-	"millrace/merger/duckdb"
+	"millrace/merger/warehouse/duckdb"
 )
 
 // checkUploads makes sure that files can wait for their cut.
@@ -39,8 +37,8 @@ func unwritable(flag, where string, err error) error {
 // OpenWarehouse opens the warehouse of a stream that is not merging, to read it.
 // It fails with duckdb.ErrLocked at once if one is.
 func OpenWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, error) {
-	if cfg.Google.BigQuery {
-		return nil, &change.Problem{Cause: "the replica is in BigQuery, and this command reads the embedded warehouse", Fix: "use bq query, bq extract or BigQuery's console"}
+	if !cfg.Warehouse.Embedded() {
+		return nil, errNotEmbedded(cfg)
 	}
 	w, err := duckdb.Open(ctx, duckdb.Options{Dir: cfg.DataDir, ReadOnly: true, Memory: cfg.WarehouseMemory})
 	if errors.Is(err, fs.ErrNotExist) {
@@ -50,18 +48,4 @@ func OpenWarehouse(ctx context.Context, cfg *config.Config) (*duckdb.Warehouse, 
 		}
 	}
 	return w, err
-}
-
-// warehouse is one that must be closed.
-type warehouse interface {
-	merger.Warehouse
-	Close() error
-}
-
-// inspectWarehouse opens either kind, to read its ledger.
-func inspectWarehouse(ctx context.Context, cfg *config.Config) (warehouse, error) {
-	if cfg.Google.BigQuery {
-		return openBigQuery(ctx, cfg, slog.New(slog.DiscardHandler))
-	}
-	return OpenWarehouse(ctx, cfg)
 }

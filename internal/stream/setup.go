@@ -15,7 +15,7 @@ func SetUp(ctx context.Context, cfg *config.Config, report func(what string, cre
 	g := &cfg.Google
 	if g.Topic == "" && g.Subscription != "" {
 		return errors.New("a subscription needs a topic: give the setting topic too")
-	} else if g.Topic == "" && !g.BigQuery {
+	} else if g.Topic == "" && cfg.Warehouse.Kind != config.BigQuery {
 		return errors.New("there is nothing to create: the settings have no topic, and the warehouse is not bigquery")
 	}
 	if g.Topic != "" {
@@ -33,7 +33,7 @@ func SetUp(ctx context.Context, cfg *config.Config, report func(what string, cre
 			report("subscription "+g.Subscription, created, explainPubSub("the subscription's project", role, err))
 		}
 	}
-	if !g.BigQuery {
+	if cfg.Warehouse.Kind != config.BigQuery {
 		return nil
 	}
 	w, err := openBigQuery(ctx, cfg, slog.New(slog.DiscardHandler))

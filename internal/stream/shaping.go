@@ -17,27 +17,27 @@ import (
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/config"
-	"millrace/merger"
+	"millrace/merger/dataflow"
 	"millrace/merger/transform"
 )
 
-func shaping(cfg *config.Config, t merger.Transform) merger.Shaping {
-	s := merger.Shaping{Transform: t, Transformed: cfg.Transform.Has, Ignored: cfg.Ignored}
+func shaping(cfg *config.Config, t dataflow.Transform) dataflow.Shaping {
+	s := dataflow.Shaping{Transform: t, Transformed: cfg.Transform.Has, Ignored: cfg.Ignored}
 	if cfg.Given("stream_name") {
 		s.Stream = cfg.StreamName
 	}
 	return s
 }
 
-func foreign(cfg *config.Config) merger.Foreign {
-	return merger.Foreign{
+func datastreamFiles(cfg *config.Config) dataflow.Files {
+	return dataflow.Files{
 		Wanted: !cfg.Capture, Anywhere: cfg.Given("bucket") && !cfg.Given("prefix"), Noticed: subscribes(cfg), Since: cfg.FilesSince,
 		Selected: cfg.Tables.Has, LogicalKey: cfg.Keys.Of, Privacy: cfg.Privacy(),
 	}
 }
 
 // openTransform returns nil if the settings have none. If the script cannot be reached, the merger tries again.
-func openTransform(ctx context.Context, cfg *config.Config, now func() time.Time, log *slog.Logger) (merger.Transform, error) {
+func openTransform(ctx context.Context, cfg *config.Config, now func() time.Time, log *slog.Logger) (dataflow.Transform, error) {
 	t := cfg.Transform
 	if t.File == "" {
 		return nil, nil

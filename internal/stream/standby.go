@@ -44,7 +44,9 @@ func (s *Stream) resign() {
 }
 
 // mergesElsewhere reports whether the stream is a standby that leaves its warehouse to the one that captures.
-func (s *Stream) mergesElsewhere() bool { return s.Config.Google.BigQuery && s.monitor.standingBy() }
+func (s *Stream) mergesElsewhere() bool {
+	return !s.Config.Warehouse.Embedded() && s.monitor.standingBy()
+}
 
 // lead returns a tenure, and stands by until there is one.
 func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, error) {
@@ -97,9 +99,9 @@ func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, erro
 	return t, nil
 }
 
-// merge runs the merger. A standby keeps its own DuckDB up to date, and leaves BigQuery to the one that captures.
+// merge runs the merger. A standby keeps its own DuckDB up to date, and leaves any other warehouse to the one that captures.
 func (s *Stream) merge(ctx context.Context, captured <-chan struct{}, working func()) error {
-	if !s.Config.Capture || !s.Config.Google.BigQuery {
+	if !s.Config.Capture || s.Config.Warehouse.Embedded() {
 		return s.merger.Run(ctx, captured, working)
 	}
 	for {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"millrace/change"
-	"millrace/merger"
+	"millrace/merger/state"
 	"millrace/reader"
 )
 
@@ -17,7 +17,7 @@ type tableView struct {
 	pending  change.Pending
 	unlogged string
 	// target is nil unless this process merges the table. It is empty until the merger has heard of it.
-	target *merger.Target
+	target *state.Table
 }
 
 // tables are in the order of their names.
@@ -25,7 +25,7 @@ func (v *View) tables() []tableView {
 	tables := map[change.Name]tableView{}
 	if v.ledger != nil {
 		for name, t := range v.ledger.Tables {
-			if t.Loose && t.Schema == nil && t.Staged != nil || t.Stopped != nil { // which capture need not know of
+			if t.Inferred && t.Schema == nil && t.Staged != nil || t.Stopped != nil { // which capture need not know of
 				tables[name] = tableView{}
 			}
 		}
@@ -38,7 +38,7 @@ func (v *View) tables() []tableView {
 			tables[p.Table] = tableView{pending: p, unlogged: tables[p.Table].unlogged}
 		}
 	}
-	all, unheard := make([]tableView, 0, len(tables)), new(merger.Target)
+	all, unheard := make([]tableView, 0, len(tables)), new(state.Table)
 	for _, name := range slices.SortedFunc(maps.Keys(tables), change.Name.Compare) {
 		t := tables[name]
 		t.view, t.pending.Table = v, name
@@ -68,7 +68,7 @@ func (t tableView) since() time.Time {
 	if stop := t.target.Stopped; stop != nil {
 		since = change.Earliest(since, stop.AsOf)
 	}
-	if since.IsZero() && (!t.target.Following || t.target.Wants != nil) { // cuts and ledgers need not have the time
+	if since.IsZero() && (!t.target.Following() || t.target.Resync != nil) { // cuts and ledgers need not have the time
 		return t.target.Merged
 	}
 	return since
@@ -76,7 +76,7 @@ func (t tableView) since() time.Time {
 
 // first reports whether the table has yet to be replicated for the first time.
 func (t tableView) first() bool {
-	if t.target != nil && (t.target.Base == 0 && !t.target.Following || !t.target.Exists && t.target.Mode != merger.Unmerged) {
+	if t.target != nil && (t.target.Base == 0 && !t.target.Following() || !t.target.Exists && t.target.Mode != state.StagingOnly) {
 		return true
 	}
 	return t.reason() == reader.ReasonNew
@@ -89,8 +89,8 @@ func (t tableView) reason() string {
 		return p.Backfill.Reason
 	case p.Owed != "":
 		return p.Owed
-	case t.target != nil && t.target.Wants != nil:
-		return t.target.Wants.Reason
+	case t.target != nil && t.target.Resync != nil:
+		return t.target.Resync.Reason
 	}
 	return "its backfill is read, and is being merged"
 }
@@ -109,7 +109,7 @@ func (t tableView) status() TableStatus {
 		s.Alarm = v.alarms[p.Table]
 	}
 	if target := t.target; target != nil {
-		s.DeadLetters, s.Changes, s.Merged = len(target.Open()), target.Changes, target.Merged
+		s.DeadLetters, s.Changes, s.Merged = len(target.OpenLetters()), target.Changes, target.Merged
 		if target.Exists {
 			s.Replica = &target.Replica
 		}
@@ -127,8 +127,8 @@ func (t tableView) status() TableStatus {
 		s.Backfill = &BackfillStatus{Reason: b.Reason, Rows: b.Rows, Estimate: b.Estimate, WaitsFor: p.WaitsFor}
 	case p.Owed != "":
 		s.Backfill = &BackfillStatus{Reason: p.Owed, WaitsFor: p.WaitsFor}
-	case t.target != nil && t.target.Wants != nil:
-		s.Backfill = &BackfillStatus{Reason: t.target.Wants.Reason, WaitsFor: "capture to take up the merger's request"}
+	case t.target != nil && t.target.Resync != nil:
+		s.Backfill = &BackfillStatus{Reason: t.target.Resync.Reason, WaitsFor: "capture to take up the merger's request"}
 	}
 	if s.Backfill != nil && !p.Held && !v.flowing {
 		s.Backfill.WaitsFor = "the stream to run"
@@ -147,7 +147,7 @@ func (t tableView) state() string {
 		return "stopped"
 	case p.Backfill != nil && v.flowing:
 		return "backfilling"
-	case p.Backfill != nil || p.Owed != "" || t.target != nil && t.target.Wants != nil:
+	case p.Backfill != nil || p.Owed != "" || t.target != nil && t.target.Resync != nil:
 		return "waiting"
 	case t.elsewhere():
 		return "elsewhere"
@@ -155,7 +155,7 @@ func (t tableView) state() string {
 		return "paused"
 	case !v.flowing:
 		return "offline"
-	case t.target != nil && (!t.target.Following || t.target.Backfill != nil):
+	case t.target != nil && (!t.target.Following() || t.target.Backfill != nil):
 		return "merging"
 	case t.unlogged != "":
 		return "copied"

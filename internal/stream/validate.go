@@ -18,7 +18,8 @@ import (
 	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/merger"
-	"millrace/merger/bigquery"
+	"millrace/merger/schema"
+	"millrace/merger/warehouse/bigquery"
 	"millrace/reader"
 	"millrace/writer"
 )
@@ -57,22 +58,29 @@ func Validate(ctx context.Context, cfg *config.Config, now func() time.Time, rep
 			checkPubSub(ctx, cfg, client, report)
 		}
 	}
-	var schemas []string
+	var source checkedSource
 	if cfg.Capture {
-		schemas = checkSource(ctx, cfg, now, own, last, report)
+		source = checkSource(ctx, cfg, now, own, last, report)
 	}
-	if cfg.Merge && (!cfg.Google.BigQuery || checkBigQuery(ctx, cfg, schemas, report)) && b != nil {
+	if cfg.Merge && checkAccess(ctx, cfg, source, report) && b != nil {
 		report("warehouse", checkWarehouse(ctx, cfg, b))
 	}
 }
 
-// checkSource returns the schemas of the tables that can be replicated.
-func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, own claim, last *change.Cut, report func(string, error)) (schemas []string) {
+// checkedSource is what the checks have learnt of it.
+type checkedSource struct {
+	identity string
+	// schemas are those of the tables that can be replicated.
+	schemas []string
+}
+
+func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, own claim, last *change.Cut, report func(string, error)) (checked checkedSource) {
 	source, err := connect(ctx, cfg, own, last, now)
 	if report("connection to "+cfg.Source.String(), err); err != nil {
 		return
 	}
 	defer source.Close()
+	checked.identity = source.Position().Source
 	sound := true
 	for _, check := range source.Checks() {
 		err := check.Run(ctx)
@@ -96,7 +104,8 @@ func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, 
 		unmatched, err := matchPrivateColumns(ctx, cfg, source)
 		report("private columns", errors.Join(append(unmatched, err)...))
 	}
-	return checkTables(ctx, cfg, source, report)
+	checked.schemas = checkTables(ctx, cfg, source, report)
+	return checked
 }
 
 // checkFolder tries a write in a folder or, if it is yet to be made, where it would be.
@@ -155,8 +164,8 @@ func checkBigQuery(ctx context.Context, cfg *config.Config, schemas []string, re
 		check("dataset "+name, func(ctx context.Context) error { return w.CheckDataset(ctx, name) })
 	}
 	for _, template := range []string{cfg.Names.StagingDataset, cfg.Names.ReplicaDataset} {
-		for _, schema := range schemas {
-			if name := strings.ReplaceAll(template, merger.SchemaField, schema); name != template && !strings.Contains(name, "{") {
+		for _, source := range schemas {
+			if name := strings.ReplaceAll(template, schema.SchemaField, source); name != template && !strings.Contains(name, "{") {
 				name = bigquery.DatasetName(name)
 				check("dataset "+name, func(ctx context.Context) error { return w.CheckDatasetCreation(ctx, name) })
 			}
@@ -168,7 +177,7 @@ func checkBigQuery(ctx context.Context, cfg *config.Config, schemas []string, re
 func checkWarehouse(ctx context.Context, cfg *config.Config, b bucket.Bucket) error {
 	// The daemon may be this process, which would lose its lock on the file by closing it once more.
 	dir := DataDir(cfg.DataDir)
-	if running, _ := dir.Running(); (running || dir.isInTheWay(cfg)) && !cfg.Google.BigQuery {
+	if running, _ := dir.Running(); (running || dir.isInTheWay(cfg)) && cfg.Warehouse.Embedded() {
 		return nil
 	}
 	w, err := inspectWarehouse(ctx, cfg)

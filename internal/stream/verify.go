@@ -12,11 +12,12 @@ import (
 	"slices"
 	"time"
 
-	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/internal/config"
 	"millrace/internal/verify"
-	"millrace/merger"
+	"millrace/merger/audit"
+	"millrace/merger/state"
 	"millrace/writer"
 )
 
@@ -47,17 +48,17 @@ type Proof struct {
 }
 
 // Read implements verify.Stream.
-func (s *Stream) Read(ctx context.Context, selection merger.Selection, visit func(*avro.Batch) error) error {
-	return merger.Read(ctx, s.warehouse, selection, visit)
+func (s *Stream) Read(ctx context.Context, selection state.Selection, visit func(*row.Batch) error) error {
+	return selection.Scan(ctx, s.warehouse, visit)
 }
 
 // Audit implements verify.Stream.
-func (s *Stream) Audit(ctx context.Context, tables []change.Name, hash merger.Hash) (map[change.Name]*merger.Audit, error) {
-	return s.merger.Audit(ctx, tables, hash)
+func (s *Stream) Audit(ctx context.Context, tables []change.Name, hash audit.Hash) (map[change.Name]*audit.Result, error) {
+	return s.merger.Auditor(hash).Audit(ctx, tables)
 }
 
 // Restage implements verify.Stream.
-func (s *Stream) Restage(ctx context.Context, p merger.Part) error {
+func (s *Stream) Restage(ctx context.Context, p state.Span) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
@@ -117,7 +118,7 @@ func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verif
 	}
 	cfg.Backfill.RowsPerSecond = cmp.Or(v.RowsPerSecond, cfg.VerifyRate, cfg.Backfill.RowsPerSecond)
 	results, err := verify.Run(ctx, verify.Options{
-		Source: source, Stream: s, Privacy: cfg.Privacy(), Load: cfg.Backfill, ParsesJSON: s.warehouse.Traits().ParsesJSON, Repair: v.Repair,
+		Source: source, Stream: s, Privacy: cfg.Privacy(), Load: cfg.Backfill, JSON: s.warehouse.Capabilities().JSON, Repair: v.Repair,
 		Dir: s.dir.Path("verify.tmp"), Progress: progress, Now: s.Now,
 		Selected: func(name change.Name) bool {
 			// A merger on its own does not know what capture includes.

@@ -12,8 +12,8 @@ import (
 	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/internal/lease"
-	"millrace/merger"
-	"millrace/merger/duckdb"
+	"millrace/merger/state"
+	"millrace/merger/warehouse/duckdb"
 	"millrace/reader"
 	"millrace/writer"
 )
@@ -38,7 +38,7 @@ type View struct {
 	sequence  int64
 	retained  *int64
 
-	ledger *merger.Ledger
+	ledger *state.Ledger
 	asOf   time.Time
 	// unmerged is the time of the first cut that the ledger lacks. It is known only if the view is not live.
 	unmerged time.Time
@@ -57,7 +57,7 @@ func (s *Stream) snapshot() *View {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	v := &View{
-		now: s.Now(), billed: cfg.Google.BigQuery, state: Running, flowing: m.started, wait: m.wait,
+		now: s.Now(), billed: s.runsJobs(), state: Running, flowing: m.started, wait: m.wait,
 		progress: m.progress, live: m.progress != nil, advanced: m.advanced, cut: m.cut, committed: m.committed, sequence: m.sequence,
 		asOf: m.asOf, maxLag: lagMargin + 2*(cfg.RotationInterval+cfg.MergeInterval),
 	}
@@ -66,7 +66,7 @@ func (s *Stream) snapshot() *View {
 	} else if m.standby {
 		v.state = Standby
 	}
-	if s.merger != nil && (!m.standby || !v.billed) {
+	if s.merger != nil && (!m.standby || cfg.Warehouse.Embedded()) {
 		v.ledger = s.merger.Ledger()
 	}
 	for _, job := range slices.Sorted(maps.Keys(m.trouble)) {
@@ -108,7 +108,7 @@ func (v *View) Halted(state string) { v.state, v.flowing = state, false }
 // StoredView is the state of a stream that no daemon runs.
 func StoredView(ctx context.Context, cfg *config.Config, now time.Time) (*View, error) {
 	dir := DataDir(cfg.DataDir)
-	v := &View{state: Stopped, stop: dir.lastStop(), now: now, billed: cfg.Google.BigQuery}
+	v := &View{state: Stopped, stop: dir.lastStop(), now: now}
 	v.readProofs(dir)
 	err := v.readStored(ctx, cfg)
 	if err != nil && v.stop != nil && v.stop.Failed && !v.stop.At.IsZero() && !errors.Is(err, duckdb.ErrLocked) {
@@ -122,7 +122,8 @@ func (v *View) readStored(ctx context.Context, cfg *config.Config) error {
 	w, missing := inspectWarehouse(ctx, cfg)
 	if missing == nil {
 		var err error
-		v.ledger, err = merger.ReadLedger(ctx, w, cfg.Shard)
+		v.billed = w.Capabilities().Jobs != nil
+		v.ledger, err = state.Read(ctx, w, cfg.Shard)
 		if err := errors.Join(err, w.Close()); err != nil {
 			return err
 		}

@@ -13,7 +13,8 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/change/row"
+	"millrace/merger/state"
 	"millrace/reader"
 )
 
@@ -33,7 +34,7 @@ type comparison struct {
 	// whole is the source's schema, and schema that of the files.
 	whole, schema *change.Table
 	veils         []change.Veil
-	target        *merger.Target
+	target        *state.Table
 	// suspects are the keys that differ, until it is known whether the log has changed them.
 	suspects *spill
 	// fault, if set, is a difference of the table as a whole, unless the log turns out to explain it.
@@ -43,14 +44,14 @@ type comparison struct {
 }
 
 // begin reads both sides. It leaves no verdict if that needs the next barrier.
-func (c *comparison) begin(ctx context.Context, state *State) error {
-	if c.whole, c.veils, c.target = state.Schemas[c.Name], state.Veils[c.Name], state.Ledger.Tables[c.Name]; c.whole != nil {
+func (c *comparison) begin(ctx context.Context, at *State) error {
+	if c.whole, c.veils, c.target = at.Schemas[c.Name], at.Veils[c.Name], at.Ledger.Tables[c.Name]; c.whole != nil {
 		c.schema, _ = c.whole.Veiled(c.veils)
 	}
 	if c.Note = incomparable(c.target); c.Note != "" {
 		c.Verdict = Incomparable
 	}
-	if c.Note != "" || c.unready(state) {
+	if c.Note != "" || c.unready(at) {
 		return nil
 	} else if slices.ContainsFunc(c.veils, func(v change.Veil) bool { return v.KeyID != "" && v.KeyID != c.Privacy.KeyID() }) {
 		c.Verdict, c.Note = Unchecked, "it has hashed columns, and this process does not have capture's hash_key"
@@ -82,20 +83,20 @@ func (c *comparison) begin(ctx context.Context, state *State) error {
 }
 
 // incomparable says why a replica is not meant to equal its table, if it is not.
-func incomparable(t *merger.Target) string {
+func incomparable(t *state.Table) string {
 	switch {
 	case t == nil:
-	case t.Mode == merger.Appended || t.Mode == merger.Unmerged:
+	case t.Mode == state.AppendOnly || t.Mode == state.StagingOnly:
 		return "it is " + string(t.Mode)
-	case t.Loose && t.Schema != nil:
+	case t.Inferred && t.Schema != nil:
 		return "its rows have passed through the transform, ignore_fields or a name's template"
 	}
 	return ""
 }
 
 // unready gives a verdict to a table that is known not to be whole.
-func (c *comparison) unready(state *State) bool {
-	p, t := state.Pending[c.Name], state.Ledger.Tables[c.Name]
+func (c *comparison) unready(at *State) bool {
+	p, t := at.Pending[c.Name], at.Ledger.Tables[c.Name]
 	switch {
 	case p.Trouble != "":
 		c.Note = p.Trouble
@@ -105,7 +106,7 @@ func (c *comparison) unready(state *State) bool {
 		c.Note = "its backfill was stopped"
 	case p.Excluded:
 		c.Note = "it is no longer included"
-	case p.Owed != "" || p.Backfill != nil || state.Schemas[c.Name] != nil && (t == nil || !t.Following || t.Backfill != nil || t.Wants != nil):
+	case p.Owed != "" || p.Backfill != nil || at.Schemas[c.Name] != nil && (t == nil || !t.Following() || t.Backfill != nil || t.Resync != nil):
 		c.Note, c.again = "it is being backfilled", true
 	default:
 		return false
@@ -119,7 +120,7 @@ func (c *comparison) compare(ctx context.Context, estimate int64) error {
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.readSource(reading, rows, estimate) })
 	group.Go(func() error {
-		return c.readWarehouse(reading, merger.Selection{Target: c.target, Bare: true}, rows)
+		return c.readWarehouse(reading, state.Selection{Table: c.target, Bare: true}, rows)
 	})
 	if err := group.Wait(); err != nil {
 		return err
@@ -183,13 +184,13 @@ func (c *comparison) readSource(ctx context.Context, into *spill, estimate int64
 
 func (c *comparison) newMask() *avro.Mask { return avro.NewMask(c.whole, c.veils, c.Privacy) }
 
-func (c *comparison) readWarehouse(ctx context.Context, s merger.Selection, into *spill) error {
+func (c *comparison) readWarehouse(ctx context.Context, s state.Selection, into *spill) error {
 	h := c.newHasher()
-	var row avro.Row
-	return c.Stream.Read(ctx, s, func(b *avro.Batch) error {
+	var encoded avro.Row
+	return c.Stream.Read(ctx, s, func(b *row.Batch) error {
 		for i := range b.Rows {
-			b.Row(i, c.schema.Columns, &row)
-			key, sum := h.hash(&row)
+			encoded.Load(b, i, c.schema.Columns)
+			key, sum := h.hash(&encoded)
 			from := inReplica
 			if s.Staged != 0 {
 				from = given + side(b.Deleted.Ints[i])
@@ -216,12 +217,12 @@ func (t *tally) explained(keyed bool) (lagging, drifted int64) {
 }
 
 // conclude tells lag from drift, now that the replica has all that the source held during the reads.
-func (c *comparison) conclude(ctx context.Context, state *State) error {
-	now := state.Ledger.Tables[c.Name]
-	if c.unready(state) {
+func (c *comparison) conclude(ctx context.Context, at *State) error {
+	now := at.Ledger.Tables[c.Name]
+	if c.unready(at) {
 		return nil
 	}
-	if schema := state.Schemas[c.Name]; (schema == nil) != (c.schema == nil) || schema != nil && !schema.SameShape(c.whole) ||
+	if schema := at.Schemas[c.Name]; (schema == nil) != (c.schema == nil) || schema != nil && !schema.SameShape(c.whole) ||
 		now != nil && max(now.Base, now.Altered, now.Expired) > c.Sequence {
 		c.Verdict, c.Note, c.again = Unchecked, "it was altered or replaced during each comparison", true
 		return nil
@@ -232,8 +233,8 @@ func (c *comparison) conclude(ctx context.Context, state *State) error {
 	if c.fault != "" {
 		return nil
 	}
-	err := c.readWarehouse(ctx, merger.Selection{Target: now, Staged: c.Sequence + 1, Bare: true}, c.suspects)
-	for _, key := range state.Pending[c.Name].Stale {
+	err := c.readWarehouse(ctx, state.Selection{Table: now, Staged: c.Sequence + 1, Bare: true}, c.suspects)
+	for _, key := range at.Pending[c.Name].Stale {
 		if err == nil {
 			err = c.suspects.add(given, c.newHasher().rekey(key), sum{})
 		}

@@ -7,7 +7,9 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/change/row"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 )
 
 // Difference is a row that has drifted.
@@ -95,11 +97,11 @@ func (c *comparison) explain(ctx context.Context, drifts []drift) error {
 	mask := c.newMask()
 	err := c.Source.Fetch(ctx, c.whole, keys, func(row *avro.Row) error { keep(inSource, mask.Apply(row)); return nil })
 	if err == nil {
-		var row avro.Row
-		err = c.Stream.Read(ctx, merger.Selection{Target: c.target, Any: []merger.Filter{merger.KeyFilter(c.target, keys)}, Bare: true}, func(b *avro.Batch) error {
+		var encoded avro.Row
+		err = c.Stream.Read(ctx, state.Selection{Table: c.target, Any: []warehouse.Filter{c.target.KeyFilter(keys)}, Bare: true}, func(b *row.Batch) error {
 			for i := range b.Rows {
-				b.Row(i, c.schema.Columns, &row)
-				keep(inReplica, &row)
+				encoded.Load(b, i, c.schema.Columns)
+				keep(inReplica, &encoded)
 			}
 			return nil
 		})

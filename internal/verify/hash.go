@@ -1,27 +1,31 @@
 package verify
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"regexp"
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
+	"millrace/merger/warehouse"
 )
 
 // hasher gives a row of either side its key and its sum.
 type hasher struct {
 	schema *change.Table
 	// stored are the columns that count. A virtual one follows from them, and may depend on who reads it.
-	stored     []int
-	parsesJSON bool
-	values     avro.Values
-	key, row   []byte
+	stored   []int
+	json     warehouse.JSONFidelity
+	values   avro.Values
+	key, row []byte
 }
 
-func (c *comparison) newHasher() *hasher { return newHasher(c.schema, c.ParsesJSON) }
+func (c *comparison) newHasher() *hasher { return newHasher(c.schema, c.JSON) }
 
-func newHasher(schema *change.Table, parsesJSON bool) *hasher {
-	h := &hasher{schema: schema, parsesJSON: parsesJSON}
+func newHasher(schema *change.Table, fidelity warehouse.JSONFidelity) *hasher {
+	h := &hasher{schema: schema, json: fidelity}
 	for i, column := range schema.Columns {
 		if !column.Virtual {
 			h.stored = append(h.stored, i)
@@ -34,24 +38,35 @@ func newHasher(schema *change.Table, parsesJSON bool) *hasher {
 func (h *hasher) split(row *avro.Row) avro.Values {
 	h.values = row.Values(h.schema.Columns, h.values)
 	h.values.Unsign(h.schema.Columns)
-	for i := 0; h.parsesJSON && i < len(h.values); i++ {
+	for i := 0; h.json != warehouse.SameText && i < len(h.values); i++ {
 		if h.schema.Columns[i].Kind == change.JSON && !h.values[i].IsNull() {
-			h.values[i] = respell(h.values[i])
+			h.values[i] = respell(h.values[i], h.json)
 		}
 	}
 	return h.values
 }
 
-// respell gives a document the one spelling of its values, with numbers as doubles.
-func respell(v avro.Value) avro.Value {
+// stringOrNumber finds those in JSON.
+var stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
+
+// respell gives a document the one spelling of its values.
+func respell(v avro.Value, fidelity warehouse.JSONFidelity) avro.Value {
+	data := v.Bytes()
+	if fidelity == warehouse.SameValues {
+		data = stringOrNumber.ReplaceAllFunc(data, func(token []byte) []byte { return []byte(row.Plain(string(token))) })
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if fidelity == warehouse.SameValues {
+		decoder.UseNumber()
+	}
 	var document any
-	if json.Unmarshal(v.Bytes(), &document) != nil {
+	if decoder.Decode(&document) != nil {
 		return v
 	}
 	text, _ := json.Marshal(document) // what was read can be written
-	var row avro.Row
-	row.String(text)
-	return avro.Value{Data: row.Payload(), Original: v.Original}
+	var encoded avro.Row
+	encoded.String(text)
+	return avro.Value{Data: encoded.Payload(), Original: v.Original}
 }
 
 // hash takes the whole row for the key of a table that has none. The key is good until the next call.

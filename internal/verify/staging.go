@@ -8,7 +8,8 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/change/row"
+	"millrace/merger/audit"
 )
 
 // Staging is how a table's staging compares with the files that the bucket still has.
@@ -64,7 +65,7 @@ func (o *Options) checkStaging(ctx context.Context, results map[change.Name]*Res
 	return nil
 }
 
-func (r *Result) addAudit(a *merger.Audit) {
+func (r *Result) addAudit(a *audit.Result) {
 	if a.Err != nil {
 		r.addNote("its staging cannot be compared with the files: " + a.Err.Error())
 		if r.Verdict != Differs {
@@ -87,13 +88,13 @@ func (r *Result) addNote(note string) {
 	r.Note += note
 }
 
-// hashValues implements merger.Hash.
-func (o *Options) hashValues(columns []change.Column) func(*avro.Batch, int) []byte {
-	h := newHasher(&change.Table{Columns: columns}, o.ParsesJSON)
-	var row avro.Row
-	return func(b *avro.Batch, i int) []byte {
-		b.Row(i, columns, &row)
-		whole, _ := h.hash(&row)
+// hashValues implements audit.Hash.
+func (o *Options) hashValues(columns []change.Column) func(*row.Batch, int) []byte {
+	h := newHasher(&change.Table{Columns: columns}, o.JSON)
+	var encoded avro.Row
+	return func(b *row.Batch, i int) []byte {
+		encoded.Load(b, i, columns)
+		whole, _ := h.hash(&encoded)
 		return whole
 	}
 }

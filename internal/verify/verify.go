@@ -19,9 +19,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"millrace/avro"
 	"millrace/change"
-	"millrace/merger"
+	"millrace/change/row"
+	"millrace/merger/audit"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
 	"millrace/reader"
 )
 
@@ -34,18 +36,18 @@ type Stream interface {
 	Barrier(ctx context.Context) (*State, error)
 	// Ask hands capture a request.
 	Ask(ctx context.Context, r change.Request) error
-	Read(ctx context.Context, s merger.Selection, visit func(*avro.Batch) error) error
-	Ledger() *merger.Ledger
+	Read(ctx context.Context, s state.Selection, visit func(*row.Batch) error) error
+	Ledger() *state.Ledger
 	// Audit and Restage are the merger's.
-	Audit(ctx context.Context, tables []change.Name, hash merger.Hash) (map[change.Name]*merger.Audit, error)
-	Restage(ctx context.Context, p merger.Part) error
+	Audit(ctx context.Context, tables []change.Name, hash audit.Hash) (map[change.Name]*audit.Result, error)
+	Restage(ctx context.Context, p state.Span) error
 }
 
 // State is the stream just after a barrier.
 type State struct {
 	// Sequence is one up to which every change is in the replica, and seen by the source's queries.
 	Sequence int64
-	Ledger   *merger.Ledger
+	Ledger   *state.Ledger
 	// These are those of the ledger's last cut.
 	Schemas map[change.Name]*change.Table
 	Pending map[change.Name]change.Pending
@@ -65,9 +67,9 @@ type Options struct {
 	Selected func(change.Name) bool
 	Privacy  change.Privacy
 	Load     reader.BackfillOptions
-	// ParsesJSON is the warehouse's trait.
-	ParsesJSON bool
-	Repair     bool
+	// JSON is how much of a document the replica gives back.
+	JSON   warehouse.JSONFidelity
+	Repair bool
 	// Dir holds the hashes meanwhile. All that it has is removed.
 	Dir      string
 	Progress func(Progress)
@@ -135,7 +137,7 @@ func Run(ctx context.Context, o Options) (_ []*Result, err error) {
 		return nil, err
 	}
 	for name, t := range o.Stream.Ledger().Tables {
-		if t.Exists && !t.Loose {
+		if t.Exists && !t.Inferred {
 			names = append(names, name)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 
-	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // constant is what follows DEFAULT.
@@ -140,7 +140,7 @@ func (d *dialect) fill(s spec, public change.Column, stored *column) (_ change.O
 	default:
 		text, ok = numberValue(c, public, stored)
 	}
-	var check avro.Vector
+	var check row.Vector
 	if !ok || check.AddText(text, public.Type) != nil {
 		return origin, false
 	}
@@ -241,7 +241,7 @@ func (d *dialect) datedValue(c constant, kind change.Kind, fraction int) (change
 		_, offset := time.Time{}.In(d.zone).Zone()
 		micros -= int64(offset) * microsPerSecond
 	}
-	var value avro.Vector
+	var value row.Vector
 	value.AddInt(micros)
 	origin.Value = new(value.Text(0, change.Type{Kind: kind}))
 	return origin, ok && (kind != change.Date || at.clock() == 0)

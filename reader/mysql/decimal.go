@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strconv"
 
-	"millrace/avro"
+	"millrace/change/row"
 )
 
 var powersOfTen = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9}
@@ -49,7 +49,7 @@ func (g *decimalGroups) next() (value uint64, digits int) {
 	return value, digits
 }
 
-func storedDecimal(b []byte, precision, scale int) (d avro.Decimal) {
+func storedDecimal(b []byte, precision, scale int) (d row.Decimal) {
 	var g decimalGroups
 	for g, d.Negative = groupsOf(b, precision, scale); len(g.rest) > 0; {
 		value, digits := g.next()
@@ -94,7 +94,7 @@ func smallSentDecimal(text []byte) (v int64) {
 }
 
 // sentDecimal reads a decimal that the server printed with all its scale.
-func sentDecimal(text []byte) (d avro.Decimal) {
+func sentDecimal(text []byte) (d row.Decimal) {
 	var value uint64
 	digits := 0
 	for _, c := range text {

@@ -11,6 +11,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 )
 
 var (
@@ -140,7 +141,7 @@ func decimalTranscoder(precision, scale int, from origin) transcoder {
 		return func(o *output, v []byte) error { o.SmallDecimal(read(v)); return nil }
 	}
 	return func(o *output, v []byte) error {
-		var d avro.Decimal
+		var d row.Decimal
 		if from == fromLog {
 			d = storedDecimal(v, precision, scale)
 		} else {

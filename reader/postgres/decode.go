@@ -13,6 +13,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/change/row"
 )
 
 // The log has values as text, since only the server can print all types. A backfill has the common ones in binary.
@@ -67,7 +68,7 @@ func finite(number []byte) bool { return len(number) > 0 && number[len(number)-1
 
 // decimal takes the digits of a number, or of an amount of money, whose point is not where its currency has it.
 func (o *output) decimal(c *change.Column, v []byte, money bool) error {
-	var d avro.Decimal
+	var d row.Decimal
 	var small int64
 	places, digits := 0, 0
 	shift := func(digit byte) {

@@ -17,8 +17,10 @@ import (
 	"millrace/e2e/harness"
 	"millrace/internal/cloudtest"
 	"millrace/internal/mysqltest"
-	"millrace/merger"
-	"millrace/merger/bigquery"
+	"millrace/merger/schema"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/bigquery"
 )
 
 // reading is how a type is read on the source, and the types that it may have in BigQuery.
@@ -95,12 +97,12 @@ func (p Project) Equal(s harness.Source, flags ...string) {
 	})
 	harness.Must(p.T, err)
 	defer w.Close()
-	ledger, err := merger.ReadLedger(p.T.Context(), w, merger.Whole)
+	ledger, err := state.Read(p.T.Context(), w, state.Whole)
 	harness.Must(p.T, err)
 	tables := s.Rows(`SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type = 'BASE TABLE' AND table_schema NOT IN ('mysql', 'sys', 'performance_schema')`)
 	tables = slices.DeleteFunc(tables, func(t []string) bool { return slices.Contains(flags, "--exclude="+t[0]+"."+t[1]) })
-	if replicas := slices.DeleteFunc(ledger.Own(), func(t *merger.Target) bool { return !t.Exists }); len(replicas) != len(tables) || ledger.Letters() > 0 {
+	if replicas := slices.DeleteFunc(ledger.Own(), func(t *state.Table) bool { return !t.Exists }); len(replicas) != len(tables) || ledger.Letters() > 0 {
 		p.T.Fatalf("%d replicas of %d tables, and %d dead letters", len(replicas), len(tables), ledger.Letters())
 	}
 	for _, table := range tables {
@@ -108,16 +110,16 @@ func (p Project) Equal(s harness.Source, flags ...string) {
 	}
 }
 
-func (p Project) equalTable(s harness.Source, t *merger.Target) {
+func (p Project) equalTable(s harness.Source, t *state.Table) {
 	p.T.Helper()
 	quote := func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 	// A virtual column has no one value: it depends on the session that reads it.
 	columns := s.Rows(fmt.Sprintf(`SELECT column_name, data_type FROM information_schema.columns
 		WHERE table_schema = BINARY %q AND table_name = BINARY %q AND NOT (extra LIKE '%%VIRTUAL%%' AND data_type = 'date') ORDER BY ordinal_position`, t.Source.Schema, t.Source.Table))
-	values, schema, err := p.Query(p.T.Context(), fmt.Sprintf("SELECT * FROM `%s`.`%s`", t.Replica.Schema, t.Replica.Table))
+	values, fields, err := p.Query(p.T.Context(), fmt.Sprintf("SELECT * FROM `%s`.`%s`", t.Replica.Schema, t.Replica.Table))
 	harness.Must(p.T, err)
 	var intervals []string
-	for _, f := range schema {
+	for _, f := range fields {
 		if f.Type == bq.IntervalFieldType { // whose fraction the client misreads
 			intervals = append(intervals, fmt.Sprintf("CAST(`%[1]s` AS STRING) AS `%[1]s`", f.Name))
 		}
@@ -127,7 +129,7 @@ func (p Project) equalTable(s harness.Source, t *merger.Target) {
 		harness.Must(p.T, err)
 	}
 	at := func(name string) int {
-		return slices.IndexFunc(schema, func(f *bq.FieldSchema) bool { return f.Name == name })
+		return slices.IndexFunc(fields, func(f *bq.FieldSchema) bool { return f.Name == name })
 	}
 
 	var selection []string
@@ -135,13 +137,13 @@ func (p Project) equalTable(s harness.Source, t *merger.Target) {
 	for _, c := range columns {
 		expression, types := reading(c[1])
 		selection = append(selection, strings.ReplaceAll(expression, "@", quote(c[0])))
-		i := at(t.Columns[slices.IndexFunc(t.Columns, func(o merger.Column) bool { return o.Source.Name == c[0] })].Name)
-		if !slices.Contains(strings.Fields(types), string(schema[i].Type)) && (p.Real() || c[1] != "time") {
-			p.T.Errorf("%s.%s is a %s, and in BigQuery a %s", t.Source, c[0], c[1], schema[i].Type)
+		i := at(t.Columns[slices.IndexFunc(t.Columns, func(o schema.Column) bool { return o.Source.Name == c[0] })].Name)
+		if !slices.Contains(strings.Fields(types), string(fields[i].Type)) && (p.Real() || c[1] != "time") {
+			p.T.Errorf("%s.%s is a %s, and in BigQuery a %s", t.Source, c[0], c[1], fields[i].Type)
 		}
 		for r, row := range values {
 			value := row[i]
-			if text, ok := row[at(merger.OriginalColumn)].(string); ok && value == nil {
+			if text, ok := row[at(warehouse.OriginalColumn)].(string); ok && value == nil {
 				var originals map[string]bq.Value
 				harness.Must(p.T, json.Unmarshal([]byte(text), &originals))
 				value = originals[c[0]]

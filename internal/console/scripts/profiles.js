@@ -2,25 +2,33 @@
 
 const kinds = {mysql: {name: 'MySQL', port: 3306}, postgresql: {name: 'PostgreSQL', port: 5432}};
 
-// kindOf is undefined for a destination's profile.
+// kindOf is undefined for a bucket and for BigQuery.
 const kindOf = (p) => Object.keys(kinds).find((kind) => p[kind + 'Profile']);
 
-function sourceFields() {
+const tlsModes = [
+  ['preferred', 'TLS if the server offers it'], ['required', 'TLS always'], ['verify-ca', 'TLS, and check its CA'],
+  ['verify-identity', 'TLS, and check its CA and name'], ['disabled', 'None'],
+];
+
+function certificateFields() {
   const verifies = (form) => form.tls.value.startsWith('verify');
+  return [
+    conditional(verifies, field('CA certificates', 'caCertificate', {rows: 3}, "In PEM. Leave it empty for the system's.")),
+    conditional((form) => verifies(form) || form.tls.value === 'required',
+      h('div.fields', field('Client certificate', 'clientCertificate', {rows: 3}, 'In PEM, if the server asks for one.'), field('Client key', 'clientKey', {rows: 3}))),
+  ];
+}
+
+function sourceFields() {
   return [
     h('div.fields',
       select('Kind', 'dialect', [['mysql', 'MySQL or MariaDB'], ['postgresql', 'PostgreSQL']]),
       field('Host', 'hostname', {required: true}), field('Port', 'port', {type: 'number', min: 1, max: 65535, placeholder: '3306, or 5432 for PostgreSQL'}),
       field('User', 'username', {required: true}), field('Password', 'password', {type: 'password', autocomplete: 'new-password'}),
-      select('Encryption', 'tls', [
-        ['preferred', 'TLS if the server offers it'], ['required', 'TLS always'], ['verify-ca', 'TLS, and check its CA'],
-        ['verify-identity', 'TLS, and check its CA and name'], ['disabled', 'None'],
-      ]),
+      select('Encryption', 'tls', tlsModes),
       select('Route', 'route', [['direct', 'Direct'], ['ssh', 'Through an SSH tunnel']])),
     conditional((form) => form.dialect.value === 'postgresql', h('div.fields', field('Database', 'database', {required: true}))),
-    conditional(verifies, field('CA certificates', 'caCertificate', {rows: 3}, "In PEM. Leave it empty for the system's.")),
-    conditional((form) => verifies(form) || form.tls.value === 'required',
-      h('div.fields', field('Client certificate', 'clientCertificate', {rows: 3}, 'In PEM, if the server asks for one.'), field('Client key', 'clientKey', {rows: 3}))),
+    certificateFields(),
     conditional((form) => form.route.value === 'ssh', h('div.fields',
       field('SSH host', 'sshHost', {required: true}), field('SSH port', 'sshPort', {type: 'number', min: 1, max: 65535, value: 22, required: true}),
       field('SSH user', 'sshUser', {required: true}), field('Host key', 'sshHostKey', {placeholder: 'SHA256:…'}, 'Without it, the test shows the key that the server has.'),
@@ -28,7 +36,7 @@ function sourceFields() {
   ];
 }
 
-function sourceProfile(v) {
+function databaseProfile(v) {
   const {hostname, port, username, password, caCertificate, clientCertificate, clientKey} = v;
   const login = {hostname, port: Number(port) || kinds[v.dialect].port, username: username.trim(), password};
   const ssl = caCertificate || clientCertificate || clientKey ? {caCertificate, clientCertificate, clientKey} : undefined;

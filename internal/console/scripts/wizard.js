@@ -57,7 +57,7 @@ function sourceStep(draft) {
       draft.id = slug;
       for (let n = 2; draft.taken.includes(draft.id); n++) draft.id = `${slug}-${n}`;
       draft.stream.displayName = v.title.trim();
-      draft.source = v.profile || await makeProfile(draft, 'source', sourceProfile(v));
+      draft.source = v.profile || await makeProfile(draft, 'source', databaseProfile(v));
       draft.kind = v.profile ? kindOf(draft.profiles.find((p) => p.name === v.profile)) : v.dialect;
       draft.databases = await discover(draft.source, {hierarchyDepth: 2});
     },
@@ -122,18 +122,29 @@ function destinationStep(draft) {
     content: [
       radios('Destination', 'kind', [
         ['local', 'This machine', 'Files in the data directory, merged into the embedded DuckDB. It needs no set-up.'],
+        ['postgresql', 'PostgreSQL', 'A schema for each database, in one that psql, dbt and BI tools can query.'],
         ['bucket', 'Cloud Storage', "Files in a bucket, merged into the embedded DuckDB, with the daemon's Google credentials."],
         ['bigquery', 'BigQuery', 'A dataset for each database, with the same credentials.'],
       ]),
+      conditional((form) => form.kind.value === 'postgresql',
+        h('div.fields',
+          field('Host', 'hostname', {required: true}), field('Port', 'port', {type: 'number', min: 1, max: 65535, placeholder: '5432'}),
+          field('User', 'username', {required: true}), field('Password', 'password', {type: 'password', autocomplete: 'new-password'}),
+          field('Database', 'database', {required: true}), select('Encryption', 'tls', tlsModes)),
+        certificateFields()),
       conditional((form) => form.kind.value === 'bucket', field('Bucket', 'bucket', {required: true})),
       conditional((form) => form.kind.value === 'bigquery', h('div.fields',
         field('Project', 'projectId', {required: true}), field('Location', 'location', {value: 'US', required: true}), field('Prefix of the datasets', 'datasetIdPrefix'))),
-      conditional((form) => form.kind.value !== 'bigquery', h('div.fields',
+      conditional((form) => ['local', 'bucket'].includes(form.kind.value), h('div.fields',
         select('File format', 'format', [['avro', 'Avro, the fastest'], ['json', 'JSON lines'], ['gzip', 'JSON lines, gzipped']]),
         field('Path', 'path', {placeholder: "The stream's id"}),
         field('Seconds between files', 'seconds', {type: 'number', min: 0.1, step: 0.1, placeholder: '5, or 60 in Cloud Storage'}))),
     ],
-    async work({kind, bucket, projectId, location, datasetIdPrefix, format, path, seconds}) {
+    async work({kind, bucket, projectId, location, datasetIdPrefix, format, path, seconds, ...login}) {
+      if (kind === 'postgresql') {
+        draft.stream.destinationConfig = {destinationConnectionProfile: await makeProfile(draft, 'destination', databaseProfile({...login, dialect: kind}))};
+        return;
+      }
       const profile = kind === 'bigquery' ? {bigqueryProfile: {}} : {gcsProfile: {bucket: kind === 'local' ? 'local' : 'gs://' + bucket.trim().replace(/^gs:\/\/|\/$/g, '')}};
       draft.stream.destinationConfig = {
         destinationConnectionProfile: await makeProfile(draft, 'destination', {displayName: draft.stream.displayName, ...profile}),

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"millrace/change"
+	"millrace/internal/pgtest"
+)
+
+// The names of the contenders that take the orders to a replica in another way.
+const (
+	toPostgres      = "Millrace to PostgreSQL"
+	earlierBuild    = "An earlier Millrace to replica"
+	mergeOnly       = "Merging the files"
+	mergeAppendOnly = "Merging the files, append-only"
+	mergeDatastream = "Merging the files, as Datastream's"
+)
+
+// captured is the data directory of a stream that has captured the workload, and merged nothing.
+const captured = "captured"
+
+func (b *bench) otherWays(w workload) []contender {
+	merge := func(folder string, want func() (int64, error), args ...string) func() (measure, error) {
+		return func() (measure, error) { return b.merge(w, folder, want, args) }
+	}
+	changes := func() (int64, error) { return w.changes, nil }
+	contenders := []contender{
+		{toPostgres, func() (measure, error) { return b.intoPostgres(w) }},
+		{mergeOnly, merge("", b.sourceRows)},
+		{mergeAppendOnly, merge("", changes, "--table-mode=append-only")},
+		{mergeDatastream, merge(change.DefaultPrefix, b.sourceRows)}, // files with no cuts are taken for Datastream's
+	}
+	if b.earlier != "" {
+		contenders = append(contenders, contender{earlierBuild, func() (measure, error) {
+			earlier := *b
+			earlier.binary = b.earlier
+			return earlier.equal(func() (measure, error) { return earlier.followAnew(w) })()
+		}})
+	}
+	return contenders
+}
+
+// copyBucket gives the latest contender a folder of another's bucket, and no warehouse.
+func (b *bench) copyBucket(from, folder string) error {
+	defer syscall.Sync()
+	in := func(dir string) string { return filepath.Join(b.path(dir), "bucket", folder) }
+	return errors.Join(os.RemoveAll(b.path(latest)), os.CopyFS(in(latest), os.DirFS(in(from))))
+}
+
+func (b *bench) followAnew(w workload, args ...string) (measure, error) {
+	if err := b.copyBucket(start, ""); err != nil {
+		return measure{}, err
+	}
+	return b.catchUp(false, w.changes, args...)
+}
+
+// intoPostgres uses a new server with stock settings. Its CPU and memory are not counted.
+func (b *bench) intoPostgres(w workload) (_ measure, err error) {
+	server, err := pgtest.New()
+	if err != nil {
+		return measure{}, err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	if _, err := server.RowsIn(pgtest.Root, "GRANT CREATE ON DATABASE "+pgtest.Database+" TO "+pgtest.User); err != nil {
+		return measure{}, err
+	}
+	return b.equal(func() (measure, error) { return b.followAnew(w, "--warehouse="+server.URL()) })()
+}
+
+// merge has a new warehouse take a folder of the captured bucket, and counts the replica's rows.
+func (b *bench) merge(w workload, folder string, want func() (int64, error), args []string) (m measure, err error) {
+	if _, missing := os.Stat(b.path(captured)); missing != nil {
+		if _, err := b.follow(w.changes, "--only=capture"); err != nil {
+			return m, err
+		} else if err := os.Rename(b.path(latest), b.path(captured)); err != nil {
+			return m, err
+		}
+	}
+	if err := b.copyBucket(captured, folder); err != nil {
+		return m, err
+	} else if m, err = measured(b.millrace(latest, append([]string{"run", "--until-caught-up", "--only=merge"}, args...)...)); err != nil {
+		return m, err
+	}
+	var out bytes.Buffer
+	count := b.millrace(latest, "query", "--format=csv", "SELECT count(*) AS n FROM shop.orders")
+	count.Stdout = &out
+	if err := execute(count); err != nil {
+		return m, err
+	}
+	rows, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(out.String(), "n")), 10, 64) // 0 is never wanted
+	wanted, err := want()
+	return m, errors.Join(err, expect("rows", rows, wanted))
+}

@@ -1,0 +1,122 @@
+package cascade
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"millrace/change"
+	"millrace/change/row"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
+)
+
+// readCauses reads the logged deletes and updates of a table that others refer to.
+func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name) error {
+	files, t := b.Files[parent], b.Table(parent)
+	if b.Missed && (t == nil || !t.Following() && t.Backfill == nil) { // it is not captured
+		var err error
+		if files, err = b.keysSince(ctx, parent, s.tables[0].Backfill.Cut); err != nil {
+			return err
+		}
+	}
+	for _, f := range files {
+		if !f.Cascades {
+			continue
+		}
+		if err := b.Cuts.Scan(ctx, f, nil, func(rows *row.Batch, columns []change.Column) error { return s.addCauses(parent, rows, columns) }); err != nil {
+			return err
+		}
+	}
+	if !b.Missed {
+		return nil
+	}
+	from := s.tables[0].Backfill.Sequence
+	if t != nil && t.Stopped != nil {
+		return errUnreadable
+	} else if t == nil || t.Staged == nil {
+		return nil
+	} else if t.Inferred || t.Expired >= from && t.Last > from {
+		return errUnreadable
+	}
+	s.until = b.Sequence
+	return state.Selection{Table: t, Staged: from, Deletes: true}.Scan(ctx, b.Warehouse, func(rows *row.Batch) error {
+		return s.addCauses(parent, rows, t.SourceColumns())
+	})
+}
+
+// keysSince returns a table's files of Keys, from a cut to the last that is merged.
+func (b *Batch) keysSince(ctx context.Context, name change.Name, first int64) (files []*change.File, err error) {
+	for number := first; number <= b.Cut; number++ {
+		cut, err := b.Cuts.Read(ctx, number)
+		if cut == nil {
+			return nil, cmp.Or(err, errUnreadable)
+		}
+		for i, f := range cut.Files {
+			if f.Keys && f.Table == name {
+				files = append(files, &cut.Files[i])
+			}
+		}
+	}
+	return files, nil
+}
+
+// readRows reads, as they were and as the batch changes them, the rows of a table that the simulation needs.
+func (b *Batch) readRows(ctx context.Context, s *simulator, t *table) error {
+	add := func(rows *row.Batch) error { return s.addRows(t, rows) }
+	// Of a row's identity the replica has nothing more to say.
+	if t.moreKeys || b.Missed {
+		s.forget(t, 0)
+		selection, err := t.selection(b.Missed)
+		if err == nil {
+			err = selection.Scan(ctx, b.Warehouse, add)
+		}
+		if t.stored = len(t.history); err != nil {
+			return err
+		}
+	}
+	s.forget(t, t.stored)
+	for _, f := range b.Files[t.Source] {
+		if f.Backfill {
+			continue
+		}
+		err := b.Cuts.Scan(ctx, f, t.columns, func(rows *row.Batch, _ []change.Column) error { return add(rows) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// selection is of the replica's rows that the simulation needs, or else those staged since the backfill began.
+func (t *table) selection(staged bool) (state.Selection, error) {
+	s := state.Selection{Table: t.Table, Any: []warehouse.Filter{}}
+	size := 0
+	for i, r := range t.References {
+		if len(t.keys[i]) == 0 {
+			continue
+		}
+		filter := make(warehouse.Filter, len(r.Columns))
+		for c, column := range r.Columns {
+			values := map[string]bool{}
+			for _, parts := range t.keys[i] {
+				values[parts[c]], size = true, size+len(parts[c])+probeOverhead
+			}
+			filter[c] = warehouse.Among{Column: column.Column, Values: slices.Sorted(maps.Keys(values)), Match: column.Match}
+		}
+		s.Any = append(s.Any, filter)
+	}
+	if staged {
+		if s.Staged = t.Backfill.Sequence; len(t.Key) > 0 && len(t.identities) > 0 {
+			s.Any = append(s.Any, t.KeyFilter(slices.Collect(maps.Values(t.identities))))
+			for identity := range t.identities {
+				size += len(identity) + probeOverhead*len(t.Key)
+			}
+		}
+	}
+	if size > maxProbe {
+		return s, errTooMany
+	}
+	return s, nil
+}

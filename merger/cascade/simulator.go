@@ -1,0 +1,265 @@
+package cascade
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/change/row"
+	"millrace/merger/state"
+)
+
+// simulator is InnoDB's handling of foreign keys, on the few rows that it meets. It does no I/O.
+type simulator struct {
+	tables []*table
+	causes []*parentChange
+	// until is the last sequence of a cause.
+	until int64
+	// size is the memory of the causes and the histories, and spent what a run has used besides.
+	size, spent int
+}
+
+// table is one whose rows can be changed.
+type table struct {
+	*state.Table
+	columns []change.Column
+
+	// keys are, for each reference, the folded values that a cause has asked for, and
+	// identities the rows that had one or were moved. Reading these gives history.
+	keys       []map[string][]string
+	identities map[string]avro.Values
+	// grew is true if either has more than history was read for, and moreKeys if keys has.
+	grew, moreKeys bool
+	// history begins with that many rows of the warehouse's.
+	history []*version
+	stored  int
+
+	// What a run makes of it.
+	live    map[string][]*version          // by identity
+	index   []map[string]map[*version]bool // for each reference, by key
+	derived []childChange
+	// resync is why it must be resynced, and doubt the same for this run alone.
+	resync, doubt string
+}
+
+// version is a row from one change to the next.
+type version struct {
+	values   avro.Values
+	identity string
+	sequence int64
+	deleted  bool
+	// place is its own among the live copies of a row.
+	place int
+}
+
+// parentChange is a logged delete or update of a row that others may refer to.
+type parentChange struct {
+	table    change.Name
+	columns  []change.Column
+	values   avro.Values
+	op       string
+	sequence int64
+
+	sourceTime, readTime, position int64
+	method, file                   string
+}
+
+// childChange is a change that the source made and did not log. It has the sequence of its cause.
+type childChange struct {
+	values avro.Values
+	op     change.Op
+	cause  *parentChange
+}
+
+// incomparableKey is the key of the rows whose values only the source could compare.
+const incomparableKey = "?"
+
+func newSimulator(family []*state.Table) *simulator {
+	s := &simulator{until: math.MaxInt64}
+	for _, w := range family {
+		t := &table{Table: w, columns: w.SourceColumns(), identities: map[string]avro.Values{}}
+
+		for range w.References {
+			t.keys = append(t.keys, map[string][]string{})
+		}
+		s.tables = append(s.tables, t)
+	}
+	return s
+}
+
+func (s *simulator) table(name change.Name) *table {
+	if i := slices.IndexFunc(s.tables, func(t *table) bool { return t.Source == name }); i >= 0 {
+		return s.tables[i]
+	}
+	return nil
+}
+
+func (s *simulator) parents() (names []change.Name) {
+	for _, t := range s.tables {
+		for _, r := range t.References {
+			names = append(names, r.Parent)
+		}
+	}
+	slices.SortFunc(names, change.Name.Compare)
+	return slices.Compact(names)
+}
+
+// keep copies some values of a row into memory of their own, and makes the others NULL.
+func (s *simulator) keep(values avro.Values, wanted func(int) bool) (kept avro.Values, err error) {
+	kept = slices.Repeat(avro.Values{avro.Null()}, len(values))
+	for i, v := range values {
+		if wanted(i) {
+			kept[i] = avro.Value{Data: slices.Clone(v.Data), Original: v.Original}
+		}
+	}
+	if s.size += sizeOf(kept); s.size > maxCascade {
+		err = errTooMany
+	}
+	return kept, err
+}
+
+func (s *simulator) addCauses(parent change.Name, rows *row.Batch, columns []change.Column) error {
+	referred := make([]bool, len(columns))
+	for _, t := range s.tables {
+		for _, r := range t.References {
+			for _, c := range r.Columns {
+				if i := place(columns, c.Parent); i >= 0 && r.Parent == parent {
+					referred[i] = true
+				}
+			}
+		}
+	}
+	var encoded avro.Row
+	for i := range rows.Rows {
+		encoded.Load(rows, i, columns)
+		values, err := s.keep(encoded.Values(columns, nil), func(i int) bool { return referred[i] })
+		if err != nil {
+			return err
+		}
+		s.causes = append(s.causes, &parentChange{
+			table: parent, columns: columns, values: values, op: string(rows.ChangeType.Bytes(i)), sequence: rows.Sequence.Ints[i],
+			sourceTime: rows.SourceTime.Ints[i], readTime: rows.ReadTime.Ints[i], position: rows.LogPosition.Ints[i],
+			method: string(rows.ReadMethod.Bytes(i)), file: string(rows.LogFile.Bytes(i)),
+		})
+	}
+	return nil
+}
+
+func place(columns []change.Column, name string) int {
+	return slices.IndexFunc(columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// forget drops a table's history, apart from its first rows.
+func (s *simulator) forget(t *table, kept int) {
+	for _, v := range t.history[kept:] {
+		s.size -= sizeOf(v.values)
+	}
+	t.history, t.grew, t.moreKeys = t.history[:kept], false, false
+}
+
+func sizeOf(values avro.Values) int {
+	size := rowOverhead
+	for _, v := range values {
+		size += valueOverhead + len(v.Data)
+	}
+	return size
+}
+
+// addRows keeps those that the simulation has shown a need for.
+func (s *simulator) addRows(t *table, rows *row.Batch) error {
+	var encoded avro.Row
+	var values avro.Values
+	for i := range rows.Rows {
+		encoded.Load(rows, i, t.columns)
+		values = encoded.Values(t.columns, values)
+		identity := t.identify(values)
+		needed := t.identities[identity] != nil
+		for r := 0; r < len(t.keys) && !needed; r++ {
+			if len(t.keys[r]) > 0 {
+				key := t.keyOf(r, values)
+				needed = key == incomparableKey || t.keys[r][key] != nil
+			}
+		}
+		if !needed {
+			continue
+		}
+		kept, err := s.keep(values, func(int) bool { return true })
+		if err != nil {
+			return err
+		}
+		t.history = append(t.history, &version{values: kept, identity: identity, sequence: rows.Sequence.Ints[i], deleted: rows.Deleted.Ints[i] != 0})
+	}
+	return nil
+}
+
+func (t *table) identify(values avro.Values) string {
+	values.Unsign(t.columns)
+	return string(values.Pack(nil, t.Identity()))
+}
+
+// need has the next reading bring every change to a row. Without a key, those that matter have its values.
+func (t *table) need(v *version) {
+	if len(t.Key) == 0 || t.identities[v.identity] != nil {
+		return
+	}
+	for _, i := range t.Key {
+		t.identities[v.identity] = append(t.identities[v.identity], v.values[i])
+	}
+	t.grew = true
+}
+
+// keyOf is what a row refers to through one reference. It is empty if that is nothing.
+func (t *table) keyOf(reference int, values avro.Values) string {
+	key, _ := keyAt(t.References[reference].Columns, func(c change.Referring) (avro.Value, change.Type) {
+		return values[c.Column], t.columns[c.Column].Type
+	})
+	return key
+}
+
+func keyAt(columns []change.Referring, at func(change.Referring) (avro.Value, change.Type)) (key string, parts []string) {
+	plain := true
+	for _, c := range columns {
+		v, of := at(c)
+		if v.IsNull() && len(v.Original) == 0 {
+			return "", nil
+		} else if v.IsNull() {
+			plain = false
+			continue
+		}
+		text, ok := folded(v, of, c.Match)
+		key, parts, plain = key+strconv.Itoa(len(text))+":"+text, append(parts, text), plain && ok
+	}
+	if !plain {
+		return incomparableKey, nil
+	}
+	return key, parts
+}
+
+// addTo appends it to a batch. The seed tells it from the other changes of its cause.
+func (d *childChange) addTo(b *row.Batch, columns []change.Column, seed string) {
+	var encoded avro.Row
+	encoded.Set(d.values, columns)
+	encoded.AddTo(b, columns)
+	c, id := d.cause, sha256.Sum256(fmt.Append(nil, d.cause.sequence, " ", seed))
+	sourceType, _, _ := strings.Cut(c.method, "-")
+	id[6] |= 0x80 // so that it never matches CapturedUUID
+	b.UUID.AddBytes(fmt.Appendf(nil, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16]))
+	b.ReadTime.AddInt(c.readTime)
+	b.SourceTime.AddInt(c.sourceTime)
+	b.ReadMethod.AddBytes([]byte(c.method))
+	b.SourceType.AddBytes([]byte(sourceType))
+	b.LogFile.AddBytes([]byte(c.file))
+	b.LogPosition.AddInt(c.position)
+	b.ChangeType.AddBytes([]byte(d.op.String()))
+	b.Sequence.AddInt(c.sequence)
+	if d.op.Deletes() {
+		b.Deleted.AddInt(1)
+	} else {
+		b.Deleted.AddInt(0)
+	}
+}

@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"millrace/change"
+	"millrace/merger/schema"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
+)
+
+// result is called once every table of the commit has run.
+func (p *planner) result() *Result {
+	t, before := p.t, p.in.Table
+	c := &warehouse.Change{Source: t.Source, Staging: p.staging(), Replica: t.ReplicaTable(), Drop: p.replica.drop, Reshape: p.replica.reshape}
+	if before.Stopped != nil {
+		c.Retries = before.Stopped.Commit
+	}
+	if t.Adopted && before.Untouched() {
+		c.Adopts = new(before.ReplicaTable())
+	}
+	p.addReplicaSteps(c)
+	if c.TouchesReplica() && !c.Drop {
+		t.Merged = p.batch.Now
+	}
+	p.addExpiry(c)
+	return &Result{Table: t, Change: c, Loads: p.loads, Posted: p.posted}
+}
+
+func (p *planner) staging() warehouse.Staging {
+	t, before := p.t, p.in.Table
+	s := warehouse.Staging{Name: t.Staging, Last: before.Last}
+	schema.Alter(&s, before.Staged, t.Staged)
+	if from := p.history; from != nil {
+		s.Last = from.Last
+		s.Copy = &warehouse.Copy{From: from.Staging, Columns: schema.InStaging(p.others[from.Source].t.Staged[:len(from.Staged)]), Through: from.Last}
+	}
+	if span := p.batch.Job.Reload; span != nil {
+		if len(p.batch.Rejected) > 0 || span.From <= t.Expired || !slices.Equal(span.Staged, t.Staged) {
+			p.loads = nil
+			return s
+		}
+		s.Unload = &warehouse.Unload{From: span.From, Through: span.Through}
+		if span.Cascades {
+			s.Unload.UUIDs = change.CapturedUUID
+		}
+		for i := range p.loads {
+			p.loads[i].Layout = schema.Layout{Columns: span.Columns, Staged: t.Staged, Pinned: t.Pinned}
+		}
+	}
+	for _, load := range p.loads {
+		var columns []warehouse.Column
+		for _, c := range load.Layout.Columns {
+			columns = append(columns, s.Columns[schema.Index(load.Layout.Staged, c.Name)])
+		}
+		s.Loads = append(s.Loads, warehouse.Load{Part: load.Part.Name, Columns: columns})
+	}
+	return s
+}
+
+// step gives a merge the names that staging's columns have in the end.
+func (m *merge) step(s *warehouse.Staging) warehouse.Merge {
+	step := warehouse.Merge{Rows: m.rows, Values: slices.Clone(m.values)}
+	step.Rows.Backfills = slices.Compact(slices.Sorted(slices.Values(m.rows.Backfills)))
+	step.Repeats = m.rows.From <= s.Last
+	for i, places := range m.staged {
+		for _, at := range places {
+			step.Values[i].From = append(step.Values[i].From, s.Columns[at])
+		}
+	}
+	return step
+}
+
+func (p *planner) addReplicaSteps(c *warehouse.Change) {
+	t, r := p.t, &p.replica
+	if r.purge {
+		c.Steps = append(c.Steps, warehouse.Purge{})
+	}
+	if r.deduplicate && !r.rebuilds {
+		c.Steps = slices.Insert(c.Steps, 0, warehouse.Step(warehouse.Deduplicate{}))
+	}
+	for i, m := range r.merges {
+		if step := m.step(&c.Staging); i == 0 && r.rebuilds {
+			step.Repeats = false
+			c.Rebuild = &step
+		} else {
+			c.Steps = append(c.Steps, step)
+		}
+		p.repeatRemovals(m.rows)
+	}
+	for _, origin := range slices.SortedFunc(maps.Keys(r.removals), change.Name.Compare) {
+		c.Steps = append(c.Steps, p.removal(&c.Replica, origin, r.removals[origin]))
+	}
+	if len(r.merges) > 0 && !r.rebuilds && r.reshape == nil && !t.Inferred && t.Frozen == nil && t.Rebuildable() {
+		c.Restore = new(newMerge(t, sinceBase(t)).step(&c.Staging))
+	}
+}
+
+// repeatRemovals is for a table with several origins, where a merge can cover rows that another origin's restart has removed.
+func (p *planner) repeatRemovals(rows warehouse.Rows) {
+	if len(p.t.Origins) == 0 || rows.Round > 0 || rows.From > p.in.Table.Last {
+		return
+	}
+	for _, name := range append([]change.Name{p.t.Source}, p.t.Origins...) {
+		if origin := p.origin(name); origin.Source == name && origin.Base > rows.From {
+			p.remove(name, origin.Base)
+		}
+	}
+}
+
+func (p *planner) removal(table *warehouse.Table, origin change.Name, before int64) warehouse.Remove {
+	step := warehouse.Remove{Before: strconv.FormatInt(before, 10), Mark: table.Retention == warehouse.DeletedRowsToo}
+	if table.OrderBy == warehouse.SequenceColumn {
+		return step
+	}
+	step.Before, step.Suffix = string(change.AppendOrder(nil, before)), change.OriginSuffix(origin)
+	if origin == p.t.Source { // its rows include those that Datastream gave it
+		step.Floor = change.CapturedOrder
+	}
+	return step
+}
+
+func (p *planner) addExpiry(c *warehouse.Change) {
+	t, job := p.t, p.batch.Job
+	if through := p.batch.Ledger.Expirable(t, job.Expire); through > t.Expired {
+		t.Expired = through
+		c.Steps = append(c.Steps, warehouse.Expire{By: warehouse.SequenceColumn, Through: through})
+	}
+	if through := t.ExpirableRound(job.ExpireRound); through > t.ExpiredRound {
+		t.ExpiredRound = through
+		step := warehouse.Expire{By: warehouse.RoundColumn, Through: through}
+		if c.Replica.Retention != warehouse.EveryChange {
+			step.Forget = forgettable(t)
+		}
+		c.Steps = append(c.Steps, step)
+	}
+}
+
+// forgettable are the columns of staging that a tombstone does not need.
+func forgettable(t *state.Table) []warehouse.Column {
+	var needed []int
+	for _, i := range t.Key {
+		needed = append(needed, stagedAs(t, t.Columns[i])...)
+	}
+	columns := []warehouse.Column{{Name: warehouse.UUIDColumn}}
+	for at, c := range t.Staged {
+		if !slices.Contains(needed, at) && c.Name != warehouse.OrderColumn && c.Name != warehouse.RoundColumn {
+			columns = append(columns, c.InStaging())
+		}
+	}
+	return columns
+}

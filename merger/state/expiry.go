@@ -1,0 +1,44 @@
+package state
+
+// Expirable is the last sequence, up to a limit, that a table's staging can do without.
+func (l *Ledger) Expirable(t *Table, through int64) int64 {
+	if t.Mode == StagingOnly {
+		return 0
+	}
+	through = min(through, t.Last, t.needed()-1)
+	for _, name := range t.Origins {
+		if origin := l.Tables[name]; origin != nil && (origin.Backfill != nil || origin.LacksRows()) {
+			through = min(through, origin.needed()-1)
+		}
+	}
+	return through
+}
+
+// needed is the first sequence that an unfinished backfill will build from, or that a letter's replay merges again.
+func (t *Table) needed() int64 {
+	first := int64(1<<63 - 1)
+	if t.Backfill != nil {
+		first = t.Backfill.Sequence
+	}
+	if t.Unmerged != 0 {
+		first = min(first, t.Unmerged)
+	}
+	for _, l := range t.OpenLetters() {
+		if l.Cut == 0 || t.Superseded(l) {
+			continue
+		}
+		first = min(first, l.File.First)
+		if len(t.Key) == 0 && t.Rebuildable() {
+			first = min(first, t.Base)
+		}
+	}
+	return first
+}
+
+// ExpirableRound is the last round, up to a limit, that its staging can do without.
+func (t *Table) ExpirableRound(through int64) int64 {
+	if !t.Inferred || t.Mode == StagingOnly {
+		return 0
+	}
+	return min(through, t.Round)
+}

@@ -1,0 +1,221 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/change"
+	"millrace/change/row"
+	"millrace/merger/warehouse"
+	"millrace/merger/warehouse/sqlplan"
+)
+
+// Staging is the table that users query, and later segments that inherit from it. New rows go to the last.
+// A segment that has expired is dropped whole, so staging takes no more room than its retention needs.
+
+// segment has its size as of its last ANALYZE.
+type segment struct {
+	name  change.Name
+	pages int64
+}
+
+const (
+	// A new segment is begun once the last has this many pages, which is 64 MB, and that share of all.
+	segmentPages, segmentShare = 8192, 16
+	// analyzeRows is how many new rows the planner must be told of.
+	analyzeRows = 10_000
+)
+
+// selectors are the columns by which merges find a staging table's rows.
+func selectors(s *warehouse.Staging) []string {
+	if slices.ContainsFunc(s.Columns, func(c warehouse.Column) bool { return c.Name == warehouse.RoundColumn }) {
+		return []string{warehouse.SequenceColumn, warehouse.RoundColumn}
+	}
+	return []string{warehouse.SequenceColumn}
+}
+
+func indexes(s *warehouse.Staging, table change.Name) (statements []string) {
+	for _, column := range selectors(s) {
+		name := "_millrace_" + digest(table.String(), column)
+		statements = append(statements, fmt.Sprintf("CREATE INDEX %s ON %s (%s) WHERE %[3]s IS NOT NULL", name, quoteTable(table), column))
+	}
+	return statements
+}
+
+func (tx *tx) alterStaging(c *warehouse.Change) error {
+	s, alter := &c.Staging, "ALTER TABLE "+quoteTable(c.Staging.Name)
+	switch {
+	case s.Columns == nil:
+		return nil
+	case s.Create:
+		if err := tx.create(s.Name, c.Source, s.Columns); err != nil {
+			return err
+		}
+		return tx.exec(indexes(s, s.Name)...)
+	case tx.relations[s.Name] == nil:
+		return errGone(s.Name)
+	}
+	var statements []string
+	for _, r := range s.Rename {
+		statements = append(statements, alter+" RENAME COLUMN "+quoteName(r.From)+" TO "+quoteName(r.To))
+	}
+	for _, r := range s.Widen {
+		if name := quoteName(r.To.Name); plainType(r.From.Type) != plainType(r.To.Type) {
+			statements = append(statements, alter+" ALTER COLUMN "+name+" TYPE "+plainType(r.To.Type)+" USING "+dialect{}.Convert(name, r.From, r.To))
+		}
+	}
+	for i, column := range s.Add {
+		statements = append(statements, alter+" ADD COLUMN "+declare(i, column))
+	}
+	return tx.alter(s.Name, statements...)
+}
+
+// lastSegment begins a new one if it is time.
+func (tx *tx) lastSegment(s *warehouse.Staging) (change.Name, error) {
+	r, total := tx.relations[s.Name], int64(0)
+	for _, segment := range r.segments {
+		total += segment.pages
+	}
+	last := r.segments[len(r.segments)-1]
+	if last.pages < max(segmentPages, total/segmentShare) {
+		return last.name, nil
+	}
+	prefix := "staging_" + digest(s.Name.String()) + "_"
+	number, _ := strconv.Atoi(strings.TrimPrefix(last.name.Table, prefix)) // the table itself is 0
+	next := change.Name{Schema: ownSchema, Table: fmt.Sprintf("%s%09d", prefix, number+1)}
+	r.segments = append(r.segments, segment{name: next})
+	return next, tx.exec(append([]string{"CREATE TABLE " + quoteTable(next) + " () INHERITS (" + quoteTable(s.Name) + ")"}, indexes(s, next)...)...)
+}
+
+func (tx *tx) load(c *warehouse.Change) error {
+	s := &c.Staging
+	if err := tx.exec(renderer(c).StagingRows(s)...); err != nil || len(s.Loads) == 0 {
+		return err
+	}
+	into, err := tx.lastSegment(s)
+	var rows int64
+	for loads := s.Loads; len(loads) > 0 && err == nil; {
+		alike := 1
+		for alike < len(loads) && slices.Equal(loads[alike].Columns, loads[0].Columns) {
+			alike++
+		}
+		var copied int64
+		copied, err = tx.copy(into, loads[:alike])
+		rows, loads = rows+copied, loads[alike:]
+	}
+	if err != nil || rows < analyzeRows {
+		return err
+	}
+	return tx.exec("SET LOCAL default_statistics_target = 10", "ANALYZE (SKIP_LOCKED) "+quoteTable(into)+" ("+strings.Join(selectors(s), ", ")+")")
+}
+
+// copy sends some loads that have the same columns in one COPY. Their files are decoded while the server works.
+func (tx *tx) copy(into change.Name, loads []warehouse.Load) (rows int64, _ error) {
+	columns := warehouse.WithMetadata(loads[0].Columns)
+	in, out := io.Pipe()
+	written := make(chan error, 1)
+	go func() {
+		err := writeCopy(tx.ctx, out, columns, loads)
+		out.CloseWithError(err)
+		written <- err
+	}()
+	tag, err := tx.CopyFrom(tx.ctx, in, "COPY "+quoteTable(into)+" ("+sqlplan.Names(dialect{}, columns)+") FROM STDIN (FORMAT binary)")
+	in.Close()
+	if reading := <-written; reading != nil && !errors.Is(reading, io.ErrClosedPipe) {
+		return 0, reading
+	}
+	return tag.RowsAffected(), explain(err)
+}
+
+func writeCopy(ctx context.Context, out io.Writer, columns []warehouse.Column, loads []warehouse.Load) error {
+	buffer := []byte("PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00")
+	var b row.Batch
+	for _, l := range loads {
+		err := l.Read(ctx, func(next func(*row.Batch) error) error {
+			for {
+				if err := next(&b); errors.Is(err, io.EOF) {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				if _, err := out.Write(appendRows(&buffer, &b, columns)); err != nil {
+					return err
+				}
+				buffer = buffer[:0]
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	_, err := out.Write(append(buffer, 0xff, 0xff))
+	return err
+}
+
+func appendRows(buffer *[]byte, b *row.Batch, columns []warehouse.Column) []byte {
+	out, vectors := *buffer, warehouse.Vectors(b)
+	escapes := make([]bool, len(columns))
+	for i, c := range columns {
+		escapes[i] = (c.Kind == change.Text || c.Kind == change.JSON) && needsEscape(vectors[i].Data)
+	}
+	for at := range b.Rows {
+		out = binary.BigEndian.AppendUint16(out, uint16(len(columns)))
+		for i, v := range vectors {
+			if v.Null[at] {
+				out = append(out, 0xff, 0xff, 0xff, 0xff)
+			} else {
+				out = appendValue(out, v, at, columns[i].Type, escapes[i])
+			}
+		}
+	}
+	*buffer = out
+	return out
+}
+
+// expire drops the segments that have only expired rows, and deletes from the others. A reader of staging only delays the drop.
+func (tx *tx) expire(c *warehouse.Change, e warehouse.Expire) error {
+	r, segments := renderer(c), tx.relations[c.Staging.Name].segments
+	last := segments[len(segments)-1].name
+	for _, s := range segments {
+		var gone bool
+		var err error
+		if s.name != last {
+			gone, err = tx.dropSegment(c, e, s.name, last)
+		}
+		if err == nil && !gone {
+			err = tx.exec(r.Expire(e, "ONLY "+quoteTable(s.name))...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return tx.lookUp(c.Staging.Name)
+}
+
+// dropSegment reports whether it has. The deletes that must stay move to the last segment.
+func (tx *tx) dropSegment(c *warehouse.Change, e warehouse.Expire, name, last change.Name) (bool, error) {
+	only := "ONLY " + quoteTable(name)
+	rows, err := tx.rows(fmt.Sprintf("SELECT pg_relation_size(%s) > 0 AND NOT EXISTS (SELECT FROM %s WHERE NOT COALESCE(%s <= %d, FALSE))", quoteText(quoteTable(name)), only, e.By, e.Through))
+	if err != nil || rows[0][0] != "t" {
+		return false, err
+	}
+	if err := tx.lock(name); code(err) == lockNotAvailable {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	statements := []string{"DROP TABLE " + quoteTable(name)}
+	if name == c.Staging.Name {
+		statements = []string{"TRUNCATE " + only}
+	}
+	if names := sqlplan.Names(dialect{}, warehouse.WithMetadata(c.Staging.Columns)); e.Forget != nil {
+		statements = slices.Insert(statements, 0, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s WHERE %s", quoteTable(last), names, only, warehouse.DeletedColumn))
+	}
+	return true, tx.exec(statements...)
+}

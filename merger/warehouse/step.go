@@ -1,0 +1,93 @@
+package warehouse
+
+// Step is a Merge, a Remove, a Purge, a Deduplicate or an Expire.
+type Step interface{ step() }
+
+// Merge applies staged rows to the replica, as the replica's Retention says.
+// A change never replaces a row that is later in order, so a merge may cover rows that were merged before, unless the table has no key.
+type Merge struct {
+	Rows Rows
+	// Values has one for each of the replica's columns, out of staging's.
+	Values []Value
+	// Repeats is false if none of the rows can be in the replica.
+	Repeats bool
+}
+
+// Rows selects from staging, by sequence or by round.
+type Rows struct {
+	// From and Through enclose the logged changes. Through is 0 if there is no end.
+	From, Through int64
+	// Backfills are the sequences of the backfills whose rows count too. None is before From.
+	Backfills []int64
+	// Round, if set, selects the rows that have it in RoundColumn. Those come in any order and any number of
+	// times, so a row also loses to a later delete that staging has from an earlier round.
+	Round int64
+}
+
+// Value says how a column gets its value from a row of another table.
+type Value struct {
+	// From are columns of that row. The first that is not NULL counts.
+	From []Column
+	// Constant, if set, stands in for those. It is as row.Vector.Text prints it.
+	Constant *string
+	// Via are types that the value is converted to in turn, before the column's own. A conversion that fails gives NULL.
+	Via []Column
+	// Required is true if a row is left out when its value is lost that way.
+	Required bool
+}
+
+// Remove deletes the rows whose order is less than Before.
+type Remove struct {
+	// Before is a number if the replica is ordered by sequence.
+	Before string
+	// Suffix, if set, limits that to the rows whose order ends with it, or is less than Floor.
+	Suffix, Floor string
+	// Mark sets DeletedColumn in place of deleting.
+	Mark bool
+}
+
+// Purge deletes the rows that have DeletedColumn set.
+type Purge struct{}
+
+// Deduplicate keeps, of the rows that have one key with no NULL in it, the last in order.
+type Deduplicate struct{}
+
+// Expire deletes the staged rows whose value in a column is no more than Through.
+type Expire struct {
+	// By is SequenceColumn or RoundColumn.
+	By      string
+	Through int64
+	// Forget, if set, spares the deletes. They stay as tombstones, with NULL in these columns and in UUIDColumn.
+	Forget []Column
+}
+
+func (Merge) step()       {}
+func (Remove) step()      {}
+func (Purge) step()       {}
+func (Deduplicate) step() {}
+func (Expire) step()      {}
+
+// Reshape gives a replica's rows new columns, or replaces them with another replica's.
+type Reshape struct {
+	Projection
+	// Retain, if set, adds the rows of a second table whose keys the result lacks, with DeletedColumn set.
+	Retain *Projection
+}
+
+// Projection makes rows of the new replica out of those of an old one.
+type Projection struct {
+	From   Table
+	Values []Value
+	// Originals rewrites OriginalColumn. It is nil if that stays as it is, and empty if nothing is left of it.
+	Originals []Original
+}
+
+// Original is one member of the object in OriginalColumn.
+type Original struct {
+	// Key begins it, up to the quote that opens its text.
+	Key string
+	// From names the member whose text it keeps, or is empty for a constant.
+	From string
+	// Text is that constant, or else follows the text that is kept.
+	Text string
+}

@@ -1,0 +1,162 @@
+// Package warehousetest is the test that every warehouse passes.
+//
+// It tells seeded histories of changes, DDL, truncations, backfills and renames to a small model and to a merger.
+// In every mode the replica must equal the model, however the cuts are divided into batches.
+package warehousetest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/change/row"
+	"millrace/internal/bucket"
+	"millrace/internal/notify"
+	"millrace/merger"
+	"millrace/merger/deadletter"
+	"millrace/merger/schema"
+	"millrace/merger/state"
+	"millrace/merger/warehouse"
+	"millrace/writer"
+)
+
+// Options say how much to test.
+type Options struct {
+	// Open returns an empty warehouse, and a name for its datasets.
+	Open func(*testing.T) (w warehouse.Warehouse, dataset string)
+	// Seeds is how many histories each mode gets, and Steps how long each is.
+	Seeds, Steps int
+	// Divisions are the chances that a batch ends after a cut. Each history is merged once with each.
+	Divisions []float64
+}
+
+// Layout is the prefix of the streams.
+const Layout = change.Layout("p")
+
+// transformed stands for the mode merged, with a transform that changes nothing.
+const transformed state.Mode = "transformed"
+
+// Run runs the contract.
+func Run(t *testing.T, o Options) {
+	for _, mode := range []state.Mode{state.Merged, state.SoftDelete, state.AppendOnly, state.StagingOnly, transformed} {
+		for seed := range uint64(o.Seeds) {
+			for _, division := range o.Divisions {
+				t.Run(fmt.Sprintf("%s/seed=%d/division=%v", cmp.Or(mode, "merged"), seed, division), func(t *testing.T) {
+					w, dataset := o.Open(t)
+					s := newStream(t, w, dataset, mode)
+					s.division, s.batches = division, rand.New(rand.NewPCG(seed, 1))
+					tell(s, rand.New(rand.NewPCG(seed, 0)), o.Steps)
+				})
+			}
+		}
+	}
+}
+
+// stream is a bucket that a history is written to, and a merger of it.
+type stream struct {
+	*testing.T
+	mode   state.Mode
+	writer *writer.Writer
+	clock  change.Clock
+	merger *merger.Merger
+	// told is the history so far, for a failure's message.
+	told []string
+
+	division float64
+	batches  *rand.Rand
+}
+
+type identity struct{}
+
+func (identity) Refresh(context.Context) error                         { return nil }
+func (identity) Apply(_ context.Context, event string) (string, error) { return event, nil }
+
+func newStream(t *testing.T, w warehouse.Warehouse, dataset string, mode state.Mode) *stream {
+	b, now := bucket.NewDirectory(t.TempDir()), func() time.Time { return time.Unix(1e9, 0) }
+	s := &stream{T: t, mode: mode}
+	s.writer = writer.New(writer.Options{
+		Bucket: b, Publisher: notify.NewLocal(), Layout: Layout, FileSize: 1e9, Codec: avro.Snappy, Now: now, Committed: func(*change.Cut) {},
+	}, nil)
+	t.Cleanup(func() { s.must(errors.Join(s.writer.Close(), b.Close())) })
+	o := merger.Options{
+		Bucket: b, Warehouse: w, Layout: Layout, Shard: state.Whole, Now: now, Log: slog.New(slog.DiscardHandler), Scratch: t.TempDir(),
+		Names: schema.Templates{ReplicaDataset: dataset, ReplicaTable: schema.TableField, StagingDataset: dataset + "_log", StagingTable: schema.TableField},
+		Queue: deadletter.Queue{Bucket: b, Folder: "dlq/"}, Mode: func(change.Name) state.Mode { return mode },
+	}
+	if mode == transformed {
+		o.Mode, o.Shaping.Transform, o.Shaping.Transformed = nil, identity{}, func(change.Name) bool { return true }
+	}
+	s.merger = merger.New(o)
+	return s
+}
+
+func (s *stream) must(err error) {
+	if s.Helper(); err != nil {
+		s.Fatalf("%v, after:\n%s", err, strings.Join(s.told, "\n"))
+	}
+}
+
+func (s *stream) note(format string, args ...any) {
+	s.told = append(s.told, fmt.Sprintf(format, args...))
+}
+
+// cut ends one, and perhaps the batch. It then checks the tables.
+func (s *stream) cut(last bool, tables ...*table) {
+	s.note("cut")
+	s.must(errors.Join(s.writer.Cut(s.Context(), change.Checkpoint{Clock: s.clock}, []*change.Table{}), s.writer.Wait()))
+	if !last && s.batches.Float64() >= s.division {
+		return
+	}
+	s.note("merge")
+	s.must(s.merger.Drain(s.Context()))
+	l := s.merger.Ledger()
+	if s.must(l.Refusals()); l.Resyncs()+l.Letters() > 0 {
+		s.must(fmt.Errorf("there are %d resyncs and %d dead letters", l.Resyncs(), l.Letters()))
+	}
+	for _, t := range tables {
+		s.check(t, l.Tables[t.schema.Name])
+	}
+}
+
+// check compares a table with its model. While a backfill runs, only a first replica is known: it must not be there.
+func (s *stream) check(model *table, t *state.Table) {
+	if model.waiting {
+		if model.first && t.Exists {
+			s.must(fmt.Errorf("%s is seen before its first backfill is whole", t.Source))
+		}
+		return
+	}
+	columns, want := model.expected(s.mode)
+	q := warehouse.Query{Table: t.Replica, Columns: schema.InReplica(t.Columns)}
+	if s.mode == state.StagingOnly {
+		q.Table, q.Columns = t.Staging, schema.InStaging(t.Columns)
+	}
+	var got []string
+	if t.Exists || s.mode == state.StagingOnly {
+		s.must(s.merger.Warehouse.Scan(s.Context(), q, func(b *row.Batch) error {
+			for at := range b.Rows {
+				values := record{}
+				for i, c := range q.Columns {
+					if !b.Payload[i].Null[at] {
+						values[c.Name] = b.Payload[i].Text(at, c.Type)
+					}
+				}
+				got = append(got, values.format(columns, b.Deleted.Ints[at] != 0))
+			}
+			return nil
+		}))
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		s.must(fmt.Errorf("%s has the %v\n%q, and the model\n%q", t.Source, columns, got, want))
+	}
+}

@@ -1,0 +1,115 @@
+package warehousetest
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/avro"
+	"millrace/change"
+	"millrace/merger/state"
+)
+
+// record is a row, by the names of its columns. It lacks those that are NULL. All values are numbers, so every type holds them.
+type record map[string]string
+
+func (r record) format(columns []string, deleted bool) string {
+	values := []string{strconv.FormatBool(deleted)}
+	for _, name := range columns {
+		values = append(values, r[name])
+	}
+	return strings.Join(values, ":")
+}
+
+// staged is a change, or a backfilled row.
+type staged struct {
+	values  record
+	deleted bool
+}
+
+// table is the model of one. It has the columns k and v, and others that come and go.
+type table struct {
+	schema *change.Table
+	live   []record
+	// deleted has the last values of each key that is gone.
+	deleted map[string]record
+	changes []staged
+	// waiting is true while it needs a backfill, and first until it has had one.
+	waiting, first bool
+}
+
+func (t *table) keyed() bool { return len(t.schema.Key) > 0 }
+
+// expected returns the columns to compare, and the rows that a mode leaves.
+func (t *table) expected(mode state.Mode) (columns, rows []string) {
+	if mode == state.AppendOnly || mode == state.StagingOnly {
+		if mode == state.AppendOnly { // staging has a column for each type that these have had
+			columns = []string{"k", "v"}
+		}
+		for _, c := range t.changes {
+			rows = append(rows, c.values.format(columns, c.deleted))
+		}
+		return columns, rows
+	}
+	for _, c := range t.schema.Columns {
+		columns = append(columns, c.Name)
+	}
+	for _, r := range t.live {
+		rows = append(rows, r.format(columns, false))
+	}
+	for _, r := range t.deleted {
+		if mode == state.SoftDelete && t.keyed() {
+			rows = append(rows, r.format(columns, true))
+		}
+	}
+	return columns, rows
+}
+
+func (t *table) remove(at int) {
+	t.deleted[t.live[at]["k"]] = t.live[at]
+	t.live = slices.Delete(t.live, at, at+1)
+}
+
+func (t *table) truncate() {
+	for len(t.live) > 0 {
+		t.remove(0)
+	}
+}
+
+// each changes every row, live or deleted.
+func (t *table) each(alter func(record)) {
+	for i := range t.live {
+		t.live[i] = maps.Clone(t.live[i])
+		alter(t.live[i])
+	}
+	for k := range t.deleted {
+		t.deleted[k] = maps.Clone(t.deleted[k])
+		alter(t.deleted[k])
+	}
+}
+
+// withSchema replaces the schema with a changed copy.
+func (t *table) withSchema(alter func(*change.Table)) {
+	next := *t.schema
+	next.Columns = slices.Clone(next.Columns)
+	alter(&next)
+	t.schema = &next
+}
+
+func (t *table) encode(r record) *avro.Row {
+	var encoded avro.Row
+	for _, c := range t.schema.Columns {
+		text, ok := r[c.Name]
+		n, _ := strconv.ParseInt(text, 10, 64) // it is a number
+		switch {
+		case !ok:
+			encoded.Null()
+		case c.Kind == change.Text:
+			encoded.String([]byte(text))
+		default:
+			encoded.Long(n)
+		}
+	}
+	return &encoded
+}
