@@ -119,7 +119,9 @@ func (s *Server) command(program string, args ...string) *exec.Cmd {
 
 // Psql returns that client, connected as User.
 func (s *Server) Psql(args ...string) *exec.Cmd {
-	return s.command("psql", append([]string{"--no-psqlrc", "--dbname", s.URL()}, args...)...)
+	cmd := s.command("psql", append([]string{"--no-psqlrc", "--dbname", "postgres://" + User + "@" + s.Address + "/" + Database}, args...)...)
+	cmd.Env = append(cmd.Env, "PGPASSWORD="+Password)
+	return cmd
 }
 
 func (s *Server) run(program string, args ...string) error {

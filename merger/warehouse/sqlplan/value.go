@@ -103,18 +103,18 @@ func (r *Renderer) Update(p *warehouse.Projection, fill bool) string {
 	var sets []string
 	for i, v := range p.Values {
 		if c := r.Replica.Columns[i]; v.Constant != nil && fill {
-			sets = append(sets, r.Name(c.Name)+" = "+r.Value("r", v, c))
+			sets = append(sets, r.Name(c.Name)+" = "+r.Value(outer, v, c))
 		}
 	}
 	condition := "TRUE"
 	if sets == nil && !slices.ContainsFunc(p.Originals, func(o warehouse.Original) bool { return o.From == "" }) {
-		condition = "r." + warehouse.OriginalColumn + " IS NOT NULL"
+		condition = outer + "." + warehouse.OriginalColumn + " IS NOT NULL"
 	}
 	if p.Originals != nil {
-		sets = append(sets, warehouse.OriginalColumn+" = "+r.Originals("r", p.Originals))
+		sets = append(sets, warehouse.OriginalColumn+" = "+r.Originals(outer, p.Originals))
 	}
 	if sets == nil {
 		return ""
 	}
-	return "UPDATE " + r.Table(r.Replica.Name) + " r SET " + strings.Join(sets, ", ") + " WHERE " + condition
+	return "UPDATE " + r.Table(r.Replica.Name) + " " + outer + " SET " + strings.Join(sets, ", ") + " WHERE " + condition
 }
