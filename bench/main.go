@@ -25,7 +25,9 @@ type bench struct {
 	binary, dir string
 	// earlier is another build to compare with, or empty.
 	earlier string
-	runs    int
+	// env has more settings for Millrace.
+	env  []string
+	runs int
 	// skip matches the contenders to leave out.
 	skip   *regexp.Regexp
 	server *mysqltest.Server

@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"millrace/change"
-	"millrace/internal/pgtest"
 )
 
 // The data directories: of a stream that stopped just before the workload, and of the latest contender.
@@ -29,7 +28,7 @@ func (b *bench) millrace(dir string, args ...string) *exec.Cmd {
 	} else {
 		cmd.Env = []string{"MILLRACE_SOURCE=" + b.server.URL(), "MILLRACE_EXCLUDE=shop.seq"}
 	}
-	cmd.Env = append(cmd.Env, "MILLRACE_WAREHOUSE_PASSWORD="+pgtest.Password)
+	cmd.Env = append(cmd.Env, b.env...)
 	return cmd
 }
 

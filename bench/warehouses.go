@@ -53,11 +53,11 @@ func (b *bench) copyBucket(from, folder string) error {
 	return errors.Join(os.RemoveAll(b.path(latest)), os.CopyFS(in(latest), os.DirFS(in(from))))
 }
 
-func (b *bench) followAnew(w workload, args ...string) (measure, error) {
+func (b *bench) followAnew(w workload) (measure, error) {
 	if err := b.copyBucket(start, ""); err != nil {
 		return measure{}, err
 	}
-	return b.catchUp(false, w.changes, args...)
+	return b.catchUp(false, w.changes)
 }
 
 // intoPostgres uses a new server with stock settings. Its CPU and memory are not counted.
@@ -70,7 +70,9 @@ func (b *bench) intoPostgres(w workload) (_ measure, err error) {
 	if _, err := server.RowsIn(pgtest.Root, "GRANT CREATE ON DATABASE "+pgtest.Database+" TO "+pgtest.User); err != nil {
 		return measure{}, err
 	}
-	return b.equal(func() (measure, error) { return b.followAnew(w, "--warehouse="+server.URL()) })()
+	into := *b
+	into.env = []string{"MILLRACE_WAREHOUSE=" + server.URL()}
+	return into.equal(func() (measure, error) { return into.followAnew(w) })()
 }
 
 // merge has a new warehouse take a folder of the captured bucket, and counts the replica's rows.
