@@ -1,6 +1,7 @@
 package merger_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -394,10 +395,19 @@ func TestBigQueryIsReadWhileItsLedgerIsLoaded(t *testing.T) {
 	m := r.merger()
 	must(t, m.Drain(t.Context()))
 	target, rows, done := m.Ledger().Tables[a.Name], 0, make(chan error)
+	loading, loaded := context.WithCancel(t.Context())
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
 	go func() {
+		// The detector takes any I/O for synchronisation, so these scans end before they do any.
+		for loading.Err() == nil {
+			_ = state.Selection{Table: target}.Scan(cancelled, m.Warehouse, nil)
+		}
 		done <- state.Selection{Table: target}.Scan(t.Context(), m.Warehouse, func(b *row.Batch) error { rows += b.Rows; return nil })
 	}()
-	must(t, errors.Join(m.Load(t.Context()), <-done))
+	err := m.Load(t.Context())
+	loaded()
+	must(t, errors.Join(err, <-done))
 	if rows != 1 {
 		t.Errorf("%d rows were read", rows)
 	}
