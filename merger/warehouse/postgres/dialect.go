@@ -59,8 +59,8 @@ func fromText(text string, c warehouse.Column) string {
 		return nativeText(text, c) + "::" + c.Native
 	case c.Kind == change.Bytes:
 		return "decode(" + text + ", 'base64')"
-	case c.Kind == change.Duration:
-		return "(" + text + " || ' microseconds')::interval"
+	case c.Kind == change.Duration: // version 14 parses no more microseconds than 32 bits hold
+		return "(" + text + "::bigint * interval '1 microsecond')"
 	}
 	return text + "::" + plainType(c.Type)
 }
