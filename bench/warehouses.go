@@ -62,7 +62,7 @@ func (b *bench) followAnew(w workload) (measure, error) {
 
 // intoPostgres uses a new server with stock settings. Its CPU and memory are not counted.
 func (b *bench) intoPostgres(w workload) (_ measure, err error) {
-	server, err := pgtest.New()
+	server, err := pgtest.New("wal_level=replica")
 	if err != nil {
 		return measure{}, err
 	}

@@ -141,8 +141,11 @@ func initCommand() *cobra.Command {
 			if _, err := config.Load(config.Inputs{File: os.DevNull, Flags: given}); err != nil {
 				return err
 			}
+			withheld := config.RemoveWarehousePassword(given)
 			if err := config.Create(path, given); err != nil {
 				return failed(err)
+			} else if withheld {
+				fmt.Fprintln(cmd.OutOrStdout(), "The warehouse's password was left out. Give it by warehouse_password_file or MILLRACE_WAREHOUSE_PASSWORD.")
 			}
 			next := "Set source in it, then check"
 			if given["source"] != nil {

@@ -37,6 +37,18 @@ func TestProgressBarOnATerminal(t *testing.T) {
 	harness.Lacks(t, r.Log.String(), "tables left", "\r")
 }
 
+func TestInitStoresNoPasswordOfTheWarehouse(t *testing.T) {
+	t.Parallel()
+	r := &harness.Replica{T: t, Dir: t.TempDir()}
+	harness.Contains(t, r.Do("init", "--warehouse", "postgres://u:hunter2@127.0.0.1:1/db?sslmode=require").Stdout, "password was left out")
+	text, err := os.ReadFile(filepath.Join(r.Dir, "millrace.yaml"))
+	harness.Must(t, err)
+	harness.Contains(t, string(text), "\nwarehouse: 'postgres://u@127.0.0.1:1/db?sslmode=require'")
+	if strings.Contains(string(text), "hunter2") {
+		t.Error("the file has the password")
+	}
+}
+
 func TestSettingsFile(t *testing.T) {
 	t.Parallel()
 	s := harness.MySQL(t, true)

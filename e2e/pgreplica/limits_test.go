@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"millrace/e2e/harness"
 )
@@ -118,4 +119,33 @@ func TestDDLOnManyColumnsThatMayHaveOriginals(t *testing.T) {
 	s.Exec("ALTER TABLE t RENAME COLUMN d0 TO renamed")
 	r.SyncWithoutBackfill()
 	r.ExpectInWarehouse("SELECT _metadata_original ->> 'renamed' FROM app.t", "0000-00-00")
+}
+
+func TestLargeLoadIsSharedAndExpiresWhole(t *testing.T) {
+	t.Parallel()
+	const (
+		segments = "SELECT count(*), count(inhrelid) FROM pg_class LEFT JOIN pg_inherits ON inhrelid = oid WHERE relkind = 'r' AND relname LIKE 'staging%'"
+		staged   = "SELECT count(*), count(DISTINCT id) FROM app_log.t_log"
+	)
+	s := harness.MySQL(t, true)
+	s.Exec("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)")
+	r := harness.NewPostgresReplica(t, s, "--rotation-interval=1m")
+	setClock := r.Clock()
+	r.Sync()
+	r.InWarehouse("ALTER TABLE app.t ADD CONSTRAINT mine CHECK (id < 0)")
+	s.Exec("INSERT INTO t SELECT n, REPEAT('x', 1800) FROM %s", harness.Numbers(40_000))
+	r.Fails("mine")
+	r.ExpectInWarehouse(staged, "0:0")
+	r.InWarehouse("ALTER TABLE app.t DROP CONSTRAINT mine")
+	r.Sync()
+	r.ExpectInWarehouse(staged, "40000:40000")
+	r.ExpectInWarehouse(segments, "1:1")
+	r.Do("verify", "--source", s.URL())
+
+	for _, ahead := range []time.Duration{24 * time.Hour, 10 * 24 * time.Hour} {
+		setClock(ahead)
+		r.Sync()
+	}
+	r.ExpectInWarehouse(staged, "0:0")
+	r.ExpectInWarehouse("SELECT pg_relation_size('app_log.t_log'), count(*) FROM app.t", "0:40000")
 }

@@ -63,6 +63,16 @@ func setWarehouse(c *Config, v string) (err error) {
 	return err
 }
 
+// RemoveWarehousePassword takes it out of some settings, by key, that are to be stored. It reports whether they had one.
+func RemoveWarehousePassword(given map[string][]string) bool {
+	var c Config
+	if values := given["warehouse"]; len(values) == 0 || setWarehouse(&c, values[len(values)-1]) != nil || c.Warehouse.Server.Password == "" {
+		return false
+	}
+	given["warehouse"] = []string{c.Warehouse.URL()}
+	return true
+}
+
 // reachesWarehouse reports whether a setting is of the warehouse's password or TLS.
 func reachesWarehouse(key string) bool {
 	return strings.HasPrefix(key, "warehouse_password") || strings.HasPrefix(key, "warehouse_tls")

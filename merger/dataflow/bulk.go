@@ -34,7 +34,7 @@ const batchLetters = 1000
 // TakeFiles takes some of Datastream's files, and returns how many. It leaves the rest once it has that many bytes, unless that is 0.
 func (r *Router) TakeFiles(ctx context.Context, objects []bucket.Object, enough int64) (taken int, _ error) {
 	for group := range slices.Chunk(objects, max(2, runtime.GOMAXPROCS(0))) {
-		if enough > 0 && (r.spool.size >= enough || r.letters >= batchLetters) {
+		if enough > 0 && (r.spool.size.Load() >= enough || r.letters >= batchLetters) {
 			break
 		}
 		files := make([]*bulkFile, len(group))
@@ -71,7 +71,7 @@ type bulkFile struct {
 	first     [][]byte
 	hexBytes  bool
 	rows      int64
-	sections  []section
+	sections  []*section
 }
 
 func (f *bulkFile) read(ctx context.Context) error {
@@ -107,7 +107,8 @@ func (f *bulkFile) keep(ctx context.Context) error {
 	}
 	file := r.newFileRouter(f.letter)
 	file.routes[f.table] = &route{observed: f.observed, sections: f.sections}
-	return file.keep()
+	file.keep()
+	return nil
 }
 
 // suits reports whether a table surely takes every row.
@@ -261,9 +262,8 @@ func (f *bulkFile) takeRows(b *row.Batch) error {
 			}
 		}
 	}
-	written, err := f.router.spool.write(b, f.observed.Columns, f.hexBytes)
-	f.sections = append(f.sections, written)
-	return err
+	f.sections = append(f.sections, f.router.spool.write(b, f.observed.Columns, f.hexBytes))
+	return nil
 }
 
 // fillMetadata gives the batch what flatten gives a row. It reports false if a row lacks some of that.

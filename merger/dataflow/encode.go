@@ -26,21 +26,18 @@ type route struct {
 	fields   []change.Column
 	vectors  map[change.Column]int
 	hexBytes bool
-	sections []section
+	sections []*section
 }
 
 func newRoute(t *state.Table) *route {
 	return &route{table: t, seen: map[change.Column]int{}, vectors: map[change.Column]int{}}
 }
 
-func (r *route) flush(s *spool) error {
-	if r.batch.Rows == 0 {
-		return nil
+func (r *route) flush(s *spool) {
+	if r.batch.Rows > 0 {
+		r.sections = append(r.sections, s.write(&r.batch, slices.Clone(r.fields), r.hexBytes))
+		r.batch.Reset(len(r.fields))
 	}
-	written, err := s.write(&r.batch, slices.Clone(r.fields), r.hexBytes)
-	r.sections = append(r.sections, written)
-	r.batch.Reset(len(r.fields))
-	return err
 }
 
 // vector returns the one for a field, with a NULL for each row before the current one.
@@ -76,9 +73,7 @@ func (f *fileRouter) add(r *route, event *flat, key []string) (size int, _ error
 		return 0, err
 	}
 	if hexBytes != r.hexBytes {
-		if err := r.flush(&f.router.spool); err != nil {
-			return 0, err
-		}
+		r.flush(f.router.spool)
 		r.hexBytes = hexBytes
 	}
 	b, known := &r.batch, len(r.fields)

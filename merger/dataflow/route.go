@@ -116,7 +116,7 @@ func (f *fileRouter) take(ctx context.Context, event *flat) (err error) {
 	}
 	f.buffered += size
 	if r.batch.Full() || f.buffered >= fileBuffer {
-		return f.flush()
+		f.flush()
 	}
 	return nil
 }
@@ -226,21 +226,16 @@ func keyField(fields int, nameOf func(int) string, name string) int {
 	return -1
 }
 
-func (f *fileRouter) flush() error {
+func (f *fileRouter) flush() {
 	for _, r := range f.routes {
-		if err := r.flush(&f.router.spool); err != nil {
-			return err
-		}
+		r.flush(f.router.spool)
 	}
 	f.buffered = 0
-	return nil
 }
 
 // keep adds the file's rows and letters to the batch.
-func (f *fileRouter) keep() error {
-	if err := f.flush(); err != nil {
-		return err
-	}
+func (f *fileRouter) keep() {
+	f.flush()
 	for _, table := range slices.SortedFunc(maps.Keys(f.failed), change.Name.Compare) {
 		for _, p := range f.failed[table] {
 			f.router.post(table, p)
@@ -256,11 +251,10 @@ func (f *fileRouter) keep() error {
 			to.Origins = append(to.Origins, f.source)
 			f.router.Links = append(f.router.Links, [2]change.Name{f.source, name})
 		}
-		part := &Part{Part: plan.Part{Name: f.name, File: f.letter.File, Letter: &f.letter, Replays: f.replays}, spool: &f.router.spool, sections: r.sections}
+		part := &Part{Part: plan.Part{Name: f.name, File: f.letter.File, Letter: &f.letter, Replays: f.replays}, spool: f.router.spool, sections: r.sections}
 		if f.letter.Cut == 0 {
 			part.Round = f.router.Round
 		}
 		to.Parts = append(to.Parts, part)
 	}
-	return nil
 }

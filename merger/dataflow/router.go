@@ -81,7 +81,7 @@ type Router struct {
 
 	began     string
 	ignored   map[string]bool
-	spool     spool
+	spool     *spool
 	letters   int
 	refreshed bool
 }
@@ -98,13 +98,13 @@ type TableRows struct {
 type Part struct {
 	plan.Part
 	spool    *spool
-	sections []section
+	sections []*section
 }
 
 // NewRouter returns one that must be closed once its rows are staged.
 func NewRouter(o Options) *Router {
 	r := &Router{Options: o, Tables: map[change.Name]*TableRows{}, began: strconv.FormatInt(o.Now.Unix(), 10), ignored: map[string]bool{}}
-	r.spool.dir = o.Scratch
+	r.spool = newSpool(o.Scratch)
 	ignored := o.Shaping.Ignored
 	if ignored == nil {
 		ignored = IgnoredFields()
@@ -184,7 +184,8 @@ func (r *Router) Replay(ctx context.Context, t *state.Table, l deadletter.Letter
 	} else if err != nil {
 		return "", err
 	}
-	return "", file.keep()
+	file.keep()
+	return "", nil
 }
 
 // errOwnFile passes over a file that a listing has found, and that the cuts will name.
@@ -197,7 +198,8 @@ func (f *fileRouter) read(ctx context.Context, table *change.Table) (cause strin
 	case errors.Is(err, errOwnFile):
 		return "", nil
 	case err == nil:
-		return "", f.keep()
+		f.keep()
+		return "", nil
 	case failed:
 		return "too many of its rows fail, as does this one: " + failure.Error(), nil
 	case cuts.Unreadable(err):

@@ -4,7 +4,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/s2"
+	"golang.org/x/sync/errgroup"
 
 	"millrace/change"
 	"millrace/change/row"
@@ -12,11 +18,22 @@ import (
 )
 
 // spool holds a batch's rows, in a file that has no name, until the types of their columns are settled.
+// They are compressed and written while the next are decoded.
 type spool struct {
-	dir  string
+	dir     string
+	writers errgroup.Group
+	// size is that of the rows in memory.
+	size atomic.Int64
+
 	mu   sync.Mutex
 	file *os.File
-	size int64
+	end  int64
+}
+
+func newSpool(dir string) *spool {
+	s := &spool{dir: dir}
+	s.writers.SetLimit(runtime.GOMAXPROCS(0))
+	return s
 }
 
 // section is one row.Batch in the spool.
@@ -29,20 +46,24 @@ type section struct {
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// write may be called concurrently.
-func (s *spool) write(b *row.Batch, fields []change.Column, hexBytes bool) (section, error) {
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	*buffer = b.AppendRaw((*buffer)[:0])
-	written := section{size: int64(len(*buffer)), fields: fields, hexBytes: hexBytes}
-	err := s.reserve(&written)
-	if err == nil {
-		_, err = s.file.WriteAt(*buffer, written.start)
-	}
-	if err != nil {
-		return written, fmt.Errorf("keep rows until they are staged: %w", err)
-	}
-	return written, nil
+// write may be called concurrently. Its error comes from Rows.
+func (s *spool) write(b *row.Batch, fields []change.Column, hexBytes bool) *section {
+	raw, written := buffers.Get().(*[]byte), &section{fields: fields, hexBytes: hexBytes}
+	*raw = b.AppendRaw((*raw)[:0])
+	s.size.Add(int64(len(*raw)))
+	s.writers.Go(func() error {
+		packed := buffers.Get().(*[]byte)
+		defer buffers.Put(packed)
+		*packed = s2.Encode((*packed)[:cap(*packed)], *raw)
+		buffers.Put(raw)
+		written.size = int64(len(*packed))
+		if err := s.reserve(written); err != nil {
+			return err
+		}
+		_, err := s.file.WriteAt(*packed, written.start)
+		return err
+	})
+	return written
 }
 
 func (s *spool) reserve(next *section) (err error) {
@@ -53,12 +74,30 @@ func (s *spool) reserve(next *section) (err error) {
 			err = os.Remove(s.file.Name())
 		}
 	}
-	next.start = s.size
-	s.size += next.size
+	next.start = s.end
+	s.end += next.size
+	return err
+}
+
+func (s *spool) read(from *section, b *row.Batch) (err error) {
+	if err := s.writers.Wait(); err != nil {
+		return fmt.Errorf("keep rows until they are staged: %w", err)
+	}
+	packed, raw := buffers.Get().(*[]byte), buffers.Get().(*[]byte)
+	defer buffers.Put(packed)
+	defer buffers.Put(raw)
+	*packed = slices.Grow((*packed)[:0], int(from.size))[:from.size]
+	if _, err := s.file.ReadAt(*packed, from.start); err != nil {
+		return err
+	}
+	if *raw, err = s2.Decode((*raw)[:cap(*raw)], *packed); err == nil {
+		b.SetRaw(*raw)
+	}
 	return err
 }
 
 func (s *spool) close() {
+	_ = s.writers.Wait() // no row is wanted any more
 	if s.file != nil {
 		_ = s.file.Close() // nothing reads it again
 	}
@@ -73,13 +112,9 @@ func (p *Part) Rows(l *schema.Layout) func(*row.Batch) error {
 		}
 		s := sections[0]
 		sections = sections[1:]
-		buffer := buffers.Get().(*[]byte)
-		defer buffers.Put(buffer)
-		*buffer = append((*buffer)[:0], make([]byte, s.size)...)
-		if _, err := p.spool.file.ReadAt(*buffer, s.start); err != nil {
+		if err := p.spool.read(s, b); err != nil {
 			return err
 		}
-		b.SetRaw(*buffer)
 		l.Fit(b, s.fields, s.hexBytes)
 		return nil
 	}

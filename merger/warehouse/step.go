@@ -1,5 +1,7 @@
 package warehouse
 
+import "slices"
+
 // Step is a Merge, a Remove, a Purge, a Deduplicate or an Expire.
 type Step interface{ step() }
 
@@ -11,6 +13,11 @@ type Merge struct {
 	Values []Value
 	// Repeats is false if none of the rows can be in the replica.
 	Repeats bool
+}
+
+// Lossy reports whether a conversion can leave rows out, or give two of them one key.
+func (m Merge) Lossy() bool {
+	return slices.ContainsFunc(m.Values, func(v Value) bool { return v.Required })
 }
 
 // Rows selects from staging, by sequence or by round.

@@ -77,15 +77,8 @@ func (t *table) upsert(script *script, r *sqlplan.Renderer, m warehouse.Merge, u
 			variable, day, table, r.Changes(m), on, column))
 		on += fmt.Sprintf(" AND (%s IN UNNEST(%s) OR %s IS NULL)", day, variable, column)
 	}
-	later, deleted := "TRUE", "FALSE"
-	if u.IfLater {
-		later = s.Order + " > " + stored.Order
-	}
-	if u.Deletes {
-		deleted = s.Deleted
-	}
 	set := sqlplan.List(stored.Values, func(i int, column string) string { return column + " = " + s.Values[i] })
 	return append(statements, fmt.Sprintf("MERGE %[1]s r USING (%[2]s) s ON %[3]s\n"+
 		"WHEN MATCHED AND %[4]s AND %[5]s THEN DELETE\nWHEN MATCHED AND %[4]s THEN UPDATE SET %[6]s\nWHEN NOT MATCHED AND NOT %[5]s THEN INSERT (%[7]s) VALUES (%[8]s)",
-		table, u.Rows, on, later, deleted, set, sqlplan.Names(r, r.Replica.All()), s.List()))
+		table, u.Rows, on, u.Replaces(s, stored), u.Deletes(s), set, sqlplan.Names(r, r.Replica.All()), s.List()))
 }

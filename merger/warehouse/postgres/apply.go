@@ -12,6 +12,7 @@ import (
 // tx is a commit on its way.
 type tx struct {
 	*conn
+	w      *Warehouse
 	stream string
 	// relations are those of the commit's tables that are there.
 	relations map[change.Name]*relation
@@ -27,7 +28,7 @@ func (w *Warehouse) Apply(ctx context.Context, commit *warehouse.Commit) error {
 		} else if err := w.setUp(c); err != nil {
 			return err
 		}
-		tx := &tx{conn: c, stream: string(w.Stream), relations: map[change.Name]*relation{}, copies: map[*warehouse.Change]change.Name{}}
+		tx := &tx{conn: c, w: w, stream: string(w.Stream), relations: map[change.Name]*relation{}, copies: map[*warehouse.Change]change.Name{}}
 		if err := tx.begin(commit); err != nil {
 			return err
 		}
@@ -93,7 +94,7 @@ func (tx *tx) apply(commit *warehouse.Commit) error {
 }
 
 func renderer(c *warehouse.Change) *sqlplan.Renderer {
-	return &sqlplan.Renderer{Dialect: dialect{}, Replica: c.Replica, Staging: c.Staging.Name}
+	return &sqlplan.Renderer{Dialect: dialect{}, Replica: c.Replica, Staging: c.Staging.Name, RowID: []string{"tableoid", "ctid"}}
 }
 
 // change brings a replica up to date.
@@ -119,7 +120,7 @@ func (tx *tx) change(c *warehouse.Change) (err error) {
 		case warehouse.Expire:
 			err = tx.expire(c, step)
 		default:
-			err = tx.exec(byHashing(renderer(c).Step(step))...)
+			err = tx.exec(byHashing(renderer(c).Step(step)...)...)
 		}
 	}
 	if err == nil && c.TouchesReplica() {
@@ -134,28 +135,35 @@ func errGone(table change.Name) error {
 
 // byHashing is for statements that join on more than an index has. The server knows nothing of this transaction's rows,
 // and might loop over a whole table for each.
-func byHashing(statements []string) []string {
+func byHashing(statements ...string) []string {
 	return slices.Concat([]string{"SET LOCAL enable_nestloop = off"}, statements, []string{"SET LOCAL enable_nestloop = on"})
 }
 
 func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge) error {
 	r, regular, err := tx.rendererFor(c, m)
-	if err == nil {
-		err = tx.ensureKey(c, !regular)
+	unindexed := regular && tx.relations[c.Replica.Name].fresh
+	if unindexed {
+		var found bool
+		found, err = tx.anyIrregular(&c.Replica, unqualified(&c.Replica), quoteTable(c.Replica.Name))
+		unindexed = !found
 	}
 	if err != nil {
+		return err
+	}
+	if unindexed { // a key is built faster once its rows are there
+		r.Upsert = func(u sqlplan.Upsert) []string { return upsertUnindexed(r, u) }
+		return tx.exec(byHashing(r.Merge(m)...)...)
+	}
+	if err := tx.ensureKey(c, !regular); err != nil {
 		return err
 	}
 	replica := tx.relations[c.Replica.Name]
 	if !replica.key.primary {
 		r = renderer(c)
 		r.Upsert = func(u sqlplan.Upsert) []string { return replica.upsertIrregular(r, u) }
-		return tx.exec(byHashing(r.Merge(m))...)
+		return tx.exec(byHashing(r.Merge(m)...)...)
 	}
 	r.Upsert = func(u sqlplan.Upsert) []string { return replica.upsert(r, u) }
-	if m.Rows.Round > 0 && c.Replica.Retention == warehouse.DeletedRowsToo {
-		return tx.exec(byHashing(r.Merge(m))...)
-	}
 	return tx.exec(r.Merge(m)...)
 }
 

@@ -22,6 +22,8 @@ type relation struct {
 	segments []segment
 	// locked is true once this transaction has it to itself.
 	locked bool
+	// fresh is true from its creation until it is first altered, so it has no index.
+	fresh bool
 }
 
 const describe = `SELECT json_build_object('Schema', n.nspname, 'Table', c.relname,
@@ -108,7 +110,7 @@ func (tx *tx) create(name, source change.Name, columns []warehouse.Column) error
 	if err := tx.ensureSchema(name.Schema); err != nil {
 		return err
 	}
-	tx.relations[name] = &relation{owner: tx.owner(source), segments: []segment{{name: name}}, locked: true}
+	tx.relations[name] = &relation{owner: tx.owner(source), segments: []segment{{name: name}}, locked: true, fresh: true}
 	return tx.exec("CREATE TABLE "+quoteTable(name)+" ("+sqlplan.List(warehouse.WithMetadata(columns), declare)+")", tx.mark(name, source))
 }
 

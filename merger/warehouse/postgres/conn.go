@@ -25,7 +25,7 @@ const (
 	// session leaves nothing to the defaults of the role or the database.
 	session = `SET search_path = pg_catalog; SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'iso_8601'; SET extra_float_digits = 3;
 		SET standard_conforming_strings = on; SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = ` + statementWait + `;
-		SET idle_in_transaction_session_timeout = 0; SET work_mem = '128MB'; SET jit = off; SET client_min_messages = error;
+		SET idle_in_transaction_session_timeout = 0; SET work_mem = '128MB'; SET maintenance_work_mem = '128MB'; SET jit = off; SET client_min_messages = error;
 		SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'`
 	inspect = `SELECT system_identifier || '/' || current_database(), current_setting('server_version_num'), current_setting('server_encoding'),
 		current_setting('transaction_read_only') FROM pg_control_system()`
@@ -193,7 +193,7 @@ func code(err error) string {
 	return ""
 }
 
-const lockNotAvailable = "55P03"
+const lockNotAvailable, tooManyColumns = "55P03", "54011"
 
 // refusal keeps the server's code, and leaves out whatever may quote a value.
 type refusal struct{ *pgconn.PgError }
@@ -231,6 +231,8 @@ func explain(err error) error {
 		problem.Cause, problem.Fix = "another session holds a lock on the table", "let its transaction end; the merge is tried again"
 	case server.Code == "42501":
 		problem.Fix = "grant the warehouse's account CREATE on the database and on any schema that is there already"
+	case class == "54" && server.Code != tooManyColumns:
+		problem.Fix = "remove what exceeds that limit, such as an index on a long value; nothing is lost, and the merge is tried again"
 	case class == "54":
 		problem.Fix = "leave some of the table's columns out with exclude_columns; a table has at most 1,600, of which 12 are Millrace's"
 	case slices.Contains([]string{"0A", "22", "23", "27", "3F", "42", "44", "P0"}, class):

@@ -22,7 +22,7 @@ func (tx *tx) copyRows(c *warehouse.Change, all []*warehouse.Change) error {
 		return nil
 	}
 	tx.copies[c] = change.Name{Schema: "pg_temp", Table: fmt.Sprint("reshaped_", len(tx.copies))}
-	return tx.exec(byHashing([]string{"CREATE TEMP TABLE " + quoteTable(tx.copies[c]) + " ON COMMIT DROP AS " + renderer(c).Reshaped(c.Reshape)})...)
+	return tx.exec(byHashing("CREATE TEMP TABLE " + quoteTable(tx.copies[c]) + " ON COMMIT DROP AS " + renderer(c).Reshaped(c.Reshape))...)
 }
 
 func (tx *tx) reshape(c *warehouse.Change) error {

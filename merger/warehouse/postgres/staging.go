@@ -1,17 +1,12 @@
 package postgres
 
 import (
-	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 
 	"millrace/change"
-	"millrace/change/row"
 	"millrace/merger/warehouse"
 	"millrace/merger/warehouse/sqlplan"
 )
@@ -54,10 +49,7 @@ func (tx *tx) alterStaging(c *warehouse.Change) error {
 	case s.Columns == nil:
 		return nil
 	case s.Create:
-		if err := tx.create(s.Name, c.Source, s.Columns); err != nil {
-			return err
-		}
-		return tx.exec(indexes(s, s.Name)...)
+		return tx.create(s.Name, c.Source, s.Columns)
 	case tx.relations[s.Name] == nil:
 		return errGone(s.Name)
 	}
@@ -76,29 +68,42 @@ func (tx *tx) alterStaging(c *warehouse.Change) error {
 	return tx.alter(s.Name, statements...)
 }
 
-// lastSegment begins a new one if it is time.
-func (tx *tx) lastSegment(s *warehouse.Staging) (change.Name, error) {
+func segmentPrefix(staging change.Name) string { return "staging_" + digest(staging.String()) + "_" }
+
+// segmentName has a number that is so much greater than the last segment's. That of the table itself is 0.
+func (r *relation) segmentName(after int) change.Name {
+	prefix, number := segmentPrefix(r.segments[0].name), 0
+	if last := len(r.segments) - 1; last > 0 {
+		number, _ = strconv.Atoi(r.segments[last].name.Table[len(prefix):][:9]) // this function has made it
+	}
+	return change.Name{Schema: ownSchema, Table: fmt.Sprintf("%s%09d", prefix, number+after)}
+}
+
+func analyze(s *warehouse.Staging, table change.Name) []string {
+	return []string{"SET LOCAL default_statistics_target = 10", "ANALYZE (SKIP_LOCKED) " + quoteTable(table) + " (" + strings.Join(selectors(s), ", ") + ")"}
+}
+
+// lastSegment begins a new one if it is time. That has no indexes yet.
+func (tx *tx) lastSegment(s *warehouse.Staging) (_ change.Name, fresh bool, _ error) {
 	r, total := tx.relations[s.Name], int64(0)
 	for _, segment := range r.segments {
 		total += segment.pages
 	}
 	last := r.segments[len(r.segments)-1]
 	if last.pages < max(segmentPages, total/segmentShare) {
-		return last.name, nil
+		return last.name, r.fresh, nil
 	}
-	prefix := "staging_" + digest(s.Name.String()) + "_"
-	number, _ := strconv.Atoi(strings.TrimPrefix(last.name.Table, prefix)) // the table itself is 0
-	next := change.Name{Schema: ownSchema, Table: fmt.Sprintf("%s%09d", prefix, number+1)}
+	next := r.segmentName(1)
 	r.segments = append(r.segments, segment{name: next})
-	return next, tx.exec(append([]string{"CREATE TABLE " + quoteTable(next) + " () INHERITS (" + quoteTable(s.Name) + ")"}, indexes(s, next)...)...)
+	return next, true, tx.exec("CREATE TABLE " + quoteTable(next) + " () INHERITS (" + quoteTable(s.Name) + ")")
 }
 
 func (tx *tx) load(c *warehouse.Change) error {
 	s := &c.Staging
-	if err := tx.exec(renderer(c).StagingRows(s)...); err != nil || len(s.Loads) == 0 {
+	if err := tx.exec(renderer(c).StagingRows(s)...); err != nil || len(s.Loads) == 0 && !s.Create {
 		return err
 	}
-	into, err := tx.lastSegment(s)
+	into, fresh, err := tx.lastSegment(s)
 	var rows int64
 	for loads := s.Loads; len(loads) > 0 && err == nil; {
 		alike := 1
@@ -106,80 +111,23 @@ func (tx *tx) load(c *warehouse.Change) error {
 			alike++
 		}
 		var copied int64
-		copied, err = tx.copy(into, loads[:alike])
+		copied, err = tx.copy(s, into, loads[:alike])
 		rows, loads = rows+copied, loads[alike:]
+	}
+	if err == nil && fresh {
+		err = tx.exec(indexes(s, into)...)
 	}
 	if err != nil || rows < analyzeRows {
 		return err
 	}
-	return tx.exec("SET LOCAL default_statistics_target = 10", "ANALYZE (SKIP_LOCKED) "+quoteTable(into)+" ("+strings.Join(selectors(s), ", ")+")")
-}
-
-// copy sends some loads that have the same columns in one COPY. Their files are decoded while the server works.
-func (tx *tx) copy(into change.Name, loads []warehouse.Load) (rows int64, _ error) {
-	columns := warehouse.WithMetadata(loads[0].Columns)
-	in, out := io.Pipe()
-	written := make(chan error, 1)
-	go func() {
-		err := writeCopy(tx.ctx, out, columns, loads)
-		out.CloseWithError(err)
-		written <- err
-	}()
-	tag, err := tx.CopyFrom(tx.ctx, in, "COPY "+quoteTable(into)+" ("+sqlplan.Names(dialect{}, columns)+") FROM STDIN (FORMAT binary)")
-	in.Close()
-	if reading := <-written; reading != nil && !errors.Is(reading, io.ErrClosedPipe) {
-		return 0, reading
-	}
-	return tag.RowsAffected(), explain(err)
-}
-
-func writeCopy(ctx context.Context, out io.Writer, columns []warehouse.Column, loads []warehouse.Load) error {
-	buffer := []byte("PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00")
-	var b row.Batch
-	for _, l := range loads {
-		err := l.Read(ctx, func(next func(*row.Batch) error) error {
-			for {
-				if err := next(&b); errors.Is(err, io.EOF) {
-					return nil
-				} else if err != nil {
-					return err
-				}
-				if _, err := out.Write(appendRows(&buffer, &b, columns)); err != nil {
-					return err
-				}
-				buffer = buffer[:0]
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	_, err := out.Write(append(buffer, 0xff, 0xff))
-	return err
-}
-
-func appendRows(buffer *[]byte, b *row.Batch, columns []warehouse.Column) []byte {
-	out, vectors := *buffer, warehouse.Vectors(b)
-	escapes := make([]bool, len(columns))
-	for i, c := range columns {
-		escapes[i] = (c.Kind == change.Text || c.Kind == change.JSON) && needsEscape(vectors[i].Data)
-	}
-	for at := range b.Rows {
-		out = binary.BigEndian.AppendUint16(out, uint16(len(columns)))
-		for i, v := range vectors {
-			if v.Null[at] {
-				out = append(out, 0xff, 0xff, 0xff, 0xff)
-			} else {
-				out = appendValue(out, v, at, columns[i].Type, escapes[i])
-			}
-		}
-	}
-	*buffer = out
-	return out
+	return tx.exec(analyze(s, into)...)
 }
 
 // expire drops the segments that have only expired rows, and deletes from the others. A reader of staging only delays the drop.
 func (tx *tx) expire(c *warehouse.Change, e warehouse.Expire) error {
+	if err := tx.lookUp(c.Staging.Name); err != nil { // a load may have added a segment
+		return err
+	}
 	r, segments := renderer(c), tx.relations[c.Staging.Name].segments
 	last := segments[len(segments)-1].name
 	for _, s := range segments {
@@ -195,7 +143,7 @@ func (tx *tx) expire(c *warehouse.Change, e warehouse.Expire) error {
 			return err
 		}
 	}
-	return tx.lookUp(c.Staging.Name)
+	return tx.dropStrays(&c.Staging)
 }
 
 // dropSegment reports whether it has. The deletes that must stay move to the last segment.

@@ -1,59 +1,69 @@
 package postgres
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"millrace/merger/warehouse"
 	"millrace/merger/warehouse/sqlplan"
 )
 
+// upsert implements sqlplan.Renderer.Upsert for a table that has its primary key.
+func (rel *relation) upsert(r *sqlplan.Renderer, u sqlplan.Upsert) []string {
+	if u.Changes != "" { // the rows then need not be kept between the two statements
+		return slices.Concat([]string{rel.remove(r, u, "("+u.Changes+") s", "TRUE")}, byHashing(rel.insert(r, u, "("+u.Rows+") s", "TRUE", "")))
+	}
+	statement := fmt.Sprintf("WITH s AS MATERIALIZED (%s), removed AS (%s RETURNING 1) %s", u.Rows, rel.remove(r, u, "s", "TRUE"), rel.insert(r, u, "s", afterRemoval, ""))
+	if u.ReadsHistory {
+		return byHashing(statement)
+	}
+	return []string{statement}
+}
+
 // afterRemoval makes an INSERT wait for the DELETE of its statement, which would otherwise run last.
 const afterRemoval = "(SELECT count(*) FROM removed) >= 0"
 
-// upsert implements sqlplan.Renderer.Upsert for a table that has its primary key.
-func (rel *relation) upsert(r *sqlplan.Renderer, u sqlplan.Upsert) []string {
-	remove, insert := rel.upsertRegular(r, u, "TRUE", "TRUE", "")
-	return []string{"WITH s AS MATERIALIZED (" + u.Rows + "), removed AS (" + remove + ") " + insert}
+// remove deletes the stored rows that insert will not update. The new rows are called s.
+func (rel *relation) remove(r *sqlplan.Renderer, u sqlplan.Upsert, rows, condition string) string {
+	s, stored := r.Numbered("s"), r.Stored("r")
+	conditions := []string{condition, u.Replaces(s, stored)}
+	if !rel.constrained { // a user's index is checked row by row, so no old version may be there when a new one comes
+		conditions = append(conditions, u.Deletes(s))
+	}
+	for _, part := range r.Replica.Key {
+		conditions = append(conditions, stored.Values[part.Index]+" = "+s.Values[part.Index])
+	}
+	return fmt.Sprintf("DELETE FROM %s r USING %s WHERE %s", quoteTable(r.Replica.Name), rows, strings.Join(conditions, " AND "))
 }
 
-// upsertRegular gives two statements about the rows called s that meet a condition. The replica's must meet another, and so does its unique index.
-func (rel *relation) upsertRegular(r *sqlplan.Renderer, u sqlplan.Upsert, given, stored, indexed string) (remove, insert string) {
-	s, old, t := r.Numbered("s"), r.Stored("r"), &r.Replica
-	deleted, conditions := "FALSE", []string{given, stored}
-	if u.Deletes {
-		deleted = s.Deleted
+// insert takes the rows that meet a condition. If the table's unique index is partial, indexed is its WHERE clause.
+func (rel *relation) insert(r *sqlplan.Renderer, u sqlplan.Upsert, rows, condition, indexed string) string {
+	s, t, conflict := r.Numbered("s"), &r.Replica, "DO NOTHING"
+	if !rel.constrained {
+		set := sqlplan.List(t.All(), func(_ int, c warehouse.Column) string { return quoteName(c.Name) + " = excluded." + quoteName(c.Name) })
+		conflict = "DO UPDATE SET " + set + " WHERE " + u.Replaces(r.Stored("excluded"), r.Stored("r"))
 	}
-	for _, part := range t.Key {
-		conditions = append(conditions, old.Values[part.Index]+" = "+s.Values[part.Index])
-	}
-	set := sqlplan.List(t.All(), func(_ int, c warehouse.Column) string { return quoteName(c.Name) + " = excluded." + quoteName(c.Name) })
-	if u.IfLater {
-		conditions = append(conditions, s.Order+" > "+old.Order)
-		set += " WHERE " + r.Stored("excluded").Order + " > " + old.Order
-	}
-	removed, conflict := deleted, "DO UPDATE SET "+set
-	if rel.constrained { // a user's index is checked row by row, so no old version may be there when a new one comes
-		removed, conflict = "TRUE", "DO NOTHING"
-	}
-	return fmt.Sprintf("DELETE FROM %s r USING s WHERE %s AND %s RETURNING 1", quoteTable(t.Name), removed, strings.Join(conditions, " AND ")),
-		fmt.Sprintf("INSERT INTO %s AS r (%s) SELECT %s FROM s WHERE %s AND %s AND NOT %s ON CONFLICT (%s) %s %s",
-			quoteTable(t.Name), sqlplan.Names(r, t.All()), s.List(), afterRemoval, given, deleted, keyList(t), indexed, conflict)
+	return fmt.Sprintf("INSERT INTO %s AS r (%s) SELECT %s FROM %s WHERE %s AND NOT %s ON CONFLICT (%s) %s %s",
+		quoteTable(t.Name), sqlplan.Names(r, t.All()), s.List(), rows, condition, u.Deletes(s), keyList(t), indexed, conflict)
 }
 
 // upsertIrregular is upsert for a table that has such rows.
 func (rel *relation) upsertIrregular(r *sqlplan.Renderer, u sqlplan.Upsert) []string {
-	s, old, t := r.Numbered("s"), r.Stored("r"), &r.Replica
-	remove, insert := rel.upsertRegular(r, u, "NOT "+irregular(t, s), "NOT "+irregular(t, old), "WHERE NOT "+irregular(t, unqualified(t)))
-	same, later, kept := irregular(t, old)+" AND "+r.Same(old, s), "TRUE", "TRUE"
-	if u.IfLater {
-		later = s.Order + " > " + old.Order
-	}
-	if u.Deletes {
-		kept = "NOT " + s.Deleted
-	}
-	return []string{fmt.Sprintf(`WITH s AS MATERIALIZED (%[1]s), removed AS (%[2]s), inserted AS (%[3]s),
+	s, stored, t := r.Numbered("s"), r.Stored("r"), &r.Replica
+	remove := rel.remove(r, u, "s", "NOT "+irregular(t, s)+" AND NOT "+irregular(t, stored))
+	insert := rel.insert(r, u, "s", afterRemoval+" AND NOT "+irregular(t, s), "WHERE NOT "+irregular(t, unqualified(t)))
+	return []string{fmt.Sprintf(`WITH s AS MATERIALIZED (%[1]s), removed AS (%[2]s RETURNING 1), inserted AS (%[3]s),
 		replaced AS (DELETE FROM %[4]s r USING s WHERE %[5]s AND %[6]s)
-		%[7]s SELECT %[8]s FROM s WHERE %[9]s AND %[10]s AND NOT EXISTS (SELECT FROM %[4]s r WHERE %[5]s AND NOT %[6]s)`,
-		u.Rows, remove, insert, quoteTable(t.Name), same, later, r.Insert(), s.List(), irregular(t, s), kept)}
+		%[7]s SELECT %[8]s FROM s WHERE %[9]s AND NOT %[10]s AND NOT EXISTS (SELECT FROM %[4]s r WHERE %[5]s AND NOT %[6]s)`,
+		u.Rows, remove, insert, quoteTable(t.Name), irregular(t, stored)+" AND "+r.Same(stored, s), u.Replaces(s, stored), r.Insert(), s.List(), irregular(t, s), u.Deletes(s))}
+}
+
+// upsertUnindexed is upsert for a table that has no index yet.
+func upsertUnindexed(r *sqlplan.Renderer, u sqlplan.Upsert) []string {
+	s, stored, table := r.Numbered("s"), r.Stored("r"), quoteTable(r.Replica.Name)
+	return []string{fmt.Sprintf(`WITH removed AS (DELETE FROM %[1]s r USING (%[2]s) s WHERE %[3]s AND %[4]s)
+		%[5]s SELECT %[6]s FROM (%[7]s) s WHERE NOT %[8]s AND NOT EXISTS (SELECT FROM %[1]s r WHERE %[3]s AND NOT (%[4]s))`,
+		table, cmp.Or(u.Changes, u.Rows), r.Same(stored, s), u.Replaces(s, stored), r.Insert(), s.List(), u.Rows, u.Deletes(s))}
 }

@@ -14,13 +14,15 @@ func (r *Renderer) Merge(m warehouse.Merge) []string {
 	case len(r.Replica.Key) == 0:
 		return r.mergeKeyless(m)
 	case r.Replica.Retention == warehouse.EveryChange:
-		return []string{r.appendChanges(m)}
+		return []string{r.Insert() + r.Appended(m)}
 	case r.Replica.Retention == warehouse.DeletedRowsToo:
-		return r.Upsert(Upsert{Rows: r.LastValues(m, r.Changes(m))})
+		return r.Upsert(Upsert{Rows: r.LastValues(m, r.Changes(m)), ReadsHistory: m.Rows.Round > 0, Settled: true})
 	case m.Rows.Round > 0:
-		return r.Upsert(Upsert{Rows: r.latestUnlessDeleted(m), IfLater: true, Deletes: true})
+		return r.Upsert(Upsert{Rows: r.latestUnlessDeleted(m), Changes: r.Changes(m)})
+	case r.RowID != nil:
+		return r.Upsert(Upsert{Rows: r.latestByID(m), Changes: r.Changes(m)})
 	}
-	return r.Upsert(Upsert{Rows: r.latest(r.Changes(m)), IfLater: true, Deletes: true})
+	return r.Upsert(Upsert{Rows: r.latest(r.Changes(m)), Changes: r.Changes(m)})
 }
 
 // Contents selects what a merge would leave in an empty replica, by the names of its columns.
@@ -47,8 +49,8 @@ func (r *Renderer) Contents(m warehouse.Merge) string {
 // Fill splits a merge into an empty replica in two, which costs less than Contents. The statement copies
 // the backfill, whose keys are known to differ. It is empty if there is no such backfill.
 func (r *Renderer) Fill(m warehouse.Merge) (insert string, rest warehouse.Merge) {
-	lossy := slices.ContainsFunc(m.Values, func(v warehouse.Value) bool { return v.Required })
-	if m.Repeats = false; len(m.Rows.Backfills) != 1 || r.Replica.OrderBy != warehouse.SequenceColumn || lossy {
+	m.Repeats = false
+	if len(m.Rows.Backfills) != 1 || r.Replica.OrderBy != warehouse.SequenceColumn || m.Lossy() {
 		return "", m
 	}
 	backfill := fmt.Sprintf("g.%s = %d", warehouse.SequenceColumn, m.Rows.Backfills[0])
@@ -58,8 +60,15 @@ func (r *Renderer) Fill(m warehouse.Merge) (insert string, rest warehouse.Merge)
 }
 
 // Changes selects a merge's rows, with numbered columns.
-func (r *Renderer) Changes(m warehouse.Merge) string {
-	return "SELECT " + r.project("g", m.Values).numbered() + " FROM " + r.staged(m.Values, m.Rows) + " g" + where(Selects("g", m.Rows), r.Convertible("g", m.Values))
+func (r *Renderer) Changes(m warehouse.Merge) string { return r.changesWith(m, "") }
+
+// Located is Changes with the columns of RowID, as id0, id1 and so on.
+func (r *Renderer) Located(m warehouse.Merge) string {
+	return r.changesWith(m, ", "+List(r.RowID, func(i int, column string) string { return fmt.Sprintf("g.%s AS id%d", column, i) }))
+}
+
+func (r *Renderer) changesWith(m warehouse.Merge, more string) string {
+	return "SELECT " + r.project("g", m.Values).numbered() + more + " FROM " + r.staged(m.Values, m.Rows) + " g" + where(Selects("g", m.Rows), r.Convertible("g", m.Values))
 }
 
 // history selects all of staging as Changes does, but for the deletes that have expired and lost their values.
@@ -101,6 +110,13 @@ func Selects(alias string, rows warehouse.Rows) string {
 func (r *Renderer) latest(rows string) string {
 	return fmt.Sprintf("SELECT * FROM (SELECT s.*, ROW_NUMBER() OVER (PARTITION BY %s ORDER BY s.o DESC) AS n FROM (%s) s) s WHERE s.n = 1",
 		TermList(r.Identity(r.Numbered("s"))), rows)
+}
+
+// latestByID is latest, but it sorts only keys, and reads staging again for the rest of the rows.
+func (r *Renderer) latestByID(m warehouse.Merge) string {
+	ids := List(r.RowID, func(i int, _ string) string { return fmt.Sprint("s.id", i) })
+	return fmt.Sprintf("SELECT * FROM (%[1]s) s WHERE (%[2]s) IN (SELECT DISTINCT ON (%[3]s) %[2]s FROM (%[1]s) s ORDER BY %[3]s, s.o DESC)",
+		r.Located(m), ids, TermList(r.Identity(r.Numbered("s"))))
 }
 
 // Tombstones selects the deletes of the rounds before a merge's, as Changes does. Only their keys are read.
@@ -165,9 +181,10 @@ func (r *Renderer) distinct(m warehouse.Merge) string {
 	return r.Changes(m)
 }
 
-func (r *Renderer) appendChanges(m warehouse.Merge) string {
+// Appended selects the rows that a merge adds to a replica that has every change.
+func (r *Renderer) Appended(m warehouse.Merge) string {
 	s := r.Numbered(outer)
-	statement := r.Insert() + "SELECT " + s.List() + " FROM (" + r.distinct(m) + ") " + outer
+	statement := "SELECT " + s.List() + " FROM (" + r.distinct(m) + ") " + outer
 	if !m.Repeats {
 		return statement
 	}

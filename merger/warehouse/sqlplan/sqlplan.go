@@ -50,18 +50,38 @@ type Renderer struct {
 	Upsert func(Upsert) []string
 	// Staged, if set, gives what to read some of staging's columns from, in place of its table.
 	Staged func(columns []warehouse.Column, rows warehouse.Rows) string
+	// RowID, if set, are the columns that locate a row of staging.
+	RowID []string
 	// Order, if set, replaces the expression for the order of a stored row.
 	Order func(alias string) string
 }
 
-// Upsert is rows, no two of which have one key.
+// Upsert is rows, no two of which have one key. Its methods are the rules, and a warehouse only gives them the form of its statements.
 type Upsert struct {
 	// Rows is a query with numbered columns.
 	Rows string
-	// IfLater is true if a row must be later in order than the replica's to replace it.
-	IfLater bool
-	// Deletes is true if a row with DeletedColumn set deletes the replica's.
-	Deletes bool
+	// Changes, unless it is empty, costs less: it has those rows and earlier ones of the same keys. Rows then does not read the replica.
+	Changes string
+	// ReadsHistory is true if Rows joins all of staging.
+	ReadsHistory bool
+	// Settled is true if each row is what the replica is to hold, whatever it holds now.
+	Settled bool
+}
+
+// Replaces holds if a row takes the place of the stored one that has its key.
+func (u Upsert) Replaces(row, stored Row) string {
+	if u.Settled {
+		return "TRUE"
+	}
+	return row.Order + " > " + stored.Order
+}
+
+// Deletes holds for a row that leaves that place empty.
+func (u Upsert) Deletes(row Row) string {
+	if u.Settled {
+		return "FALSE"
+	}
+	return row.Deleted
 }
 
 // Row gives the expressions for one row of a statement.
