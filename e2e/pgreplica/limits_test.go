@@ -133,13 +133,13 @@ func TestLargeLoadIsSharedAndExpiresWhole(t *testing.T) {
 	setClock := r.Clock()
 	r.Sync()
 	r.InWarehouse("ALTER TABLE app.t ADD CONSTRAINT mine CHECK (id < 0)")
-	s.Exec("INSERT INTO t SELECT n, REPEAT('x', 1800) FROM %s", harness.Numbers(40_000))
+	s.Exec("INSERT INTO t SELECT n, TO_BASE64(RANDOM_BYTES(1000)) FROM %s", harness.Numbers(40_000))
 	r.Fails("mine")
 	r.ExpectInWarehouse(staged, "0:0")
 	r.InWarehouse("ALTER TABLE app.t DROP CONSTRAINT mine")
 	r.Sync()
 	r.ExpectInWarehouse(staged, "40000:40000")
-	r.ExpectInWarehouse(segments, "1:1")
+	r.ExpectInWarehouse(segments, "2:2")
 	r.Do("verify", "--source", s.URL())
 
 	for _, ahead := range []time.Duration{24 * time.Hour, 10 * 24 * time.Hour} {
@@ -147,5 +147,6 @@ func TestLargeLoadIsSharedAndExpiresWhole(t *testing.T) {
 		r.Sync()
 	}
 	r.ExpectInWarehouse(staged, "0:0")
-	r.ExpectInWarehouse("SELECT pg_relation_size('app_log.t_log'), count(*) FROM app.t", "0:40000")
+	r.ExpectInWarehouse("SELECT count(*) FROM app.t", "40000")
+	r.ExpectInWarehouse(segments, "1:1")
 }

@@ -55,7 +55,7 @@ func (p *planner) staging() warehouse.Staging {
 		for _, c := range load.Layout.Columns {
 			columns = append(columns, s.Columns[schema.Index(load.Layout.Staged, c.Name)])
 		}
-		s.Loads = append(s.Loads, warehouse.Load{Part: load.Part.Name, Columns: columns})
+		s.Loads = append(s.Loads, warehouse.Load{Part: load.Part.Name, Size: load.Part.File.Size, Columns: columns})
 	}
 	return s
 }

@@ -127,6 +127,8 @@ type Unload struct {
 type Load struct {
 	// Part names the rows in RejectedParts.
 	Part string
+	// Size is that of the file that they come from, if any.
+	Size int64
 	// Columns are the ones of staging that the batches' payloads go to.
 	Columns []Column
 	// Read calls stage once, with a function that fills a batch or returns io.EOF.

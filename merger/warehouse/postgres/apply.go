@@ -141,17 +141,14 @@ func byHashing(statements ...string) []string {
 
 func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge) error {
 	r, regular, err := tx.rendererFor(c, m)
-	unindexed := regular && tx.relations[c.Replica.Name].fresh
-	if unindexed {
-		var found bool
-		found, err = tx.anyIrregular(&c.Replica, unqualified(&c.Replica), quoteTable(c.Replica.Name))
-		unindexed = !found
+	inBulk := false
+	if err == nil && regular {
+		inBulk, err = tx.takesBulk(c)
 	}
 	if err != nil {
 		return err
-	}
-	if unindexed { // a key is built faster once its rows are there
-		r.Upsert = func(u sqlplan.Upsert) []string { return upsertUnindexed(r, u) }
+	} else if inBulk {
+		r.Upsert = func(u sqlplan.Upsert) []string { return upsertInBulk(r, u) }
 		return tx.exec(byHashing(r.Merge(m)...)...)
 	}
 	if err := tx.ensureKey(c, !regular); err != nil {
@@ -165,6 +162,19 @@ func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge) error {
 	}
 	r.Upsert = func(u sqlplan.Upsert) []string { return replica.upsert(r, u) }
 	return tx.exec(r.Merge(m)...)
+}
+
+// takesBulk reports whether a replica needs no index to be merged into: it is new, and gets its key afterwards, or it is empty.
+func (tx *tx) takesBulk(c *warehouse.Change) (bool, error) {
+	table := quoteTable(c.Replica.Name)
+	if tx.relations[c.Replica.Name].fresh {
+		found, err := tx.anyIrregular(&c.Replica, unqualified(&c.Replica), table)
+		return !found, err
+	} else if !isLarge(c.Staging.Loads) || !tx.keySuits(&c.Replica, false) {
+		return false, nil
+	}
+	rows, err := tx.rows("SELECT 1 FROM " + table + " LIMIT 1")
+	return len(rows) == 0, err
 }
 
 // rebuild deletes the rows where TRUNCATE would wait for readers, and show them an empty table.

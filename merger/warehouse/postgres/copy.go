@@ -20,8 +20,16 @@ import (
 // A server process takes rows on one core. So a large load shares its rows with a second connection, which fills a table
 // of its own. That is no part of staging until the transaction makes it a segment, and is removed later if it never does.
 
-// sharedBytes is the size from which a load is shared.
-const sharedBytes = 32 << 20
+// largeLoad is the size of files from which a load is shared.
+const largeLoad = 16 << 20
+
+func isLarge(loads []warehouse.Load) bool {
+	size := int64(0)
+	for _, l := range loads {
+		size += l.Size
+	}
+	return size >= largeLoad
+}
 
 // copy sends some loads that have the same columns. Their files are decoded while the server works.
 func (tx *tx) copy(s *warehouse.Staging, into change.Name, loads []warehouse.Load) (rows int64, _ error) {
@@ -32,17 +40,15 @@ func (tx *tx) copy(s *warehouse.Staging, into change.Name, loads []warehouse.Loa
 		return err
 	})
 	var attach []string
+	if isLarge(loads) {
+		group.Go(func() (err error) {
+			attach, err = tx.fillSegment(ctx, s, columns, buffers)
+			return err
+		})
+	}
 	group.Go(func() error {
 		defer close(buffers)
-		sent := 0
 		return encode(ctx, loads, columns, func(buffer []byte) error {
-			if sent < sharedBytes && sent+len(buffer) >= sharedBytes {
-				group.Go(func() (err error) {
-					attach, err = tx.fillSegment(ctx, s, columns, buffers)
-					return err
-				})
-			}
-			sent += len(buffer)
 			select {
 			case buffers <- buffer:
 				return nil

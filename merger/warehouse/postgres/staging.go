@@ -90,7 +90,8 @@ func (tx *tx) lastSegment(s *warehouse.Staging) (_ change.Name, fresh bool, _ er
 		total += segment.pages
 	}
 	last := r.segments[len(r.segments)-1]
-	if last.pages < max(segmentPages, total/segmentShare) {
+	// Indexes are built faster than they are added to, so a large load has a segment of its own unless that would be a small share.
+	if r.fresh || last.pages < max(segmentPages, total/segmentShare) && (!isLarge(s.Loads) || total > segmentShare*segmentPages) {
 		return last.name, r.fresh, nil
 	}
 	next := r.segmentName(1)

@@ -60,8 +60,8 @@ func (rel *relation) upsertIrregular(r *sqlplan.Renderer, u sqlplan.Upsert) []st
 		u.Rows, remove, insert, quoteTable(t.Name), irregular(t, stored)+" AND "+r.Same(stored, s), u.Replaces(s, stored), r.Insert(), s.List(), irregular(t, s), u.Deletes(s))}
 }
 
-// upsertUnindexed is upsert for a table that has no index yet.
-func upsertUnindexed(r *sqlplan.Renderer, u sqlplan.Upsert) []string {
+// upsertInBulk is upsert for a table that has no index yet, or no rows.
+func upsertInBulk(r *sqlplan.Renderer, u sqlplan.Upsert) []string {
 	s, stored, table := r.Numbered("s"), r.Stored("r"), quoteTable(r.Replica.Name)
 	return []string{fmt.Sprintf(`WITH removed AS (DELETE FROM %[1]s r USING (%[2]s) s WHERE %[3]s AND %[4]s)
 		%[5]s SELECT %[6]s FROM (%[7]s) s WHERE NOT %[8]s AND NOT EXISTS (SELECT FROM %[1]s r WHERE %[3]s AND NOT (%[4]s))`,
