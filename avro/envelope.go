@@ -3,6 +3,7 @@ package avro
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 
 	"millrace/change"
 )
@@ -80,6 +81,7 @@ func NewEnvelope(t *change.Table, stream string, backfill bool) *Envelope {
 	}
 	if keys = append(keys, 0); t.Dialect == change.PostgreSQL {
 		e.table, e.postgres = appendString(appendString(nil, t.Name.Schema), t.Name.Table), &postgresEnvelope{keys: keys, former: newFormer(t.Columns)}
+		e.postgres.partial = slices.Contains(t.Columns, change.Missing)
 	} else {
 		e.table = append(appendString(appendString(nil, t.Name.Table), t.Name.Schema), keys...)
 	}

@@ -22,6 +22,8 @@ type postgresEnvelope struct {
 	keys []byte
 	// pair is the sequence at which an update would be the second half of a key's change.
 	pair int64
+	// partial rows say themselves which kind of update they are.
+	partial bool
 }
 
 // place goes on from the last of the sort_keys to the end of Datastream's source_metadata.
@@ -31,7 +33,7 @@ func (p *postgresEnvelope) place(b, table []byte, h *Header) []byte {
 	lsn, op := b[start:], h.Op.String()
 	if h.Op == change.UpdateDelete {
 		p.pair = h.Sequence + 1
-	} else if h.Op == change.UpdateInsert && h.Sequence != p.pair {
+	} else if h.Op == change.UpdateInsert && h.Sequence != p.pair && !p.partial {
 		op = "UPDATE"
 	}
 	b = appendString(append(appendBool(append(append(b, 0), table...), h.Op.Deletes()), branchValue), op)

@@ -36,6 +36,12 @@ func Recycle(buf []byte) []byte {
 	return buf[:0]
 }
 
+// CopyFrom makes the row equal to another.
+func (r *Row) CopyFrom(other *Row) {
+	r.Reset()
+	r.payload, r.original = append(r.payload, other.payload...), append(r.original, other.original...)
+}
+
 // Payload is the encoded columns so far.
 func (r *Row) Payload() []byte { return r.payload }
 

@@ -72,6 +72,9 @@ type Pending struct {
 	Stale [][]byte `json:"stale,omitempty"`
 	// Ahead is true if rows were read from the source that the log may not have reached.
 	Ahead bool `json:"ahead,omitempty"`
+	// Lacks are the rows that still lack values. Fetched is true if some such values were read that the log may not have reached.
+	Lacks   []Lack `json:"lacks,omitempty"`
+	Fetched bool   `json:"fetched,omitempty"`
 	// Trouble is why the last attempt to make progress failed.
 	Trouble string `json:"trouble,omitempty"`
 	// Excluded marks a table that was followed once. If it is included again,

@@ -4,8 +4,11 @@ import (
 	"time"
 )
 
-// Format is the version of the cuts and files that this build reads and writes.
-const Format = 2
+// Format is the version of the cuts and files that this build writes. It reads all from FirstFormat on.
+const (
+	Format      = 3
+	FirstFormat = 2
+)
 
 // Cut is the manifest that commits everything captured since the one before.
 type Cut struct {
@@ -41,7 +44,15 @@ type File struct {
 	// them. Each of those updates has an UpdateDelete, one sequence earlier.
 	Cascades bool `json:"cascades,omitempty"`
 	// Keys is true if it is there only for that: its table is not captured, and it has only the columns that are referred to.
-	Keys       bool   `json:"keys,omitempty"`
+	Keys bool `json:"keys,omitempty"`
+	// Partial is true if its rows lack some values. They have one more column, Missing, which says which.
+	Partial bool `json:"partial,omitempty"`
+	// Moves is true if each of those rows has an UpdateDelete one sequence earlier, and gets the values that that row had.
+	Moves bool `json:"moves,omitempty"`
+	// Copied is true if a later file of Copies has those rows whole. Such a file was read from the source, for whoever needs whole rows.
+	Copied bool `json:"copied,omitempty"`
+	Copies bool `json:"copies,omitempty"`
+
 	Partition  int    `json:"partition"`
 	Rows       int64  `json:"rows"`
 	Size       int64  `json:"size"`
@@ -53,6 +64,9 @@ type File struct {
 	Schema     *Table `json:"schema,omitempty"`
 	SchemaFile string `json:"schema_file,omitempty"`
 }
+
+// Hidden reports whether the file lies outside the prefix, since only the merger would read it rightly.
+func (f *File) Hidden() bool { return f.Keys || f.Partial }
 
 // Objects names the file, and what lies beside it.
 func (f *File) Objects() []string {

@@ -46,6 +46,9 @@ func (l Layout) Intent(cut int64, writer int32) string {
 // Keys is the folder of the files of Keys.
 func (l Layout) Keys() string { return string(l) + ".millrace/keys/" }
 
+// Partial is the folder of the files whose rows lack values.
+func (l Layout) Partial() string { return string(l) + ".millrace/partial/" }
+
 // Warehouses is the folder in which each merger notes the cuts that it no longer needs.
 func (l Layout) Warehouses() string { return string(l) + ".millrace/warehouses/" }
 

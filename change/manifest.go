@@ -32,7 +32,7 @@ func (c *Cut) Encode() ([]byte, error) {
 
 // OtherFormat refuses something that is stored in a format that this build does not read.
 func OtherFormat(what string, format, newest int) error {
-	if format < Format {
+	if format < FirstFormat {
 		return &Problem{
 			Cause: fmt.Sprintf("%s has format %d, which no release of Millrace reads", what, format),
 			Fix:   "begin again with a new data directory, prefix and warehouse",
@@ -50,10 +50,11 @@ func DecodeCut(name string, data []byte) (*Cut, error) {
 	err := json.Unmarshal(data, &cut)
 	end := bytes.LastIndex(data, []byte(sumKey))
 	intact := end >= 0 && cut.Sum == Checksum(data[:end])
-	if cut.Format > 0 && cut.Format != Format && (intact || end < 0) {
+	known := FirstFormat <= cut.Format && cut.Format <= Format
+	if cut.Format > 0 && !known && (intact || end < 0) {
 		return nil, OtherFormat(name, cut.Format, Format)
 	}
-	if err != nil || cut.Format != Format || !intact {
+	if err != nil || !known || !intact {
 		return nil, &Problem{Cause: name + " is damaged", Err: ErrDamaged, Fix: "restore it from a backup"}
 	}
 	return &cut, nil

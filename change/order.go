@@ -10,15 +10,19 @@ const (
 	UpdateInsert
 	UpdateDelete
 	Delete
+	// Update and Fetch are only for partial rows. Each sets the values that it has in the row of its key, and leaves the others.
+	// An Update is in the log. A Fetch is read from the source, with the values that the log has left out.
+	Update
+	Fetch
 )
 
 // String is Datastream's change_type.
 func (o Op) String() string {
-	return [...]string{"INSERT", "UPDATE-INSERT", "UPDATE-DELETE", "DELETE"}[o]
+	return [...]string{"INSERT", "UPDATE-INSERT", "UPDATE-DELETE", "DELETE", "UPDATE", "FETCH"}[o]
 }
 
 // Deletes reports whether the row is gone after the change.
-func (o Op) Deletes() bool { return o >= UpdateDelete }
+func (o Op) Deletes() bool { return o == UpdateDelete || o == Delete }
 
 // Stamp is the order as Datastream's consumers see it: they compare the
 // second, then the file as text, then the position.

@@ -48,3 +48,10 @@ const CapturedUUID = "________-____-4___-8___-0000%"
 func IsCapturedUUID(uuid []byte) bool {
 	return len(uuid) >= 28 && string(uuid[13:15]) == "-4" && string(uuid[18:20]) == "-8" && string(uuid[23:28]) == "-0000"
 }
+
+// Disown changes such a uuid, in place, into one that does not match.
+func Disown(uuid []byte) {
+	if IsCapturedUUID(uuid) {
+		uuid[14] = '8'
+	}
+}

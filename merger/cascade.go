@@ -1,6 +1,7 @@
 package merger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,20 +23,25 @@ func (a *attempt) cascade(ctx context.Context, inputs []*plan.Input) error {
 			if err := a.derive(ctx, []*plan.Input{in}); err != nil {
 				return err
 			}
-		case !b.reached[t.Source] || t.Cut >= b.job.Through:
-		case t.Mode == state.StagingOnly || t.Mode == state.AppendOnly:
+		case t.Cut >= b.job.Through || t.Mode == state.StagingOnly || t.Mode == state.AppendOnly:
+		case !b.reached[t.Source] && !slices.ContainsFunc(in.Items, moves):
 		case in.Observed != nil || t.Inferred && !in.Exact:
 			in.Resync = "a foreign key carried a change to it, and its rows are transformed"
 		case t.Backfill != nil: // some of its rows are yet to come
-			in.MissedCascades = true
+			in.MissedCascades = b.reached[t.Source]
+			if t.Backfill.Complete && slices.ContainsFunc(in.Items, moves) {
+				in.Resync = "a row's key changed while it lacked rows"
+			}
 		case t.Cut > b.before.Cut || t.LacksRows():
-			in.Resync = "a foreign key carried a change to it while it lacked rows"
+			in.Resync = "a foreign key or a change of key reached it while it lacked rows"
 		case t.Following() && t.Resync == nil && !t.Inferred:
 			family = append(family, in)
 		}
 	}
 	return a.derive(ctx, family)
 }
+
+func moves(item plan.Item) bool { return item.Part != nil && item.Part.File.Moves }
 
 func (a *attempt) derive(ctx context.Context, family []*plan.Input) error {
 	b := a.b
@@ -54,7 +60,12 @@ func (a *attempt) derive(ctx context.Context, family []*plan.Input) error {
 	}
 	for i, r := range results {
 		in := family[i]
-		in.Resync = r.Resync
+		in.Resync = cmp.Or(r.Resync, in.Resync)
+		for _, item := range in.Items {
+			if moves(item) {
+				a.sources[item.Part] = withMoves(a.sources[item.Part], r)
+			}
+		}
 		if first, last := r.Sequences(); last > 0 {
 			part := &plan.Part{Name: "cascade " + names[i].String(), File: change.File{Table: names[i], First: first, Last: last}}
 			in.Items = append(slices.Clone(in.Items), plan.Item{Part: part})
@@ -62,6 +73,15 @@ func (a *attempt) derive(ctx context.Context, family []*plan.Input) error {
 		}
 	}
 	return err
+}
+
+// withMoves gives the rows that have moved to another key the values that they had.
+func withMoves(rows source, r *cascade.Result) source {
+	return func(ctx context.Context, l *load) error {
+		filled := *l
+		filled.complete = r.Complete
+		return rows(ctx, &filled)
+	}
 }
 
 // replayCascades ends the backfills that have missed some. Their rows may be from

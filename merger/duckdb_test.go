@@ -41,7 +41,7 @@ func TestLargeBatches(t *testing.T) {
 				row.Reset()
 				row.Long(k)
 				row.Long(v)
-				must(t, envelope.Write(r.writer.Output(a, 0, false), &avro.Header{Op: op, Sequence: r.clock.Next()}, &row))
+				must(t, envelope.Write(r.writer.Output(a, change.File{}), &avro.Header{Op: op, Sequence: r.clock.Next()}, &row))
 				changes++
 			}
 			for round := int64(1); round <= 2; round++ {

@@ -10,12 +10,13 @@ import (
 )
 
 // joining decides which cuts may cost a batch. An alteration must be its tables'
-// first item, and cascades need tables that are the same from start to end.
+// first item, cascades need tables that are the same from start to end, and a row that moves needs its table as it is in the replica.
 type joining struct {
-	tables        map[change.Name]bool
-	refers        bool
-	cascades      bool
-	cascadingRows int64
+	// tables have items so far, and eventful ones have events.
+	tables, eventful map[change.Name]bool
+	refers           bool
+	cascades         bool
+	cascadingRows    int64
 }
 
 // batchCascades is how many rows that cascade end a batch.
@@ -29,17 +30,18 @@ func (j *joining) join(cut *change.Cut) bool {
 			return false
 		}
 	}
-	if refers && j.cascades || cascades && j.refers || j.cascadingRows >= batchCascades {
+	if refers && j.cascades || cascades && j.refers || j.cascadingRows >= batchCascades ||
+		slices.ContainsFunc(cut.Files, func(f change.File) bool { return f.Moves && j.eventful[f.Table] }) {
 		return false
 	}
 	if j.refers, j.cascades = j.refers || refers, j.cascades || cascades; j.tables == nil {
-		j.tables = map[change.Name]bool{}
+		j.tables, j.eventful = map[change.Name]bool{}, map[change.Name]bool{}
 	}
 	for _, e := range cut.Events {
-		j.tables[e.Table] = true
+		j.tables[e.Table], j.eventful[e.Table] = true, true
 	}
 	for _, f := range cut.Files {
-		if j.tables[f.Table] = true; f.Cascades {
+		if j.tables[f.Table] = true; f.Cascades || f.Moves {
 			j.cascadingRows += f.Rows
 		}
 	}
@@ -76,10 +78,16 @@ func (m *Merger) groups(costs map[change.Name]float64, links [][2]change.Name) (
 	return groups
 }
 
+// partialCost is about how many times as long the statements are for a table that has partial rows.
+const partialCost = 4
+
 // cost is the part of a transaction that a table fills with some events.
 func (m *Merger) cost(t *state.Table, items []cuts.Item) (cost float64) {
 	if t.Columns != nil {
 		cost = m.capabilities.Cost(t.SourceColumns())
+	}
+	if slices.ContainsFunc(items, func(s cuts.Item) bool { return s.File != nil && s.File.Partial }) {
+		cost *= partialCost
 	}
 	for _, s := range items {
 		if s.Event != nil && s.Event.Schema != nil {

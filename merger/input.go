@@ -147,6 +147,8 @@ func (in *input) takeItems(ctx context.Context, t *state.Table) error {
 		if item.Event != nil {
 			current = cmp.Or(item.Event.Schema, current)
 			table.Items = append(table.Items, plan.Item{Cut: item.Cut, Event: item.Event})
+		} else if skips(table, routed, item.File) {
+			continue
 		} else if routed {
 			if err := in.router.TakeFile(ctx, item.Cut, item.File, current); err != nil {
 				return err
@@ -159,6 +161,17 @@ func (in *input) takeItems(ctx context.Context, t *state.Table) error {
 		}
 	}
 	return nil
+}
+
+// skips reports whether a table has no use for a file. One whose columns come from its rows needs those whole, and any other takes them as they were logged.
+func skips(table *plan.Input, routed bool, f *change.File) bool {
+	if !routed && table.Observed == nil {
+		return f.Copies
+	}
+	if f.Partial && !f.Copied {
+		table.Resync = "capture has written partial rows, and it needs whole ones; give capture the same table_mode, transform and ignore_fields"
+	}
+	return f.Partial
 }
 
 func (in *input) takeFile(t *state.Table, item cuts.Item, current *change.Table) {

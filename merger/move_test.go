@@ -126,7 +126,7 @@ func TestCascadeMeetsTheRowsOfABackfill(t *testing.T) {
 		rank := r.event(child, change.SchemaChanged, change.BackfillBegun)
 		r.cut()
 		r.drain()
-		r.put(r.writer.Output(parent, 0, true), parent, false, avro.Header{Op: change.Delete, Sequence: r.clock.Next()}, []any{1, 0})
+		r.put(r.writer.Output(parent, change.File{Cascades: true}), parent, false, avro.Header{Op: change.Delete, Sequence: r.clock.Next()}, []any{1, 0})
 		r.writer.Reach(child.Name)
 		r.log(child, change.Insert, 12, 1)
 		r.cut()

@@ -21,7 +21,7 @@ func CheckRecord(data []byte, t *state.Table, l deadletter.Letter) error {
 	case l.Flat:
 		err = dataflow.CheckRecord(record, l)
 	default:
-		_, err = record.Row(&t.Layout, l)
+		_, err = record.Row(t.For(&l.File), l)
 	}
 	return err
 }
@@ -78,20 +78,20 @@ func (in *input) takeLetter(ctx context.Context, t *state.Table, l deadletter.Le
 		in.add(t.Source, part, m.fileSource(&l, nil))
 		return "", nil
 	}
-	rows, err := record.Row(&t.Layout, l)
+	rows, err := record.Row(t.For(&l.File), l)
 	if err != nil {
 		return err.Error(), nil
 	}
 	if refuses := t.Check(m.capabilities.CheckRows, rows); refuses != nil && refuses(0) != "" {
 		return refuses(0), nil
 	}
-	in.add(t.Source, part, rowSource(rows, t.SourceColumns()))
+	in.add(t.Source, part, rowSource(rows, t.For(&l.File).SourceColumns()))
 	return "", nil
 }
 
 func (in *input) cannotReplay(t *state.Table, l deadletter.Letter) string {
 	switch {
-	case l.Flat && !t.Inferred:
+	case l.Flat && !t.Inferred, l.File.Partial && t.Inferred:
 		return "its table no longer takes rows of that kind; discard it"
 	case t.Inferred && l.Row != 0 && !l.Flat && t.Mode != state.AppendOnly:
 		return "its table is transformed now; backfill that, and discard this letter"

@@ -64,7 +64,7 @@ func (in *input) takeReload(ctx context.Context) error {
 			return err
 		}
 		for name, item := range cuts.Items(cut) {
-			if f := item.File; name == span.Table && f != nil && span.From <= f.First && f.Last <= span.Through {
+			if f := item.File; name == span.Table && f != nil && audit.Covers(f) && span.From <= f.First && f.Last <= span.Through {
 				in.takeFile(in.b.next.Tables[name], item, nil)
 			}
 		}

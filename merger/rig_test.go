@@ -198,7 +198,7 @@ func (r *rig) put(out change.Output, t *change.Table, backfill bool, h avro.Head
 }
 
 func (r *rig) log(t *change.Table, op change.Op, values ...any) {
-	r.put(r.writer.Output(t, 0, false), t, false, avro.Header{Op: op, Sequence: r.clock.Next()}, values)
+	r.put(r.writer.Output(t, change.File{}), t, false, avro.Header{Op: op, Sequence: r.clock.Next()}, values)
 }
 
 func (r *rig) backfill(t *change.Table, sequence int64, values ...any) {

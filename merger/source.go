@@ -24,6 +24,8 @@ type load struct {
 	layout *schema.Layout
 	// stage takes a function that fills a batch or returns io.EOF.
 	stage func(next func(*row.Batch) error) error
+	// complete, if set, fills in what the rows of a file lack.
+	complete func(*row.Batch)
 	// post makes a dead letter of a row.
 	post func(l deadletter.Letter, b *row.Batch, at int) error
 }
@@ -48,6 +50,9 @@ func (m *Merger) fileSource(file *deadletter.Letter, appended *change.Table) sou
 					if appended != nil {
 						addOrder(b, appended, orderOf, read)
 						l.layout.Fit(b, appendedFields(appended), appended.Dialect == change.MySQL)
+					}
+					if l.complete != nil {
+						l.complete(b)
 					}
 					read += int64(b.Rows)
 					if err := l.sift(m.capabilities.CheckRows, *file, b, read); err != nil {

@@ -33,6 +33,10 @@ type Options struct {
 	Stream   string
 	Selected func(change.Name) bool
 	Privacy  change.Privacy
+	// Carried, if set, are the tables whose replicas can carry unchanged values forward. Of any other, a partial row is read from the source.
+	Carried func(change.Name) bool
+	// Copies is true if others may read the files, and need those rows whole as well.
+	Copies   bool
 	Interval time.Duration
 	Backfill BackfillOptions
 	// UntilCaughtUp ends the capture once all that the source held at its start is in a cut.
@@ -86,6 +90,8 @@ type Capture struct {
 	cascaded, cutNow bool
 	overdue          time.Time // since when a cut has been waiting for stale rows
 	staleness        staleness
+	// cuts counts those that this capture has made.
+	cuts int
 
 	tables  map[change.Name]*Table
 	places  int      // how many of them count against MaxTables
@@ -273,7 +279,8 @@ func (c *Capture) advance() error {
 	}
 	busy := slices.ContainsFunc(c.pending, func(t *Table) bool { return t.backfilled })
 	c.pending = slices.DeleteFunc(c.pending, func(t *Table) bool {
-		if t.listed = !t.steady() || c.blurred(t); !t.listed {
+		t.listed = !t.steady() || c.blurred(t) || len(t.lacks) > 0 || c.lacksValues(t)
+		if !t.listed {
 			t.urgent, t.backfilled = false, false
 		}
 		return !t.listed
@@ -283,6 +290,11 @@ func (c *Capture) advance() error {
 	c.describe()
 	c.schedule()
 	c.refresh()
+	if c.caughtUp {
+		if err := c.readLacks(c.pending); err != nil {
+			return err
+		}
+	}
 	if c.caughtUp && !c.relist && !c.listing && !slices.ContainsFunc(c.pending, c.awaited) {
 		return errFinished
 	}

@@ -56,17 +56,23 @@ func (c *Capture) restore() error {
 		for _, key := range p.Stale {
 			c.markStale(t, string(key))
 		}
-		if o.Failover && (p.Ahead || p.Backfill != nil) {
+		for _, lack := range p.Lacks {
+			c.addLack(t, string(lack.Key), lack)
+		}
+		if o.Failover && (p.Ahead || p.Fetched || p.Backfill != nil) {
 			// Its schema holds, so staging misses none of its changes meanwhile.
 			c.Resync(t.name, "rows were read from a server whose last transactions this one may lack")
 			c.cancelBackfill(t)
 			c.dropStale(t)
-		} else if p.Ahead {
+		} else if p.Ahead || p.Fetched {
 			head, err := o.Source.Head(c.ctx)
 			if err != nil {
 				return err
 			}
-			t.ahead = head.Point
+			if p.Ahead {
+				t.ahead = head.Point
+			}
+			t.fetched = head.Point
 			c.attend(t)
 		}
 	}
@@ -118,22 +124,22 @@ func (c *Capture) checkpoint(live bool) change.Checkpoint {
 		if t.gone {
 			continue
 		}
-		p := change.Pending{Table: t.name, Owed: t.owed, Since: t.behind, Held: t.held, Trouble: t.trouble, Ahead: c.at.Before(t.ahead)}
+		p := change.Pending{Table: t.name, Owed: t.owed, Since: t.behind, Held: t.held, Trouble: t.trouble, Ahead: c.at.Before(t.ahead), Fetched: c.at.Before(t.fetched)}
 		if t.run != nil {
 			p.Backfill = t.run.progress(live)
 		}
 		if live {
 			c.explain(t, &p)
 		} else {
-			p.Stale = t.staleKeys()
+			p.Stale, p.Lacks = t.staleKeys(), t.storedLacks()
 		}
-		if !live && t.schema != nil && t.schema.VeilsKey(t.veils) && (p.Backfill != nil || p.Stale != nil) {
+		if !live && t.schema != nil && t.schema.VeilsKey(t.veils) && (p.Backfill != nil || p.Stale != nil || p.Lacks != nil) {
 			if p.Backfill != nil {
 				p.Since = change.Earliest(p.Since, p.Backfill.Since)
 			}
-			p.Owed, p.Backfill, p.Stale = cmp.Or(p.Owed, "its key is hashed, so no cut says which rows are still to be read"), nil, nil
+			p.Owed, p.Backfill, p.Stale, p.Lacks = cmp.Or(p.Owed, "its key is hashed, so no cut says which rows are still to be read"), nil, nil, nil
 		}
-		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" || p.Ahead || p.Stale != nil {
+		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" || p.Ahead || p.Fetched || p.Stale != nil || p.Lacks != nil {
 			cp.Pending = append(cp.Pending, p)
 		}
 	}
@@ -170,6 +176,9 @@ func (c *Capture) Version() int { return c.version }
 // cut commits if anything has changed. A position that merely moved can wait,
 // unless this is the last chance or the log has a new file: files are what gets purged.
 func (c *Capture) cut(last bool) error {
+	if err := c.readLacks(c.pending); err != nil {
+		return err
+	}
 	cp, now := c.checkpoint(false), c.opts.Now()
 	moved := string(cp.Position.State) != string(c.saved.checkpoint.Position.State) ||
 		cp.Position.Source != c.saved.checkpoint.Position.Source
@@ -189,5 +198,6 @@ func (c *Capture) cut(last bool) error {
 	}
 	c.saved = saved{checkpoint: cp, version: c.version, at: now, segment: c.at.Segment}
 	c.links = links{}
+	c.cuts++
 	return c.opts.Sink.Cut(c.commit, cp, schemas)
 }

@@ -131,9 +131,9 @@ func (c *Capture) Redefine(schema *change.Table) {
 // schemas are known, to tables that are selected. Names that they leave are the caller's to drop.
 // Renamed has all the statement's new names by their old ones, also where there is no move.
 func (c *Capture) Alter(moves []Move, renamed map[change.Name]change.Name, reason string) error {
-	was := make([]Table, len(moves))
+	was, lacks := make([]Table, len(moves)), make([][]change.Lack, len(moves))
 	for i, m := range moves {
-		was[i] = *c.tables[m.From]
+		was[i], lacks[i] = *c.tables[m.From], c.tables[m.From].storedLacks()
 	}
 	brought := map[change.Name][]change.Veil{}
 	for from, to := range renamed {
@@ -152,7 +152,9 @@ func (c *Capture) Alter(moves []Move, renamed map[change.Name]change.Name, reaso
 		veils, err := c.veilsFor(m.Schema, carried(from, m), false)
 		origins, shown := shownOrigins(from, m, veils)
 		// Rows that were read ahead of the log may have been read after this.
-		if err != nil || !shown || c.retracts(m.Schema.Name) || from.owed != "" || from.run != nil || c.at.Before(from.ahead) || len(from.stale) > 0 && !sameKey(from.schema, m) {
+		ahead := c.at.Before(from.ahead) || c.at.Before(from.fetched) && m.From != m.Schema.Name
+		unread := len(from.stale)+len(lacks[i]) > 0
+		if err != nil || !shown || c.retracts(m.Schema.Name) || from.owed != "" || from.run != nil || ahead || unread && !sameKey(from.schema, m) {
 			c.Changed(m.Schema.Name, reason)
 			c.tables[m.Schema.Name].veils = carried(from, m)
 			continue
@@ -160,7 +162,8 @@ func (c *Capture) Alter(moves []Move, renamed map[change.Name]change.Name, reaso
 		t := c.track(m.Schema.Name)
 		t.floor, t.refers, t.veils = max(t.floor, from.floor), t.refers || from.refers, veils
 		c.follow(t, m.Schema)
-		t.empty = from.empty
+		t.empty, t.fetched = from.empty, from.fetched
+		c.moveLacks(t, lacks[i], m.Origins)
 		for key := range from.stale {
 			c.markStale(t, key)
 		}

@@ -72,8 +72,7 @@ func (o *chunkOutput) Keep()        { o.sink.next.records = append(o.sink.next.r
 func (o *chunkOutput) Close() error { return nil }
 func (o *chunkOutput) Discard()     {}
 
-func (s *fakeSink) Output(t *change.Table, _ int, _ bool) change.Output { return logOutput{s, t} }
-func (s *fakeSink) Keys(t *change.Table) change.Output                  { return logOutput{s, t} }
+func (s *fakeSink) Output(t *change.Table, _ change.File) change.Output { return logOutput{s, t} }
 func (s *fakeSink) Chunk(t *change.Table) change.Chunk                  { return &chunkOutput{sink: s, table: t} }
 func (s *fakeSink) Link(_, _ change.Name)                               {}
 func (s *fakeSink) Reach(change.Name)                                   {}

@@ -201,7 +201,7 @@ func (s *fakeSource) Scan(ctx context.Context, schema *change.Table, r change.Ra
 	return s.pass(ctx, scanAfter(schema.Name.Table, idOf(r.After)))
 }
 
-func (s *fakeSource) Fetch(ctx context.Context, schema *change.Table, keys []avro.Values, emit func(*avro.Row) error) error {
+func (s *fakeSource) Fetch(ctx context.Context, schema *change.Table, keys []avro.Values, _ []int, emit func(*avro.Row) error) error {
 	t := s.table(schema.Name.Table)
 	if err := s.pass(ctx, fetch(schema.Name.Table)); err != nil {
 		return err

@@ -37,7 +37,7 @@ func (c *Capture) fallBehind(t *Table) {
 // explain adds to a table's state what only a report has.
 func (c *Capture) explain(t *Table, p *change.Pending) {
 	p.WaitsFor = c.waitsFor(t)
-	if t.failures > 0 && len(t.stale) > 0 { // its rows cannot be read again
+	if t.failures > 0 && len(t.stale)+len(t.lacks) > 0 { // its rows cannot be read again
 		p.Since = change.Earliest(p.Since, t.failing)
 	}
 }

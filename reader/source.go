@@ -60,8 +60,8 @@ type Scanner interface {
 	Split(ctx context.Context, t *change.Table, after change.Bound, rows int64) (change.Bound, error)
 	// Scan reads one range of a table as it is at one moment, without a lock.
 	Scan(ctx context.Context, t *change.Table, r change.Range, emit func(*avro.Row) error) error
-	// Fetch reads the rows that have some keys. It may give others too.
-	Fetch(ctx context.Context, t *change.Table, keys []avro.Values, emit func(*avro.Row) error) error
+	// Fetch reads the rows that have some keys. It may give others too. The columns that are not wanted are NULL, unless that list is nil.
+	Fetch(ctx context.Context, t *change.Table, keys []avro.Values, wanted []int, emit func(*avro.Row) error) error
 	// Snapshot reads a whole table exactly as it is at one point of the log.
 	// It calls pinned with that point before the table can change again.
 	Snapshot(ctx context.Context, t *change.Table, pinned func(Head), emit func(*avro.Row) error) error
@@ -133,8 +133,8 @@ type Keeper interface {
 
 // Sink takes what capture produces. The writer is one.
 type Sink interface {
-	Output(t *change.Table, partition int, cascades bool) change.Output
-	Keys(t *change.Table) change.Output
+	// Output is for files that have the partition and the flags of one.
+	Output(t *change.Table, kind change.File) change.Output
 	Chunk(t *change.Table) change.Chunk
 	Event(e change.Event) error
 	Link(a, b change.Name)

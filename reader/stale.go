@@ -67,7 +67,12 @@ func (c *Capture) markStale(t *Table, key string) {
 		s.bytes += len(key) + staleOverhead
 	}
 	t.stale[key], t.urgent = s.round, t.urgent || !c.caughtUp
-	if c.attend(t); s.bytes > maxStale {
+	c.attend(t)
+	c.limitStale(t)
+}
+
+func (c *Capture) limitStale(t *Table) {
+	if c.staleness.bytes > maxStale {
 		c.dropStale(t)
 		c.Resync(t.name, "more rows wait to be read again than are worth reading one by one")
 	}
@@ -92,6 +97,9 @@ func (c *Capture) dropStale(t *Table) {
 		c.staleness.bytes -= len(key) + staleOverhead
 	}
 	t.stale = nil
+	for key := range t.lacks {
+		c.unmarkLack(t, key)
+	}
 }
 
 func (t *Table) staleKeys() (keys [][]byte) {
@@ -178,7 +186,7 @@ func (c *Capture) fetchSome(t *Table, keys []string, settled int64) (err error) 
 		missing[key] = values[i]
 	}
 	rows := c.Rows(t, change.NoPartition, false)
-	err = c.opts.Source.Fetch(c.ctx, t.schema, values, func(row *avro.Row) error {
+	err = c.opts.Source.Fetch(c.ctx, t.schema, values, nil, func(row *avro.Row) error {
 		key := c.keyOf(t, row)
 		if values, asked := missing[string(key)]; !asked { // the source's collation takes it for one that was
 			return nil

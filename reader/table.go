@@ -1,7 +1,6 @@
 package reader
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -48,6 +47,11 @@ type Table struct {
 	reached    int64 // one more than the last round in which a cascade could reach it
 	retryStale time.Time
 
+	partial partialRows
+	lacking
+	// eventCut is the number of the cut that has its latest event.
+	eventCut int
+
 	trouble   string
 	failing   time.Time // the source's, at the first of the failures
 	failures  int
@@ -65,11 +69,13 @@ func (t *Table) steady() bool {
 
 // awaited reports whether a capture that has caught up must wait for the table.
 func (c *Capture) awaited(t *Table) bool {
-	return !t.hopeless && !t.held && (!t.steady() || c.blurred(t)) && (t.urgent || t.run != nil && t.run.urgent)
+	return !t.hopeless && !t.held && (!t.steady() || c.blurred(t) || len(t.lacks) > 0) && (t.urgent || t.run != nil && t.run.urgent)
 }
 
 // Whole reports whether what was written of a table so far makes the table, exactly as it is at this point.
-func (c *Capture) Whole(t *Table) bool { return t.schema != nil && t.steady() && !c.blurred(t) }
+func (c *Capture) Whole(t *Table) bool {
+	return t.schema != nil && t.steady() && !c.blurred(t) && !c.lacksValues(t)
+}
 
 // Backfilling reports whether a backfill of the table runs.
 func (t *Table) Backfilling() bool { return t.run != nil }
@@ -119,6 +125,7 @@ func (c *Capture) plan(t *Table, reason string) {
 
 func (c *Capture) setSchema(t *Table, schema *change.Table) {
 	if c.place(t, t.placed || schema != nil); schema != t.schema {
+		t.partial = partialRows{}
 		t.schema, t.envelope, t.refers = schema, nil, t.refers || schema != nil && len(schema.References) > 0
 		if t.mask, c.schemas, c.veiled = nil, nil, nil; schema != nil {
 			t.mask = c.newMask(t)
@@ -141,6 +148,7 @@ func (c *Capture) event(kind change.EventKind, t *Table, reason string) error {
 
 func (c *Capture) emit(t *Table, e change.Event) error {
 	e.Table, e.Sequence, e.Refers = t.name, c.clock.Next(), t.refers
+	t.eventCut = c.cuts + 1
 	if t.refers = t.schema != nil && len(t.schema.References) > 0; e.Refers {
 		c.cutNow = true
 		c.attention.Store(true)
@@ -193,7 +201,7 @@ func (c *Capture) Changed(name change.Name, reason string) {
 	c.dropStale(t)
 	c.setSchema(t, nil)
 	t.epoch++
-	t.ahead, t.held = Point{}, false // with no schema not even its changes would flow
+	t.ahead, t.fetched, t.held = Point{}, Point{}, false // with no schema not even its changes would flow
 	t.notBefore = time.Time{}
 	c.owe(t, reason)
 }
@@ -224,65 +232,4 @@ func (c *Capture) Redo(name change.Name) {
 func (c *Capture) Relist() {
 	c.relist = true
 	c.attention.Store(true)
-}
-
-// Rows writes the logged rows of one table and partition, until the next boundary.
-type Rows struct {
-	capture *Capture
-	table   *Table
-	out     change.Output
-	read    int64
-
-	partition      int
-	cascades, keys bool
-}
-
-// Rows returns the way to write rows of a table that has a schema. If they
-// cascade, the merger will carry them to the tables that refer to them.
-func (c *Capture) Rows(t *Table, partition int, cascades bool) Rows {
-	if t.envelope == nil {
-		t.envelope = avro.NewEnvelope(t.mask.Schema, c.opts.Stream, false)
-	}
-	c.link(t)
-	t.empty = false
-	return Rows{capture: c, table: t, read: c.opts.Now().UnixMilli(), partition: partition, cascades: cascades}
-}
-
-// Keys returns the way to write rows that cascade from a table that is not captured, with some of its columns.
-func (c *Capture) Keys(schema *change.Table) Rows {
-	t := &Table{name: schema.Name, schema: schema, envelope: avro.NewEnvelope(schema, c.opts.Stream, false)}
-	t.mask = c.newMask(t)
-	return Rows{capture: c, table: t, read: c.opts.Now().UnixMilli(), cascades: true, keys: true}
-}
-
-// In returns the same for another partition.
-func (r Rows) In(partition int) Rows {
-	r.partition, r.out = partition, nil
-	return r
-}
-
-// Write gives a change its place in the order, and writes it.
-func (r *Rows) Write(op change.Op, at change.Stamp, row *avro.Row) error {
-	c, t := r.capture, r.table
-	if c.midway = true; len(t.stale) > 0 {
-		c.unmarkStale(t, c.keyOf(t, row))
-	}
-	return r.write(op, at, row)
-}
-
-func (r *Rows) write(op change.Op, at change.Stamp, row *avro.Row) error {
-	c := r.capture
-	if r.out == nil && r.keys && c.Veiled(r.table.name) {
-		return nil
-	} else if r.out == nil && r.keys {
-		r.out, c.cascaded = c.opts.Sink.Keys(r.table.schema), true
-	} else if r.out == nil {
-		r.out, c.cascaded = c.opts.Sink.Output(r.table.mask.Schema, r.partition, r.cascades), c.cascaded || r.cascades
-	}
-	h := avro.Header{Op: op, Sequence: c.clock.Next(), Stamp: c.clock.Stamp(at, r.table.floor), ReadMillis: r.read}
-	err := r.table.envelope.Write(r.out, &h, r.table.mask.Apply(row))
-	if errors.Is(err, avro.ErrTooLarge) {
-		return err
-	}
-	return fromSink(err)
 }

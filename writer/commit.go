@@ -56,6 +56,8 @@ func (w *Writer) Cut(ctx context.Context, checkpoint change.Checkpoint, schemas 
 		folder := w.Layout.Folder(f.Table, cut.Time)
 		if f.Keys {
 			folder = w.Layout.Keys()
+		} else if f.Partial {
+			folder = w.Layout.Partial()
 		}
 		stem := fmt.Sprintf("%s%s_%s_%d_%d_%d", folder, f.schemaKey, f.method, w.id, cut.Number, i)
 		if f.Name = stem + f.codec.Extension(); f.schema != nil {
@@ -187,7 +189,7 @@ func (w *Writer) announce(ctx context.Context, cut *change.Cut) bool {
 	}
 	var objects []notify.Object
 	for _, f := range cut.Files {
-		if !f.Keys {
+		if !f.Hidden() {
 			objects = append(objects, notify.Object{Name: f.Name, Size: f.Size, CRC32C: f.CRC32C, Generation: f.Generation, Time: cut.Time})
 		}
 	}

@@ -20,7 +20,7 @@ func (w *Writer) placeFolders(ctx context.Context, files []*file) error {
 	group.SetLimit(uploads)
 	folders := map[string]bool{}
 	for _, f := range files {
-		for end := len(w.Layout.Root()); end < len(f.Name) && !f.Keys; end++ {
+		for end := len(w.Layout.Root()); end < len(f.Name) && !f.Hidden(); end++ {
 			folder := f.Name[:end+1]
 			if f.Name[end] != '/' || folders[folder] {
 				continue

@@ -58,7 +58,8 @@ type series struct {
 
 func (w *Writer) newSeries(t *change.Table, blank change.File, p *packer) *series {
 	f := file{File: blank, schemaKey: avro.SchemaKey(t), method: avro.Method(t.Dialect, blank.Backfill), codec: w.Codec}
-	if f.Table = t.Name; f.Keys && f.codec.JSON() { // only the merger reads those
+	f.Table = t.Name
+	if f.Hidden() && f.codec.JSON() {
 		f.codec = avro.Snappy
 	}
 	if f.codec.JSON() && f.Cascades {

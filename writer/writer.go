@@ -67,9 +67,9 @@ type Writer struct {
 
 // stripe tells apart the files that one table has open.
 type stripe struct {
-	partition int
-	cascades  bool
-	keys      *change.Table
+	kind change.File
+	// keys is the schema of a file of Keys, which may change with no event.
+	keys *change.Table
 }
 
 // New returns a writer that continues after a cut, or begins a stream if that is nil.
@@ -84,21 +84,16 @@ func New(o Options, last *change.Cut) *Writer {
 	return w
 }
 
-// Output returns where a table's logged rows go. It is good until the next
-// event or cut.
-func (w *Writer) Output(t *change.Table, partition int, cascades bool) change.Output {
-	return w.output(t, stripe{partition: partition, cascades: cascades})
-}
-
-// Keys is Output for a file of Keys, whose schema may change with no event.
-func (w *Writer) Keys(t *change.Table) change.Output {
-	return w.output(t, stripe{change.NoPartition, true, t})
-}
-
-func (w *Writer) output(t *change.Table, key stripe) change.Output {
+// Output returns where a table's logged rows go, for files that have the partition and the flags of one.
+// It is good until the next event or cut.
+func (w *Writer) Output(t *change.Table, kind change.File) change.Output {
+	key := stripe{kind: kind}
+	if kind.Keys {
+		key.keys = t
+	}
 	s := w.open[t.Name][key]
 	if s == nil {
-		s = w.newSeries(t, change.File{Partition: key.partition, Cascades: key.cascades, Keys: key.keys != nil}, &w.packer)
+		s = w.newSeries(t, kind, &w.packer)
 		s.grew = w.grew
 		if w.open[t.Name] == nil {
 			w.open[t.Name] = map[stripe]*series{}

@@ -58,7 +58,7 @@ func resume(t *testing.T, b bucket.Bucket) *Writer {
 // cutOne commits one row in each of two tables.
 func cutOne(ctx context.Context, w *Writer) error {
 	a, b := table("a"), table("b")
-	return errors.Join(w.Output(a, 0, false).Append(1, nil, []byte("a")), w.Output(b, 0, false).Append(2, nil, []byte("b")),
+	return errors.Join(w.Output(a, change.File{}).Append(1, nil, []byte("a")), w.Output(b, change.File{}).Append(2, nil, []byte("b")),
 		w.Cut(ctx, change.Checkpoint{}, []*change.Table{a, b}), w.Close())
 }
 
@@ -171,7 +171,7 @@ func TestEveryFileIsAnnouncedAfterAnOutageOrACrash(t *testing.T) {
 			w = resume(t, b)
 			w.Publisher, w.Committed = p, func(cut *change.Cut) { files = append(files, cut.Files...) }
 		}
-		must(t, errors.Join(w.Output(a, 0, false).Append(int64(i), nil, []byte("a")), w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Wait()))
+		must(t, errors.Join(w.Output(a, change.File{}).Append(int64(i), nil, []byte("a")), w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Wait()))
 		for _, f := range files {
 			if !p.down && (f.Generation == 0 || p.announced[f.Name] != f.Generation) {
 				t.Errorf("after step %d, %s is not announced", i, f.Name)
@@ -214,7 +214,7 @@ func TestRolloverAt250MB(t *testing.T) {
 	const rows = 26_000
 	for i := range int64(rows) {
 		_, _ = rand.Read(row) // it never fails
-		must(t, w.Output(a, 0, false).Append(i+1, nil, row))
+		must(t, w.Output(a, change.File{}).Append(i+1, nil, row))
 	}
 	must(t, errors.Join(w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Close()))
 	cut, _, err := Latest(t.Context(), b, layout, 0)
@@ -237,7 +237,7 @@ func TestMemoryIsBoundedAcrossTables(t *testing.T) {
 	b, _ := newBucket(t)
 	w, row := resume(t, b), make([]byte, 100_000)
 	for i := range 1000 {
-		must(t, w.Output(table(strconv.Itoa(i)), 0, false).Append(1, nil, row))
+		must(t, w.Output(table(strconv.Itoa(i)), change.File{}).Append(1, nil, row))
 		held := 0
 		for _, partitions := range w.open {
 			held += cap(partitions[stripe{}].records)
@@ -278,7 +278,7 @@ func TestNoCutFollowsAFailedBlock(t *testing.T) {
 		left.Store(failing + 1)
 		w, a := resume(t, full{b, &left}), table("a")
 		for i := range int64(blocks) {
-			_ = w.Output(a, 0, false).Append(i+1, nil, make([]byte, blockSize)) // the cut must fail even so
+			_ = w.Output(a, change.File{}).Append(i+1, nil, make([]byte, blockSize)) // the cut must fail even so
 		}
 		err := errors.Join(w.Cut(t.Context(), change.Checkpoint{}, []*change.Table{a}), w.Close())
 		if cut, _, _ := Latest(t.Context(), b, layout, 0); !errors.Is(err, syscall.ENOSPC) || cut != nil {

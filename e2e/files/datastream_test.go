@@ -343,7 +343,7 @@ func TestTemplatesRulesGiveTheSourcesRows(t *testing.T) {
 			INSERT INTO knot VALUES (1, 0), (1, 0), (30, 0), (1, 0), (30, 0) ON DUPLICATE KEY UPDATE n = n + 1;
 			REPLACE INTO knot VALUES (2, 1), (2, 2), (2, %[2]d); INSERT INTO knot VALUES (50, 0); DELETE FROM knot WHERE id IN (50, 10 + %[2]d); COMMIT`,
 			map[bool]string{true: b.Setting + " "}[round%2 == 0]+map[bool]string{true: "DO 0"}[round%2 == 1 || s.MariaDB], round)
-		if b.AwaitTransfers(r, 50); round == 3 {
+		if b.AwaitMore(r, 50); round == 3 {
 			r.AwaitEvents(change.BackfillDone, 4)
 			r.Do("backfill", "app.debit", "app.knot")
 		}

@@ -3,9 +3,11 @@ package harness
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -119,4 +121,13 @@ func (d *Daemon) Stop() {
 	if code := d.Wait(); code != 0 {
 		d.T.Fatalf("the daemon exited %d on SIGTERM", code)
 	}
+}
+
+// PeakMemory is the most that the running process has had resident, in bytes.
+func (d *Daemon) PeakMemory() int64 {
+	_, line, _ := strings.Cut(ReadText(d.T, fmt.Sprintf("/proc/%d/status", d.Cmd.Process.Pid)), "VmHWM:")
+	var kilobytes int64
+	_, err := fmt.Sscan(line, &kilobytes)
+	Must(d.T, err)
+	return kilobytes << 10
 }

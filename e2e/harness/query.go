@@ -2,6 +2,7 @@ package harness
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -20,7 +21,24 @@ type Result struct {
 // Query runs a SELECT on the replica.
 func (r *Replica) Query(query string) Result {
 	r.T.Helper()
-	return ParseResult(r.T, r.Do("query", "--format", "jsonl", query).Stdout)
+	res, err := r.TryQuery(query)
+	if err != nil {
+		r.T.Fatalf("%s: %v", query, err)
+	}
+	return res
+}
+
+// TryQuery runs one that may fail.
+func (r *Replica) TryQuery(query string) (Result, error) {
+	if r.Warehouse != nil {
+		rows, err := r.Warehouse.Rows(query)
+		return Result{Rows: rows}, err
+	}
+	o := r.Try("query", "--format", "jsonl", query)
+	if o.Code != 0 {
+		return Result{}, errors.New(o.Stderr)
+	}
+	return ParseResult(r.T, o.Stdout), nil
 }
 
 // Rows returns the rows of a SELECT on the replica.
@@ -113,7 +131,7 @@ func (r *Replica) Equal(s Source, query string) {
 func (r *Replica) BecomesEqual(s Source, query string) {
 	r.T.Helper()
 	r.Await(query+" is the same on both sides", func() bool {
-		o := r.Try("query", "--format", "jsonl", query)
-		return o.Code == 0 && ParseResult(r.T, o.Stdout).Diff(s.Rows(query)) == ""
+		res, err := r.TryQuery(query)
+		return err == nil && res.Diff(s.Rows(query)) == ""
 	})
 }

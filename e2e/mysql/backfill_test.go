@@ -87,7 +87,7 @@ func TestBackfillBeginsUnderConstantCommits(t *testing.T) {
 	}
 	stop := b.Run(12)
 	r := harness.NewReplica(t, b.Source)
-	b.AwaitTransfers(r, 20)
+	b.AwaitMore(r, 20)
 	r.Sync("--log-level=warn")
 	for warning := range strings.Lines(r.Log.String()) {
 		// The table without a key needs a moment in which no open transaction has written to it. That is up to the scheduler.

@@ -20,23 +20,15 @@ func TestKillDuringStreaming(t *testing.T) {
 		r := harness.NewReplica(t, b.Source)
 		r.Sync()
 		stop := b.Run(3)
-		for range 10 {
-			before := r.Status().Cut
-			d := r.Start()
-			r.Await("there is a new cut", func() bool { return r.Status().Cut > before })
-			r.Expect(harness.BankTotal, "0")
-			time.Sleep(rand.N(150 * time.Millisecond))
-			d.Kill()
-			r.Expect(harness.BankTotal, "0")
-		}
-		b.AwaitTransfers(r, 20)
+		r.KillOften(10, func() { r.Expect(harness.BankTotal, "0") })
+		b.AwaitMore(r, 20)
 		stop()
 		r.Sync()
 
 		b.Equal(r)
 		b.ExactlyOnce(r)
 		r.CommittedFiles()
-		if got, want := len(r.Records()["journal"]), int(b.Transfers.Load()); got != want {
+		if got, want := len(r.Records()["journal"]), int(b.Done.Load()); got != want {
 			t.Errorf("the files hold %d of %d transfers", got, want)
 		}
 		r.ExpectBackfills(3)
@@ -92,7 +84,7 @@ func TestReconnects(t *testing.T) {
 
 		stop := b.Run(2)
 		for range 3 {
-			b.AwaitTransfers(r, 30)
+			b.AwaitMore(r, 30)
 			connections := s.Rows("SELECT id FROM information_schema.processlist WHERE user = 'millrace' ORDER BY id DESC")
 			for _, id := range connections {
 				_ = s.Server.Exec("KILL " + id[0]) // it may have left
@@ -111,7 +103,7 @@ func TestReconnects(t *testing.T) {
 			}
 			harness.Must(t, s.Start())
 			stop = b.Run(2)
-			b.AwaitTransfers(r, 30)
+			b.AwaitMore(r, 30)
 			stop()
 		}
 		r.BecomesEqual(s, "SELECT count(*) FROM app.journal")

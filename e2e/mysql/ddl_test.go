@@ -77,27 +77,6 @@ func fellDuringBackfills(t *testing.T, tables int, args ...string) {
 	}
 }
 
-// Rows that wait to be read again survive a kill, and writes that never stop do not keep a run from catching up.
-func TestPartialRowsUnderLoad(t *testing.T) {
-	t.Parallel()
-	s := harness.MySQL(t, false)
-	b := harness.NewBank(s, 100)
-	r := harness.NewReplica(t, s)
-	r.Sync()
-	b.Setting = "SET binlog_row_image = 'MINIMAL'"
-	stop := b.Run(3)
-	for range 3 {
-		d := r.Start()
-		b.AwaitTransfers(r, 300)
-		d.Kill()
-	}
-	r.Sync()
-	stop()
-	r.Sync()
-	b.Equal(r)
-	r.ExpectBackfills(3)
-}
-
 func TestLogicalKeys(t *testing.T) {
 	t.Parallel()
 	s := harness.MySQL(t, true)

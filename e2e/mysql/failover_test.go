@@ -28,7 +28,7 @@ func TestFailover(t *testing.T) {
 		b.Source = on
 		defer b.Run(3)()
 		for range 3 {
-			b.AwaitTransfers(r, 60)
+			b.AwaitMore(r, 60)
 			r.Expect(harness.BankTotal, "0")
 		}
 	}

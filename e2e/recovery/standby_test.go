@@ -21,7 +21,7 @@ func TestStandby(t *testing.T) {
 	standby := second.Launch()
 	second.Await("it stands by", func() bool { return second.Status().State == "standby" })
 	stop := b.Run(2)
-	b.AwaitTransfers(first, 50)
+	b.AwaitMore(first, 50)
 	harness.Contains(t, second.Do("status", "--check").Stdout, "app.debit")
 	if state := second.Status().State; state != "standby" {
 		t.Fatalf("beside a live leader it is %s", state)
@@ -40,7 +40,7 @@ func TestStandby(t *testing.T) {
 	first.Await("it has read more", func() bool { return first.Status().Position != before })
 	leader.Signal(syscall.SIGSTOP)
 	standby = second.Start()
-	b.AwaitTransfers(second, 50)
+	b.AwaitMore(second, 50)
 	leader.Signal(syscall.SIGCONT)
 	second.Await("one of them stands by", func() bool { return first.Status().State == "standby" || second.Status().State == "standby" })
 	// Had the first committed what it held, staging would have those changes twice.

@@ -12,7 +12,7 @@ import (
 
 var (
 	// shownMetadata is listed beside a row's own columns.
-	shownMetadata = []string{"_metadata_change_type", "_metadata_deleted", "_metadata_read_method", "_metadata_original"}
+	shownMetadata = []string{"_metadata_missing", "_metadata_change_type", "_metadata_deleted", "_metadata_read_method", "_metadata_original"}
 	// mergeMetadata says when a row was merged, and so differs between runs.
 	mergeMetadata = []string{"_metadata_dataflow_timestamp", "_metadata_batch"}
 )

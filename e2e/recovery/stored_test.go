@@ -17,11 +17,12 @@ var release = flag.String("release", "", "a release's binary, with which TestSto
 // stored has a folder for each released format, and in that a folder for each case. Its README.md describes them.
 const stored = "../../testdata/stored"
 
-const firstReleasedFormat = 2
+// lastReleasedFormat is the newest that it has.
+const lastReleasedFormat = 2
 
 func TestStoredDataContinues(t *testing.T) {
 	t.Parallel()
-	for format := firstReleasedFormat; format <= change.Format; format++ {
+	for format := change.FirstFormat; format <= lastReleasedFormat; format++ {
 		cases, err := os.ReadDir(filepath.Join(stored, strconv.Itoa(format)))
 		if err != nil || len(cases) == 0 {
 			t.Fatalf("there is no data of format %d: %v", format, err)

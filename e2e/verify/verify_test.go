@@ -117,7 +117,7 @@ func TestVerifyUnderLoad(t *testing.T) {
 	b.Run(4)
 	lagging := int64(0)
 	for round := 0; round < 4 || lagging == 0; round++ {
-		b.AwaitTransfers(r, 50)
+		b.AwaitMore(r, 50)
 		for table, result := range verifyResults(r, "--verify-rows-per-second=20000") {
 			if lagging += result.Lagging; result.Verdict != verify.Equal {
 				t.Fatalf("%s: %+v", table, result)
@@ -144,7 +144,7 @@ func TestVerifyCountsCopiesUnderLoad(t *testing.T) {
 	r.Start()
 	s.Exec(unlogged + "DELETE FROM journal LIMIT 40000")
 	b.Run(1)
-	b.AwaitTransfers(r, 20)
+	b.AwaitMore(r, 20)
 	if result := verifyResults(r, "--include=app.journal")["journal"]; result.Verdict != verify.Differs || result.Drifted > 40000 {
 		t.Errorf("verify finds %+v", result)
 	}

@@ -88,6 +88,8 @@ type Config struct {
 	Ignored    []string
 	FilesSince time.Time
 
+	// OwnBucket is true if Millrace has chosen the bucket's place, so that nobody else reads it.
+	OwnBucket bool
 	// DLQ is a folder of DLQBucket or, if that is empty, of the bucket. It is empty or ends with a slash.
 	DLQ, DLQBucket string
 	RetryInterval  time.Duration
@@ -249,7 +251,7 @@ func nearest(key string) (best Setting, distance int) {
 // complete fills in the settings that depend on others.
 func (c *Config) complete() error {
 	if c.Bucket == "" {
-		if c.Bucket = filepath.Join(c.DataDir, "bucket"); !c.Given("file_retention") {
+		if c.Bucket, c.OwnBucket = filepath.Join(c.DataDir, "bucket"), true; !c.Given("file_retention") {
 			c.FileRetention = defaultRetention
 		}
 	}

@@ -293,6 +293,7 @@ func (d *Daemon) configure(r *record, profile func(name string) *pb.ConnectionPr
 	} else if !cfg.Capture {
 		return nil, invalid("the label %sonly may be capture or both", labelPrefix)
 	}
+	cfg.OwnBucket = r.Bucket == path.Join("buckets", LocalBucket)
 	return cfg, nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/merger/dataflow"
+	"millrace/merger/state"
 	"millrace/merger/transform"
 )
 
@@ -27,6 +28,16 @@ func shaping(cfg *config.Config, t dataflow.Transform) dataflow.Shaping {
 		s.Stream = cfg.StreamName
 	}
 	return s
+}
+
+// carried are the tables whose replicas have every row as the source has it, so that a partial change can be applied there.
+func carried(cfg *config.Config) func(change.Name) bool {
+	routed := cfg.Ignored != nil || len(cfg.Names.Fields()) > 0
+	unfilled := cfg.StartPosition != "" && !cfg.Given("backfill")
+	return func(name change.Name) bool {
+		transformed := cfg.Transform.File != "" && cfg.Transform.Has(name)
+		return !routed && !unfilled && !transformed && cfg.Modes.Of(name) != state.AppendOnly && cfg.Backfill.Covers(name)
+	}
 }
 
 func datastreamFiles(cfg *config.Config) dataflow.Files {

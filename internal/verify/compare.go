@@ -234,7 +234,13 @@ func (c *comparison) conclude(ctx context.Context, at *State) error {
 		return nil
 	}
 	err := c.readWarehouse(ctx, state.Selection{Table: now, Staged: c.Sequence + 1, Bare: true}, c.suspects)
-	for _, key := range at.Pending[c.Name].Stale {
+	unread := slices.Clone(at.Pending[c.Name].Stale)
+	for _, lack := range at.Pending[c.Name].Lacks {
+		if len(lack.Columns) > 0 {
+			unread = append(unread, lack.Key)
+		}
+	}
+	for _, key := range unread {
 		if err == nil {
 			err = c.suspects.add(given, c.newHasher().rekey(key), sum{})
 		}

@@ -95,7 +95,7 @@ func (c *comparison) explain(ctx context.Context, drifts []drift) error {
 		}
 	}
 	mask := c.newMask()
-	err := c.Source.Fetch(ctx, c.whole, keys, func(row *avro.Row) error { keep(inSource, mask.Apply(row)); return nil })
+	err := c.Source.Fetch(ctx, c.whole, keys, nil, func(row *avro.Row) error { keep(inSource, mask.Apply(row)); return nil })
 	if err == nil {
 		var encoded avro.Row
 		err = c.Stream.Read(ctx, state.Selection{Table: c.target, Any: []warehouse.Filter{c.target.KeyFilter(keys)}, Bare: true}, func(b *row.Batch) error {

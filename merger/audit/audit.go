@@ -69,6 +69,9 @@ type table struct {
 	next int64
 }
 
+// Covers reports whether a file's rows are staged as it has them. Those that move are completed, and then count as made by the merger.
+func Covers(f *change.File) bool { return !f.Copies && !f.Moves }
+
 // unplaced is a table's next sequence after a cut that is lost, until the following cut says where to go on.
 const unplaced = -1
 
@@ -140,7 +143,7 @@ func (au *Auditor) auditCuts(ctx context.Context, first, last int64, tables map[
 	for i, cut := range manifests {
 		touched := map[*table]bool{}
 		for name, s := range cuts.Items(cut) {
-			if a := tables[name]; a != nil && a.next != unplaced {
+			if a := tables[name]; a != nil && a.next != unplaced && (s.File == nil || Covers(s.File)) {
 				a.take(s, sums[s.File])
 				touched[a] = true
 			}
@@ -197,7 +200,7 @@ func (a *table) take(s cuts.Item, sum *rowSum) {
 func (a *table) begin(cut int64) *span {
 	e := a.epochAt(a.next)
 	a.open = &span{epoch: e, Span: state.Span{
-		Table: a.state.Source, From: a.next, FirstCut: cut, LastCut: cut, Columns: e.columns, Staged: a.state.Staged, Cascades: e.cascades,
+		Table: a.state.Source, From: a.next, FirstCut: cut, LastCut: cut, Columns: e.columns, Staged: a.state.Staged, Cascades: e.cascades || a.state.Partial > 0,
 	}}
 	a.spans = append(a.spans, a.open)
 	return a.open

@@ -141,12 +141,13 @@ func epochs(t *state.Table, first *change.Table, from int64, events []change.Eve
 		epochs = append(epochs, &epoch{from: e.Sequence, columns: slices.Clone(model.Columns), key: model.Key, cascades: len(model.References) > 0})
 		places = append(places, at)
 	}
-	if len(epochs) == 0 || !slices.Equal(model.Staged, t.Staged) || !slices.Equal(model.Columns, t.Columns) {
+	all := slices.DeleteFunc(slices.Clone(t.Staged), schema.IsMissing)
+	if len(epochs) == 0 || !slices.Equal(model.Staged, all) || !slices.Equal(model.Columns, t.Columns) {
 		return []*epoch{last}
 	}
 	for i, e := range epochs {
 		for j := range e.columns {
-			c, staged := &e.columns[j], t.Staged[places[i][j]]
+			c, staged := &e.columns[j], all[places[i][j]]
 			if c.Name = staged.Name; staged.Type() != c.Type() {
 				c.Pinned = staged.Type()
 			}

@@ -35,9 +35,9 @@ type summer struct {
 	buffer   []byte
 }
 
-func newSummer(e *epoch, hash Hash) *summer {
+func (a *table) newSummer(e *epoch, hash Hash) *summer {
 	layout := schema.Layout{Columns: e.columns}
-	return &summer{values: hash(layout.SourceColumns()), metadata: warehouse.Metadata(), cascades: e.cascades}
+	return &summer{values: hash(layout.SourceColumns()), metadata: warehouse.Metadata(), cascades: e.cascades || a.state.Partial > 0}
 }
 
 func (s *summer) add(to *rowSum, b *row.Batch, at int) {
@@ -69,7 +69,7 @@ func (au *Auditor) sumFiles(ctx context.Context, manifests []*change.Cut, tables
 	for _, cut := range slices.DeleteFunc(slices.Clone(manifests), func(cut *change.Cut) bool { return cut == nil }) {
 		for name, s := range cuts.Items(cut) {
 			a, f := tables[name], s.File
-			if a == nil || f == nil || f.First < max(a.epochs[0].from, a.state.Expired+1) ||
+			if a == nil || f == nil || !Covers(f) || f.First < max(a.epochs[0].from, a.state.Expired+1) ||
 				slices.ContainsFunc(a.state.Letters, func(l deadletter.Letter) bool { return l.File.Name == f.Name }) {
 				continue
 			}
@@ -90,9 +90,9 @@ func (au *Auditor) sumFiles(ctx context.Context, manifests []*change.Cut, tables
 
 func (au *Auditor) sumFile(ctx context.Context, a *table, f *change.File) (*rowSum, error) {
 	e := a.epochAt(f.First)
-	view, sum, summer := a.view(e), new(rowSum), newSummer(e, au.Hash)
+	view, sum, summer := a.view(e), new(rowSum), a.newSummer(e, au.Hash)
 	check := au.Warehouse.Capabilities().CheckRows
-	return sum, au.Cuts.Scan(ctx, f, view.SourceColumns(), func(b *row.Batch, _ []change.Column) error {
+	return sum, au.Cuts.Scan(ctx, f, view.For(f).SourceColumns(), func(b *row.Batch, _ []change.Column) error {
 		refuses := view.Check(check, b)
 		for at := range b.Rows {
 			if refuses != nil && refuses(at) != "" {
@@ -113,7 +113,7 @@ func (au *Auditor) sumStaging(ctx context.Context, a *table) error {
 		if len(spans) == 0 {
 			continue
 		}
-		summer := newSummer(e, au.Hash)
+		summer := a.newSummer(e, au.Hash)
 		selection := state.Selection{Table: a.view(e), Staged: spans[0].From, Through: spans[len(spans)-1].Through}
 		err := selection.Scan(ctx, au.Warehouse, func(b *row.Batch) error {
 			for at := range b.Rows {

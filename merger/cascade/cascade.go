@@ -1,4 +1,5 @@
 // Package cascade works out the changes that MySQL makes through foreign keys, and does not log.
+// It also completes the partial rows that move to another key.
 //
 // Only the replica knows which rows referred to a deleted or updated one. So the package reads just the rows that a
 // batch's cascades can meet, and simulates the batch on them. TestCascadeActions and its neighbours hold it to InnoDB's rules.
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"io"
 
+	"millrace/avro"
 	"millrace/change"
 	"millrace/change/row"
 	"millrace/merger/cuts"
@@ -50,6 +52,7 @@ type Result struct {
 	Resync  string
 	table   *state.Table
 	changes []childChange
+	moved   map[int64]avro.Values
 }
 
 // Sequences are those of the first change and the last. They are 0 if there is none.
@@ -90,7 +93,7 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 	}
 	if errors.Is(err, errTooMany) || errors.Is(err, errUnreadable) {
 		for _, t := range s.tables {
-			t.resync, t.derived = err.Error(), nil
+			t.resync, t.derived, t.moved = err.Error(), nil, nil
 		}
 	} else if err != nil {
 		return nil, fmt.Errorf("follow the foreign keys: %w", err)
@@ -98,7 +101,7 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 	s.spreadDoubt()
 	results := make([]*Result, len(s.tables))
 	for i, t := range s.tables {
-		results[i] = &Result{Resync: t.resync, table: t.Table, changes: t.derived}
+		results[i] = &Result{Resync: t.resync, table: t.Table, changes: t.derived, moved: t.moved}
 	}
 	return results, nil
 }
@@ -107,6 +110,11 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 func (b *Batch) simulate(ctx context.Context, s *simulator) error {
 	for _, parent := range s.parents() {
 		if err := b.readCauses(ctx, s, parent); err != nil {
+			return err
+		}
+	}
+	for _, t := range s.tables {
+		if err := b.findMoves(ctx, t); err != nil {
 			return err
 		}
 	}

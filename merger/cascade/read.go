@@ -65,8 +65,8 @@ func (b *Batch) keysSince(ctx context.Context, name change.Name, first int64) (f
 // readRows reads, as they were and as the batch changes them, the rows of a table that the simulation needs.
 func (b *Batch) readRows(ctx context.Context, s *simulator, t *table) error {
 	add := func(rows *row.Batch) error { return s.addRows(t, rows) }
-	// Of a row's identity the replica has nothing more to say.
-	if t.moreKeys || b.Missed {
+	// Of a row's identity the replica has nothing more to say, unless a change takes values from it.
+	if t.moreKeys || b.Missed || t.partial && len(t.identities) > 0 {
 		s.forget(t, 0)
 		selection, err := t.selection(b.Missed)
 		if err == nil {
@@ -78,10 +78,15 @@ func (b *Batch) readRows(ctx context.Context, s *simulator, t *table) error {
 	}
 	s.forget(t, t.stored)
 	for _, f := range b.Files[t.Source] {
-		if f.Backfill {
+		// Rows after the last move matter only to cascades. They may be of a later schema.
+		if f.Backfill || f.Copies || f.First > t.lastMove && (len(s.causes) == 0 || len(t.References) == 0) {
 			continue
 		}
-		err := b.Cuts.Scan(ctx, f, t.columns, func(rows *row.Batch, _ []change.Column) error { return add(rows) })
+		columns := t.columns
+		if f.Partial {
+			columns = append(slices.Clone(columns), change.Missing)
+		}
+		err := b.Cuts.Scan(ctx, f, columns, func(rows *row.Batch, _ []change.Column) error { return add(rows) })
 		if err != nil {
 			return err
 		}
@@ -108,11 +113,12 @@ func (t *table) selection(staged bool) (state.Selection, error) {
 		s.Any = append(s.Any, filter)
 	}
 	if staged {
-		if s.Staged = t.Backfill.Sequence; len(t.Key) > 0 && len(t.identities) > 0 {
-			s.Any = append(s.Any, t.KeyFilter(slices.Collect(maps.Values(t.identities))))
-			for identity := range t.identities {
-				size += len(identity) + probeOverhead*len(t.Key)
-			}
+		s.Staged, s.Marked = t.Backfill.Sequence, true
+	}
+	if (staged || t.partial) && len(t.identities) > 0 {
+		s.Any = append(s.Any, t.KeyFilter(slices.Collect(maps.Values(t.identities))))
+		for identity := range t.identities {
+			size += len(identity) + probeOverhead*len(t.Key)
 		}
 	}
 	if size > maxProbe {

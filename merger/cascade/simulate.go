@@ -19,6 +19,7 @@ func (s *simulator) run() (again bool, err error) {
 	rest := make([][]*version, len(s.tables))
 	for i, t := range s.tables {
 		t.live, t.index, t.derived, t.doubt = map[string][]*version{}, nil, nil, ""
+		t.moved = map[int64]avro.Values{}
 		for range t.References {
 			t.index = append(t.index, map[string]map[*version]bool{})
 		}
@@ -46,17 +47,30 @@ func (s *simulator) run() (again bool, err error) {
 			return false, errTooMany
 		}
 	}
-	for _, t := range s.tables {
+	for i, t := range s.tables {
+		for j := 0; j < len(rest[i]) && len(t.moves) > 0; j++ {
+			t.apply(rest[i][j])
+		}
 		t.net()
 	}
 	return slices.ContainsFunc(s.tables, func(t *table) bool { return t.grew }), nil
 }
 
 func (t *table) apply(v *version) {
+	if v.missing != nil {
+		if v = t.whole(v); v == nil {
+			return
+		}
+	}
+	t.vacated = nil
 	if copies := t.live[v.identity]; len(copies) > 0 && (v.deleted || len(t.Key) > 0) {
-		t.remove(copies[len(copies)-1])
+		t.vacated = copies[len(copies)-1]
+		t.remove(t.vacated)
 	}
 	if v.deleted {
+		if t.moves[v.sequence+1] {
+			t.need(v)
+		}
 		return
 	}
 	v.place, t.live[v.identity] = len(t.live[v.identity]), append(t.live[v.identity], v)

@@ -39,7 +39,14 @@ type table struct {
 	history []*version
 	stored  int
 
+	// partial is true if some of its changes lack values, and moves has the sequences of those that take them from the row before.
+	partial  bool
+	moves    map[int64]bool
+	lastMove int64
+
 	// What a run makes of it.
+	moved   map[int64]avro.Values          // by sequence
+	vacated *version                       // the row that the latest delete has removed
 	live    map[string][]*version          // by identity
 	index   []map[string]map[*version]bool // for each reference, by key
 	derived []childChange
@@ -53,6 +60,8 @@ type version struct {
 	identity string
 	sequence int64
 	deleted  bool
+	// missing are the columns whose values it takes from the row that it updates, or moves.
+	missing []int
 	// place is its own among the live copies of a row.
 	place int
 }
@@ -82,7 +91,7 @@ const incomparableKey = "?"
 func newSimulator(family []*state.Table) *simulator {
 	s := &simulator{until: math.MaxInt64}
 	for _, w := range family {
-		t := &table{Table: w, columns: w.SourceColumns(), identities: map[string]avro.Values{}}
+		t := &table{Table: w, columns: w.SourceColumns(), identities: map[string]avro.Values{}, moves: map[int64]bool{}}
 
 		for range w.References {
 			t.keys = append(t.keys, map[string][]string{})
@@ -177,24 +186,40 @@ func (s *simulator) addRows(t *table, rows *row.Batch) error {
 	for i := range rows.Rows {
 		encoded.Load(rows, i, t.columns)
 		values = encoded.Values(t.columns, values)
-		identity := t.identify(values)
-		needed := t.identities[identity] != nil
-		for r := 0; r < len(t.keys) && !needed; r++ {
-			if len(t.keys[r]) > 0 {
-				key := t.keyOf(r, values)
-				needed = key == incomparableKey || t.keys[r][key] != nil
-			}
-		}
-		if !needed {
+		v := &version{values: values, identity: t.identify(values), sequence: rows.Sequence.Ints[i], deleted: rows.Deleted.Ints[i] != 0}
+		v.missing = t.missing(rows, i)
+		if !t.needs(v) {
 			continue
 		}
 		kept, err := s.keep(values, func(int) bool { return true })
 		if err != nil {
 			return err
 		}
-		t.history = append(t.history, &version{values: kept, identity: identity, sequence: rows.Sequence.Ints[i], deleted: rows.Deleted.Ints[i] != 0})
+		v.values, t.history = kept, append(t.history, v)
 	}
 	return nil
+}
+
+// needs reports whether the simulation may meet a row.
+func (t *table) needs(v *version) bool {
+	if t.identities[v.identity] != nil || t.moves[v.sequence] || v.deleted && t.moves[v.sequence+1] {
+		return true
+	}
+	for r, reference := range t.References {
+		if len(t.keys[r]) == 0 {
+			continue
+		}
+		key, lacked := t.keyOf(r, v.values), 0
+		for _, c := range reference.Columns {
+			if slices.Contains(v.missing, c.Column) {
+				lacked++
+			}
+		}
+		if key == incomparableKey || t.keys[r][key] != nil || 0 < lacked && lacked < len(reference.Columns) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *table) identify(values avro.Values) string {

@@ -19,7 +19,7 @@ func (p *planner) alter(e *change.Event) {
 	from, origins := other.in.Table, e.Origins
 	if t.Staged == nil && FirstEvent(other.in.Items).Kind == change.Dropped { // it is renamed, and its history goes with it
 		p.history = from
-		t.Layout, t.Expired, t.Last, t.Changes = from.Layout, from.Expired, from.Last, from.Changes
+		t.Layout, t.Expired, t.Last, t.Partial, t.Changes = from.Layout, from.Expired, from.Last, from.Partial, from.Changes
 	} else if from.Source != t.Source { // its staging has the history of its own name
 		origins = nil
 	}

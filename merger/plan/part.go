@@ -16,7 +16,11 @@ func (p *planner) part(part *Part) {
 		p.reject(part, cause)
 		return
 	}
-	p.loads = append(p.loads, Load{part, t.Layout})
+	if f.Partial {
+		t.AddMissing(p.batch.Naming)
+		t.Partial = max(t.Partial, f.Last)
+	}
+	p.loads = append(p.loads, Load{part, *t.For(f)})
 	t.Last = max(t.Last, f.Last)
 	switch {
 	case p.batch.Job.Reload != nil:
@@ -100,6 +104,9 @@ func (p *planner) mergeReplayed(rows warehouse.Rows) {
 	t := p.t
 	if len(t.References) > 0 { // the cascades since would not be done to it
 		p.resync("a dead letter was replayed into a table that foreign keys act on", p.batch.Sequence)
+	}
+	if t.Partial >= rows.From { // those have carried forward what their rows held instead
+		p.resync("a dead letter was replayed after partial changes", p.batch.Sequence)
 	}
 	if len(t.Key) == 0 {
 		p.discardRows()

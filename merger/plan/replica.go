@@ -62,7 +62,8 @@ func (p *planner) merge(rows warehouse.Rows) {
 
 func newMerge(t *state.Table, rows warehouse.Rows) *merge {
 	m := &merge{rows: rows, values: make([]warehouse.Value, len(t.Columns))}
-	for _, c := range t.Columns {
+	for i, c := range t.Columns {
+		m.values[i].Missing = change.MissingName(c.Source.Name)
 		m.staged = append(m.staged, stagedAs(t, c))
 	}
 	return m

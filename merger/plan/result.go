@@ -47,7 +47,7 @@ func (p *planner) staging() warehouse.Staging {
 			s.Unload.UUIDs = change.CapturedUUID
 		}
 		for i := range p.loads {
-			p.loads[i].Layout = schema.Layout{Columns: span.Columns, Staged: t.Staged, Pinned: t.Pinned}
+			p.loads[i].Layout = *schema.Layout{Columns: span.Columns, Staged: t.Staged, Pinned: t.Pinned}.For(&p.loads[i].Part.File)
 		}
 	}
 	for _, load := range p.loads {
@@ -82,20 +82,46 @@ func (p *planner) addReplicaSteps(c *warehouse.Change) {
 		c.Steps = slices.Insert(c.Steps, 0, warehouse.Step(warehouse.Deduplicate{}))
 	}
 	for i, m := range r.merges {
-		if step := m.step(&c.Staging); i == 0 && r.rebuilds {
-			step.Repeats = false
-			c.Rebuild = &step
-		} else {
-			c.Steps = append(c.Steps, step)
+		steps := p.withPartialRows(m.step(&c.Staging))
+		if i == 0 && r.rebuilds {
+			c.Rebuild = new(steps[0].(warehouse.Merge))
+			c.Rebuild.Repeats, steps = false, steps[1:]
 		}
+		c.Steps = append(c.Steps, steps...)
 		p.repeatRemovals(m.rows)
 	}
 	for _, origin := range slices.SortedFunc(maps.Keys(r.removals), change.Name.Compare) {
 		c.Steps = append(c.Steps, p.removal(&c.Replica, origin, r.removals[origin]))
 	}
-	if len(r.merges) > 0 && !r.rebuilds && r.reshape == nil && !t.Inferred && t.Frozen == nil && t.Rebuildable() {
+	if len(r.merges) > 0 && !r.rebuilds && r.reshape == nil && !t.Inferred && t.Frozen == nil && t.Rebuildable() && t.Partial < t.Base {
 		c.Restore = new(newMerge(t, sinceBase(t)).step(&c.Staging))
 	}
+}
+
+// withPartialRows returns the steps of a merge, of which the first is a Merge. Partial updates
+// are applied to the rows that the others leave, but a row that is kept as deleted must have had them before.
+func (p *planner) withPartialRows(m warehouse.Merge) []warehouse.Step {
+	t := p.t
+	if t.Partial == 0 || t.Partial < m.Rows.From || t.Inferred || len(t.ReplicaLayout().Key) == 0 {
+		return []warehouse.Step{m}
+	}
+	m.Rows.Missing = t.Missing().Name
+	carry := warehouse.Carry{Merge: m}
+	carry.Rows.Updates, carry.Rows.Backfills = true, nil
+	for _, c := range t.ReplicaLayout().Columns {
+		key := ""
+		if c.Source.HasOriginals() {
+			key = c.OriginalKey()
+		}
+		carry.Originals = append(carry.Originals, key)
+	}
+	if t.Retention() != warehouse.DeletedRowsToo {
+		return []warehouse.Step{m, carry}
+	}
+	live := m
+	live.Rows.SkipsDeletes = true
+	m.Repeats, m.Rows.Backfills = true, nil
+	return []warehouse.Step{live, carry, m}
 }
 
 // repeatRemovals is for a table with several origins, where a merge can cover rows that another origin's restart has removed.

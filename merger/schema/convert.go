@@ -3,7 +3,6 @@ package schema
 import (
 	"slices"
 
-	"millrace/avro"
 	"millrace/change"
 	"millrace/change/row"
 	"millrace/merger/warehouse"
@@ -52,15 +51,14 @@ func Project(from, to []Column, origins []change.Origin) []warehouse.Value {
 // Originals says how to write each row's originals anew, as capture would now: they are part of its identity.
 // It is nil if they stay as they are, and empty if none is left.
 func Originals(from, to []Column, origins []change.Origin) []warehouse.Original {
-	key := func(c Column) string { return string(avro.OriginalKey(c.Source)) + `"` }
 	was, is := []warehouse.Original{}, []warehouse.Original{}
 	for _, c := range from {
 		if c.Source.HasOriginals() {
-			was = append(was, warehouse.Original{Key: key(c), From: c.Source.Name})
+			was = append(was, warehouse.Original{Key: c.OriginalKey(), From: c.Source.Name})
 		}
 	}
 	for i, origin := range origins {
-		o := warehouse.Original{Key: key(to[i]), Text: origin.Original}
+		o := warehouse.Original{Key: to[i].OriginalKey(), Text: origin.Original}
 		if origin.Column != change.Added {
 			o.From = from[origin.Column].Source.Name
 		}

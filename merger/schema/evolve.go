@@ -103,7 +103,7 @@ func (s *staging) provide(c Column, naming warehouse.Naming) {
 	at, found := s.places[Fold(c.Name)]
 	if found {
 		old := &s.columns[at]
-		if old.Type() == c.Type() && (c.Pinned.Kind != "" || strings.EqualFold(old.Source.Name, c.Source.Name)) {
+		if old.Type() == c.Type() && !IsMissing(*old) && (c.Pinned.Kind != "" || strings.EqualFold(old.Source.Name, c.Source.Name)) {
 			if old.Name != c.Name { // but in letter case
 				*old = c
 			}

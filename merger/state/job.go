@@ -44,7 +44,7 @@ type Span struct {
 	// Columns are those of its files, with the names and types that staging has for them now. Staged is all of staging's then.
 	Columns []schema.Column `json:"columns"`
 	Staged  []schema.Column `json:"staged"`
-	// Cascades is true if staging may also have rows in the range that foreign keys have caused.
+	// Cascades is true if staging may also have rows in the range that the merger has made: for cascades, and for partial rows that move.
 	Cascades bool `json:"cascades,omitempty"`
 }
 

@@ -22,6 +22,8 @@ type Selection struct {
 	Deletes bool
 	Any     []warehouse.Filter
 	Bare    bool
+	// Marked adds staging's column for what partial rows lack, if it has one.
+	Marked bool
 }
 
 // Scanner is the part of a warehouse that reads rows.
@@ -35,6 +37,9 @@ func (s Selection) Scan(ctx context.Context, w Scanner, visit func(*row.Batch) e
 	q := warehouse.Query{Table: t.Staging, Columns: schema.InStaging(t.Columns), From: s.Staged, Through: s.Through, Deletes: s.Deletes, Bare: s.Bare}
 	if s.Staged == 0 {
 		q.Table, q.Columns, q.Live = t.Replica, schema.InReplica(t.Columns), t.Retention() != warehouse.LiveRows
+	}
+	if missing := t.Missing(); s.Marked && missing != nil {
+		q.Columns = append(q.Columns, missing.InStaging())
 	}
 	if s.Any != nil {
 		q.Any = make([]warehouse.Filter, len(s.Any))

@@ -64,6 +64,8 @@ type Table struct {
 	Base int64 `json:"base,omitempty"`
 	// Altered is that of the last event that changed its rows or its key in place.
 	Altered int64 `json:"altered,omitempty"`
+	// Partial is the sequence of the last partial row.
+	Partial int64 `json:"partial,omitempty"`
 	// Unmerged is the first logged change that waits in staging for a backfill, if the replica will want it then.
 	Unmerged int64 `json:"unmerged,omitempty"`
 

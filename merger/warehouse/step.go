@@ -2,7 +2,7 @@ package warehouse
 
 import "slices"
 
-// Step is a Merge, a Remove, a Purge, a Deduplicate or an Expire.
+// Step is a Merge, a Carry, a Remove, a Purge, a Deduplicate or an Expire.
 type Step interface{ step() }
 
 // Merge applies staged rows to the replica, as the replica's Retention says.
@@ -29,6 +29,19 @@ type Rows struct {
 	// Round, if set, selects the rows that have it in RoundColumn. Those come in any order and any number of
 	// times, so a row also loses to a later delete that staging has from an earlier round.
 	Round int64
+	// Missing, if set, is staging's column that marks partial rows. Those that change a row in place are left out, unless Updates selects only them.
+	Missing string
+	Updates bool
+	// SkipsDeletes leaves out the deletes.
+	SkipsDeletes bool
+}
+
+// Carry applies partial rows that change a row in place. Each sets the values that it has, if it is later in order than the replica's row.
+// One whose row is not there, or is deleted, has no effect.
+type Carry struct {
+	Merge
+	// Originals has, for each column, the Key of its member of OriginalColumn. That is empty if it can have none.
+	Originals []string
 }
 
 // Value says how a column gets its value from a row of another table.
@@ -41,6 +54,8 @@ type Value struct {
 	Via []Column
 	// Required is true if a row is left out when its value is lost that way.
 	Required bool
+	// Missing is the name that it has in the mark of a row that lacks it.
+	Missing string
 }
 
 // Remove deletes the rows whose order is less than Before.
@@ -69,6 +84,7 @@ type Expire struct {
 }
 
 func (Merge) step()       {}
+func (Carry) step()       {}
 func (Remove) step()      {}
 func (Purge) step()       {}
 func (Deduplicate) step() {}

@@ -21,7 +21,7 @@ import (
 const maxFilter = 1 << 20
 
 // Fetch implements reader.Scanner.
-func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values, emit func(*avro.Row) error) error {
+func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values, wanted []int, emit func(*avro.Row) error) error {
 	def, err := definitionOf(t)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values,
 			}
 			filter.WriteString(separator + strings.Join(conditions, " AND "))
 		}
-		if err := s.scan(ctx, t, filter.String(), emit); err != nil {
+		if err := s.scan(ctx, t, wanted, filter.String(), emit); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
@@ -24,11 +25,11 @@ func (s *Source) Scan(ctx context.Context, t *change.Table, r change.Range, emit
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, t, filter, emit)
+	return s.scan(ctx, t, nil, filter, emit)
 }
 
-func (s *Source) scan(ctx context.Context, t *change.Table, filter string, emit func(*avro.Row) error) error {
-	q, err := s.newScan(ctx, t, filter, emit)
+func (s *Source) scan(ctx context.Context, t *change.Table, wanted []int, filter string, emit func(*avro.Row) error) error {
+	q, err := s.newScan(ctx, t, wanted, filter, emit)
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (s *Source) scan(ctx context.Context, t *change.Table, filter string, emit 
 // Snapshot implements reader.Scanner. It locks the table for as long as it takes
 // to open a snapshot, or for the whole read if the engine has none.
 func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(reader.Head), emit func(*avro.Row) error) error {
-	q, err := s.newScan(ctx, t, "", emit)
+	q, err := s.newScan(ctx, t, nil, "", emit)
 	if err != nil {
 		return err
 	}
@@ -130,7 +131,7 @@ type scan struct {
 	emit        func(*avro.Row) error
 }
 
-func (s *Source) newScan(ctx context.Context, t *change.Table, filter string, emit func(*avro.Row) error) (*scan, error) {
+func (s *Source) newScan(ctx context.Context, t *change.Table, wanted []int, filter string, emit func(*avro.Row) error) (*scan, error) {
 	def, err := definitionOf(t)
 	if err != nil {
 		return nil, err
@@ -138,6 +139,9 @@ func (s *Source) newScan(ctx context.Context, t *change.Table, filter string, em
 	columns := make([]string, len(t.Columns))
 	for i := range columns {
 		columns[i] = selected(t, def, i)
+		if wanted != nil && !slices.Contains(wanted, i) {
+			columns[i] = "NULL"
+		}
 	}
 	q := &scan{def: def, whole: len(def.Paging) == 0 || len(t.Key) == 0, emit: emit, statement: "SELECT " + strings.Join(columns, ", ") + " FROM " + quoteTable(t.Name) + filter}
 	q.transcoders, err = s.transcoders(ctx, t, def, fromResult)

@@ -71,12 +71,13 @@ func (w *writing) update(before, after *image) error {
 	referredChanges := w.referred != nil && after.differs(before, w.referred)
 	moves := len(key) == 0 || after.differs(before, key)
 	if after.inherit(before); referredChanges {
-		cascades = w.cascades(before.has(w.referred) && after.whole(len(w.transcoders)))
+		written := after.whole(len(w.transcoders)) || w.outputs[0][1].Carries()
+		cascades = w.cascades(before.has(w.referred) && after.has(w.referred) && written)
 	}
-	if moves || cascades == 1 {
-		if err := w.delete(&w.outputs[cascades][0], change.UpdateDelete, before); err != nil {
-			return err
-		}
+	if !moves && cascades == 0 {
+		return w.insert(&w.outputs[0][1], change.Update, after)
+	} else if err := w.delete(&w.outputs[cascades][0], change.UpdateDelete, before); err != nil {
+		return err
 	}
 	return w.insert(&w.outputs[cascades][1], change.UpdateInsert, after)
 }
@@ -95,11 +96,21 @@ func (w *writing) insert(to *reader.Rows, op change.Op, row *image) error {
 	if err != nil {
 		return err
 	}
-	if !whole {
-		to.Stale(&w.decoder.out.Row)
-		return nil
+	if whole {
+		return to.Write(op, w.at, &w.decoder.out.Row)
 	}
-	return to.Write(op, w.at, &w.decoder.out.Row)
+	// An insert leaves out the columns that have got their defaults.
+	var unchanged, unknown []int
+	for i := range w.transcoders {
+		switch state := row.state(i); {
+		case state == known:
+		case state == omitted && op != change.Insert && !w.def.Columns[i].Generated:
+			unchanged = append(unchanged, i)
+		default:
+			unknown = append(unknown, i)
+		}
+	}
+	return to.WritePartial(op, w.at, &w.decoder.out.Row, unchanged, unknown)
 }
 
 func (w *writing) delete(to *reader.Rows, op change.Op, row *image) error {

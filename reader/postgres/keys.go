@@ -69,7 +69,7 @@ func (s *Source) checkUnique(ctx context.Context, table string, columns []string
 }
 
 // Fetch implements reader.Scanner.
-func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values, emit func(*avro.Row) error) error {
+func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values, wanted []int, emit func(*avro.Row) error) error {
 	def, err := definitionOf(t)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values,
 		}
 		alternatives = append(alternatives, strings.Join(all, " AND "))
 	}
-	return s.scan(ctx, t, def, " WHERE "+strings.Join(alternatives, " OR "), func(*conn) error { return nil }, emit)
+	return s.scan(ctx, t, def, wanted, " WHERE "+strings.Join(alternatives, " OR "), func(*conn) error { return nil }, emit)
 }
 
 // literal is a value of a key as the server reads it.

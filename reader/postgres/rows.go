@@ -102,28 +102,29 @@ func (f *follower) change(kind pglogrepl.MessageType, body []byte) error {
 
 // write takes a change. The old row has only the key, unless the identity is full, and is missing from an update that keeps that.
 func (f *follower) write(r *relation, insert bool, old, now []cell) error {
-	key, op := r.schema.Key, change.UpdateInsert
+	key := r.schema.Key
 	if insert {
-		op = change.Insert
+		return f.put(r, change.Insert, now)
 	} else if old == nil && (now == nil || len(key) == 0 || r.schema.Logical) {
 		return errNoIdentity
+	} else if now == nil {
+		return f.put(r, change.Delete, old)
 	}
-	for i := range min(len(old), len(now)) {
+	for i := range old {
 		if now[i].kind == absent && old[i].kind == present {
 			now[i] = old[i]
 		}
 	}
-	if old != nil && now == nil {
-		return f.put(r, change.Delete, old)
-	} else if old != nil && (len(key) == 0 || slices.ContainsFunc(key, func(i int) bool { return old[i].kind != now[i].kind || !bytes.Equal(old[i].text, now[i].text) })) {
-		if err := f.put(r, change.UpdateDelete, old); err != nil {
-			return err
-		}
+	changed := func(i int) bool { return old[i].kind != now[i].kind || !bytes.Equal(old[i].text, now[i].text) }
+	if old == nil || len(key) > 0 && !slices.ContainsFunc(key, changed) {
+		return f.put(r, change.Update, now)
+	} else if err := f.put(r, change.UpdateDelete, old); err != nil {
+		return err
 	}
-	return f.put(r, op, now)
+	return f.put(r, change.UpdateInsert, now)
 }
 
-// put has a row that the log lacks a part of read from its table, so that no file shows that part as NULL.
+// put writes a row, which may be partial.
 func (f *follower) put(r *relation, op change.Op, cells []cell) error {
 	whole, err := r.transcode(&f.out, cells)
 	switch key := r.schema.Key; {
@@ -131,11 +132,24 @@ func (f *follower) put(r *relation, op change.Op, cells []cell) error {
 		return err
 	case !whole && (len(key) == 0 || slices.ContainsFunc(key, func(i int) bool { return cells[i].kind == absent })):
 		return errNoIdentity
-	case whole || op.Deletes():
-		err = r.rows.Write(op, f.stamp, &f.out.Row)
+	case !whole && !op.Deletes():
+		return f.putPartial(r, op, cells)
 	}
-	if op.Deletes() && r.schema.Logical || !op.Deletes() && !whole { // another row may have had a logical key too
+	err = r.rows.Write(op, f.stamp, &f.out.Row)
+	if op.Deletes() && r.schema.Logical { // another row may have had a logical key too
 		r.rows.Stale(&f.out.Row)
 	}
 	return err
+}
+
+func (f *follower) putPartial(r *relation, op change.Op, cells []cell) error {
+	var unchanged, generated []int
+	for i, c := range cells {
+		if r.places[i] < 0 {
+			generated = append(generated, i)
+		} else if c.kind == absent {
+			unchanged = append(unchanged, i)
+		}
+	}
+	return r.rows.WritePartial(op, f.stamp, &f.out.Row, unchanged, generated)
 }

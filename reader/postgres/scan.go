@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"millrace/avro"
@@ -19,7 +20,7 @@ func (s *Source) Scan(ctx context.Context, t *change.Table, r change.Range, emit
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, t, def, def.rangeFilter(t, r), func(*conn) error { return nil }, emit)
+	return s.scan(ctx, t, def, nil, def.rangeFilter(t, r), func(*conn) error { return nil }, emit)
 }
 
 // from leaves out the tables that inherit from one, which have replicas of their own.
@@ -32,11 +33,14 @@ func (def *definition) from(t *change.Table) string {
 
 // scan locks the table against DDL before its snapshot is taken, since a table that was rewritten after that would look empty.
 // It calls locked in between.
-func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, filter string, locked func(*conn) error, emit func(*avro.Row) error) error {
+func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, wanted []int, filter string, locked func(*conn) error, emit func(*avro.Row) error) error {
 	rows := &copyReader{emit: emit, transcoders: make([]transcoder, len(t.Columns))}
 	selected, expected := make([]string, len(t.Columns)), make([]string, len(t.Columns))
 	for i, c := range def.Columns {
 		selected[i], rows.transcoders[i] = fromCopy(t.Columns[i], c.Base)
+		if wanted != nil && !slices.Contains(wanted, i) {
+			selected[i] = "NULL"
+		}
 		expected[i] = fmt.Sprint(def.OID, c.Number, c.Type, c.Modifier, " ", t.Columns[i].Name)
 	}
 	return readError(s.pool.With(ctx, func(c *conn) error {

@@ -108,7 +108,7 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(read
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, t, def, "", func(c *conn) error {
+	return s.scan(ctx, t, def, nil, "", func(c *conn) error {
 		p := &pin{table: t.Name, conn: c, pinned: pinned, taken: make(chan error, 1)}
 		select {
 		case s.pins <- p:

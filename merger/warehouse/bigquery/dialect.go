@@ -55,6 +55,11 @@ func (dialect) Object(members []string) string {
 	return "NULLIF('{' || IFNULL(ARRAY_TO_STRING([" + strings.Join(append(members, "CAST(NULL AS STRING)"), ", ") + "], ','), '') || '}', '{}')"
 }
 
+// Last wraps the value, since an array holds no NULL.
+func (dialect) Last(value string, _ warehouse.Column, order, condition string) string {
+	return fmt.Sprintf("ARRAY_AGG(STRUCT(%s AS v) ORDER BY IF(%s, %s, -1) DESC LIMIT 1)[OFFSET(0)].v", value, condition, order)
+}
+
 // Terms are never NULL, so that a join can be on equality.
 func (dialect) Terms(value string, c warehouse.Column, nullable bool) (terms []sqlplan.Term) {
 	if nullable {

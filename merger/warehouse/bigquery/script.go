@@ -51,9 +51,11 @@ func (w *Warehouse) add(s *script, t table) (err error) {
 	}
 	r := t.renderer(cmp.Or(t.replica, wanted))
 	for _, step := range steps {
-		if m, ok := step.(warehouse.Merge); ok {
-			r.Upsert = func(u sqlplan.Upsert) []string { return t.upsert(s, r, m, u) }
+		m, _ := step.(warehouse.Merge)
+		if carry, ok := step.(warehouse.Carry); ok {
+			m = carry.Merge
 		}
+		r.Upsert = func(u sqlplan.Upsert) []string { return t.upsert(s, r, m, u) }
 		s.dml = append(s.dml, r.Step(step)...)
 	}
 	for _, segment := range t.segments {

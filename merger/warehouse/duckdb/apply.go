@@ -103,6 +103,8 @@ func (tx *tx) change(c *warehouse.Change, reshaped change.Name) (err error) {
 		switch step := c.Steps[i].(type) {
 		case warehouse.Merge:
 			err = tx.merge(c, r, step)
+		case warehouse.Carry:
+			err = tx.carry(r, step)
 		case warehouse.Expire:
 			tx.w.firstRows.emptied(c.Staging.Name)
 			err = tx.exec(r.Step(step)...)

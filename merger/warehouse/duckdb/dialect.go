@@ -70,6 +70,10 @@ func (dialect) Object(members []string) string {
 	return "nullif('{' || concat_ws(',', " + strings.Join(append(members, "NULL"), ", ") + ") || '}', '{}')"
 }
 
+func (dialect) Last(value string, _ warehouse.Column, order, condition string) string {
+	return fmt.Sprintf("arg_max_null(%s, %s) FILTER (%s)", value, order, condition)
+}
+
 func (dialect) Terms(value string, _ warehouse.Column, nullable bool) []sqlplan.Term {
 	return []sqlplan.Term{{SQL: value, Nullable: nullable}}
 }

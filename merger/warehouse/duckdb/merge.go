@@ -32,7 +32,7 @@ func (tx *tx) merge(c *warehouse.Change, r *sqlplan.Renderer, whole warehouse.Me
 		case keeps == warehouse.DeletedRowsToo: // only the keys that have a delete need more than a plain merge
 			deleted := r.Numbered("s").Deleted
 			err = tx.mergeLatest(c, r, m, "NOT "+deleted)
-			if err == nil {
+			if err == nil && !m.Rows.SkipsDeletes {
 				err = tx.exec(r.Upsert(sqlplan.Upsert{Rows: r.LastValues(m, "SELECT * FROM ("+r.Changes(m)+") s WHERE "+deleted), Settled: true})...)
 			}
 		default:

@@ -116,7 +116,9 @@ func (tx *tx) change(c *warehouse.Change) (err error) {
 	for i := 0; i < len(steps) && err == nil; i++ {
 		switch step := steps[i].(type) {
 		case warehouse.Merge:
-			err = tx.merge(c, step)
+			err = tx.merge(c, step, step)
+		case warehouse.Carry:
+			err = tx.merge(c, step.Merge, step)
 		case warehouse.Expire:
 			err = tx.expire(c, step)
 		default:
@@ -139,7 +141,8 @@ func byHashing(statements ...string) []string {
 	return slices.Concat([]string{"SET LOCAL enable_nestloop = off"}, statements, []string{"SET LOCAL enable_nestloop = on"})
 }
 
-func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge) error {
+// merge runs a step that puts the rows of a merge into the replica.
+func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge, step warehouse.Step) error {
 	r, regular, err := tx.rendererFor(c, m)
 	inBulk := false
 	if err == nil && regular {
@@ -149,7 +152,7 @@ func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge) error {
 		return err
 	} else if inBulk {
 		r.Upsert = func(u sqlplan.Upsert) []string { return upsertInBulk(r, u) }
-		return tx.exec(byHashing(r.Merge(m)...)...)
+		return tx.exec(byHashing(r.Step(step)...)...)
 	}
 	if err := tx.ensureKey(c, !regular); err != nil {
 		return err
@@ -158,10 +161,10 @@ func (tx *tx) merge(c *warehouse.Change, m warehouse.Merge) error {
 	if !replica.key.primary {
 		r = renderer(c)
 		r.Upsert = func(u sqlplan.Upsert) []string { return replica.upsertIrregular(r, u) }
-		return tx.exec(byHashing(r.Merge(m)...)...)
+		return tx.exec(byHashing(r.Step(step)...)...)
 	}
 	r.Upsert = func(u sqlplan.Upsert) []string { return replica.upsert(r, u) }
-	return tx.exec(r.Merge(m)...)
+	return tx.exec(r.Step(step)...)
 }
 
 // takesBulk reports whether a replica needs no index to be merged into: it is new, and gets its key afterwards, or it is empty.
@@ -192,5 +195,5 @@ func (tx *tx) rebuild(c *warehouse.Change, m warehouse.Merge) error {
 	} else if err := tx.exec(insert); err != nil {
 		return err
 	}
-	return tx.merge(c, rest)
+	return tx.merge(c, rest, rest)
 }

@@ -141,6 +141,14 @@ func (dialect) Object(members []string) string {
 	return "NULLIF('{' || array_to_string(ARRAY[" + strings.Join(members, ", ") + "]::text[], ',') || '}', '{}')::json"
 }
 
+// Last takes an array as text, since there are no arrays of arrays.
+func (dialect) Last(value string, c warehouse.Column, order, condition string) string {
+	if strings.HasSuffix(c.Native, "[]") {
+		return dialect{}.Last(value+"::text", warehouse.Column{}, order, condition) + "::" + c.Native
+	}
+	return fmt.Sprintf("((array_agg(%s ORDER BY %s DESC) FILTER (WHERE %s))[1])", value, order, condition)
+}
+
 // Terms are never NULL, since the server can neither hash nor index IS NOT DISTINCT FROM.
 func (dialect) Terms(value string, _ warehouse.Column, nullable bool) []sqlplan.Term {
 	if !nullable {

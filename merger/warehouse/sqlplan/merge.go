@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"millrace/change"
 	"millrace/merger/warehouse"
 )
 
@@ -85,6 +86,9 @@ func (r *Renderer) staged(values []warehouse.Value, rows warehouse.Rows) string 
 	for _, v := range values {
 		columns = append(columns, v.From...)
 	}
+	if rows.Missing != "" {
+		columns = append(columns, warehouse.Column{Name: rows.Missing, Type: change.Missing.Type})
+	}
 	return r.Staged(warehouse.WithMetadata(columns), rows)
 }
 
@@ -97,6 +101,16 @@ func Selects(alias string, rows warehouse.Rows) string {
 	condition := fmt.Sprintf("%s >= %d", sequence, rows.From)
 	if rows.Through > 0 {
 		condition += fmt.Sprintf(" AND %s <= %d", sequence, rows.Through)
+	}
+	if rows.SkipsDeletes {
+		condition += " AND NOT " + alias + "." + warehouse.DeletedColumn
+	}
+	if rows.Missing != "" { // whose name needs no quotes
+		inPlace := fmt.Sprintf("(%[1]s.%[2]s IS NOT NULL AND %[1]s.%[3]s IN ('%[4]s', '%[5]s'))", alias, rows.Missing, warehouse.ChangeTypeColumn, change.Update, change.Fetch)
+		if !rows.Updates {
+			inPlace = "NOT " + inPlace
+		}
+		condition += " AND " + inPlace
 	}
 	logged := alias + "." + warehouse.ReadMethodColumn + " NOT LIKE '%backfill%'"
 	if len(rows.Backfills) == 0 {

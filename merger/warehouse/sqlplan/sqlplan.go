@@ -28,6 +28,8 @@ type Dialect interface {
 	Member(originals, name string) string
 	// Object makes a value for OriginalColumn of the members that are not NULL. It is NULL if all are.
 	Object(members []string) string
+	// Last is an aggregate: the value, even if it is NULL, in the last row by an order of numbers among those that meet a condition.
+	Last(value string, c warehouse.Column, order, condition string) string
 	// Terms stand for a value in joins and windows. They are equal if the values are, or if both are NULL.
 	Terms(value string, c warehouse.Column, nullable bool) []Term
 	// Content does the same for a whole row.

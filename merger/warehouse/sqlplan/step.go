@@ -13,6 +13,8 @@ func (r *Renderer) Step(step warehouse.Step) []string {
 	switch s := step.(type) {
 	case warehouse.Merge:
 		return r.Merge(s)
+	case warehouse.Carry:
+		return r.Carry(s, "("+r.Folded(s)+")")
 	case warehouse.Remove:
 		return []string{r.remove(s)}
 	case warehouse.Purge:

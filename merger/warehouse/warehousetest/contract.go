@@ -68,6 +68,8 @@ type stream struct {
 	writer *writer.Writer
 	clock  change.Clock
 	merger *merger.Merger
+	// eventful are the tables that the next cut has events of.
+	eventful map[change.Name]bool
 	// told is the history so far, for a failure's message.
 	told []string
 
@@ -82,7 +84,7 @@ func (identity) Apply(_ context.Context, event string) (string, error) { return 
 
 func newStream(t *testing.T, w warehouse.Warehouse, dataset string, mode state.Mode) *stream {
 	b, now := bucket.NewDirectory(t.TempDir()), func() time.Time { return time.Unix(1e9, 0) }
-	s := &stream{T: t, mode: mode}
+	s := &stream{T: t, mode: mode, eventful: map[change.Name]bool{}}
 	s.writer = writer.New(writer.Options{
 		Bucket: b, Publisher: notify.NewLocal(), Layout: Layout, FileSize: 1e9, Codec: avro.Snappy, Now: now, Committed: func(*change.Cut) {},
 	}, nil)
@@ -112,6 +114,7 @@ func (s *stream) note(format string, args ...any) {
 // cut ends one, and perhaps the batch. It then checks the tables.
 func (s *stream) cut(last bool, tables ...*table) {
 	s.note("cut")
+	clear(s.eventful)
 	s.must(errors.Join(s.writer.Cut(s.Context(), change.Checkpoint{Clock: s.clock}, []*change.Table{}), s.writer.Wait()))
 	if !last && s.batches.Float64() >= s.division {
 		return

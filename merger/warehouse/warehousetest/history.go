@@ -71,6 +71,7 @@ func (h *teller) event(t *table, kind change.EventKind) int64 {
 	}
 	h.note("%d %s %s %v", e.Sequence, kind, e.Table, t.schema.Columns)
 	h.must(h.writer.Event(e))
+	h.eventful[e.Table] = true
 	return e.Sequence
 }
 
@@ -87,7 +88,7 @@ func (h *teller) values(t *table, k string) record {
 func (h *teller) log(t *table, op change.Op, r record) {
 	header := avro.Header{Op: op, Sequence: h.clock.Next()}
 	h.note("%d %s %s %v", header.Sequence, op, t.schema.Name, r)
-	h.must(avro.NewEnvelope(t.schema, "", false).Write(h.writer.Output(t.schema, 0, false), &header, t.encode(r)))
+	h.must(avro.NewEnvelope(t.schema, "", false).Write(h.writer.Output(t.schema, change.File{}), &header, t.encode(r)))
 	t.changes = append(t.changes, staged{r, op.Deletes()})
 }
 
@@ -106,7 +107,10 @@ func (h *teller) put(t *table, k string) {
 // changes has half the deletes give only their keys, as PostgreSQL's do.
 func (h *teller) changes(t *table) {
 	for range h.random.IntN(5) {
-		if len(t.live) == 0 || h.random.IntN(3) > 0 {
+		if len(t.live) > 0 && h.carries(t) && h.random.IntN(3) == 0 {
+			h.partial(t, h.random.IntN(len(t.live)))
+			continue
+		} else if len(t.live) == 0 || h.random.IntN(3) > 0 {
 			h.put(t, strconv.Itoa(h.random.IntN(8)))
 			continue
 		}
@@ -177,6 +181,7 @@ func (h *teller) altered(t *table, from change.Name, origins []change.Origin) {
 	e := change.Event{Kind: change.Altered, Table: t.schema.Name, From: from, Sequence: h.clock.Next(), Schema: t.schema, Origins: origins}
 	h.note("%d altered %s from %s %v", e.Sequence, e.Table, from, t.schema.Columns)
 	h.must(h.writer.Event(e))
+	h.eventful[e.Table] = true
 }
 
 // alter adds, renames, drops or widens a column in place.
