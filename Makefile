@@ -35,7 +35,7 @@ MYSQLS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
 POSTGRESES = test-on-postgres-14 test-on-postgres-18
 PARTS = test-packages test-mysql test-cloud test-e2e $(MYSQLS) $(POSTGRESES) test-race test-race-e2e \
 	check-mutants check-console check-java check-sql check-release check-compose check-alerts
-.PHONY: $(PARTS)
+.PHONY: $(PARTS) percona-toolkit
 
 test-all:
 	@MAKE='$(MAKE)' scripts/test-all $(PARTS)
@@ -58,6 +58,11 @@ OTHER_VERSION = -seed 100 -seeds 2 -skip 'CasesByBackfill/schema|InEveryFormat|B
 
 $(MYSQLS): test-on-%:
 	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/files ./e2e/verify $(OTHER_VERSION)
+
+test-on-mariadb: percona-toolkit
+
+percona-toolkit:
+	@command -v pt-table-checksum || $$(test $$(id -u) = 0 || echo sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $@
 
 $(POSTGRESES): test-on-postgres-%:
 	programs=$$(scripts/postgres $*) && POSTGRES=$$programs $(TEST) ./e2e/postgres ./e2e/pgreplica ./e2e/files $(OTHER_VERSION)

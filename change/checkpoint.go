@@ -66,6 +66,8 @@ type Pending struct {
 	Since time.Time `json:"since,omitzero"`
 	// WaitsFor says what keeps the backfill from reading rows now. It is not stored.
 	WaitsFor string `json:"-"`
+	// Patch is true if the one that is owed need only make up for partitions that have changed.
+	Patch bool `json:"patch,omitempty"`
 	// Held is true if the operator has stopped the one that is owed.
 	Held bool `json:"held,omitempty"`
 	// Stale are the keys of the rows that must be read from the source, as avro.Values packs them.
@@ -87,6 +89,8 @@ type Backfill struct {
 	Reason string `json:"reason"`
 	// Since is the source's time from which the replica lacks changes until the backfill is done, or zero if it lacks none.
 	Since time.Time `json:"since,omitzero"`
+	// Snapshot is true if it reads the rows in one piece, exactly at its rank.
+	Snapshot bool `json:"snapshot,omitempty"`
 	// Sequence and Second rank every row. Both are 0 until it has begun.
 	Sequence int64 `json:"sequence"`
 	Second   int64 `json:"second"`
@@ -108,6 +112,8 @@ type Bound [][]byte
 type Range struct {
 	After   Bound `json:"after,omitempty"`
 	Through Bound `json:"through,omitempty"`
+	// Within, if set, limits it to a subset that the source has asked for.
+	Within *Subset `json:"within,omitempty"`
 }
 
 // Earliest returns the first of some times, leaving out those that are zero.

@@ -90,7 +90,9 @@ const (
 	// Altered means that the table has the rows that From had, in a new schema.
 	// Its cut holds nothing of either table before it, but for the like events of the same statement.
 	Altered EventKind = "altered"
-	// BackfillBegun gives its sequence to every row of the backfill.
+	// Removed means that the table has lost the rows of a Subset. Its cut holds nothing of the table before it.
+	Removed EventKind = "removed"
+	// BackfillBegun gives its sequence to every row of the backfill. If it has a Subset, the backfill replaces only those rows.
 	BackfillBegun EventKind = "backfill-begun"
 	// BackfillDone means that the latest backfill and the changes since it
 	// began are the whole table.
@@ -113,6 +115,9 @@ type Event struct {
 	Since time.Time `json:"since,omitzero"`
 	// Origins has an entry for each column of an altered table.
 	Origins []Origin `json:"origins,omitempty"`
+	Subset  *Subset  `json:"subset,omitempty"`
+	// Time is the source's, at an event that leaves a mark in staging. That of a backfill has the sequence before its own.
+	Time time.Time `json:"time,omitzero"`
 	// Refers is true if the table had or has References. No file of such an event's cut cascades.
 	Refers bool `json:"refers,omitempty"`
 }

@@ -49,6 +49,9 @@ func (l Layout) Keys() string { return string(l) + ".millrace/keys/" }
 // Partial is the folder of the files whose rows lack values.
 func (l Layout) Partial() string { return string(l) + ".millrace/partial/" }
 
+// Replaced is the folder in which mergers note the backfills whose files they have removed, since later ones have replaced them.
+func (l Layout) Replaced() string { return string(l) + ".millrace/replaced/" }
+
 // Warehouses is the folder in which each merger notes the cuts that it no longer needs.
 func (l Layout) Warehouses() string { return string(l) + ".millrace/warehouses/" }
 

@@ -83,3 +83,9 @@ func (c *Clock) Backfill(now, floor int64) int64 {
 func (c *Clock) Rewind() {
 	c.Last = Stamp{Second: max(c.Last.Second, c.Ceiling) + 1}
 }
+
+// These are the change types of staging's marks, which have no values. All the rows before one are gone, or those of a partition.
+const (
+	TruncateMark  = "TRUNCATE"
+	PartitionMark = "TRUNCATE-PARTITION"
+)

@@ -55,3 +55,10 @@ func Disown(uuid []byte) {
 		uuid[14] = '8'
 	}
 }
+
+// OwnUUID is for a staged row that the merger has made. It never matches CapturedUUID. The seed tells the rows of one sequence apart.
+func OwnUUID(sequence int64, seed string) []byte {
+	id := sha256.Sum256(fmt.Append(nil, sequence, " ", seed))
+	id[6] |= 0x80
+	return fmt.Appendf(nil, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])
+}

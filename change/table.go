@@ -127,7 +127,7 @@ type Table struct {
 	Logical    bool        `json:"logical,omitempty"`
 	References []Reference `json:"references,omitempty"`
 	Dialect    Dialect     `json:"dialect,omitempty"`
-	// Unlogged, if set, is why the log has none of the table's changes, and what would mend that.
+	// Unlogged, if set, is why the log lacks some of the table's changes or all, and what would mend that.
 	Unlogged string   `json:"unlogged,omitempty"`
 	Lineage  *Lineage `json:"lineage,omitempty"`
 	// Source is whatever else the source's reader needs to decode the table.
@@ -166,6 +166,8 @@ type Referring struct {
 	// Parent names the column that it refers to, in any letter case.
 	Parent string `json:"parent"`
 	Match  Match  `json:"match,omitempty"`
+	// Collation is MySQL's, if the column has text that Match does not say all about.
+	Collation string `json:"collation,omitempty"`
 }
 
 // Action is what becomes of the rows that refer to one that changes. It is empty for nothing.
@@ -194,8 +196,8 @@ const (
 	// Padded text is equal apart from spaces at its end.
 	Padded Match = "padded"
 	// Caseless text is equal apart from letter case, if both sides are printable
-	// ASCII with no space at the end. Of other text only the source can tell.
+	// ASCII with no space at the end. Other text goes by its collation.
 	Caseless Match = "caseless"
-	// Opaque values can be compared only by the source.
+	// Opaque values go by their collation. If they have none, only the source can compare them.
 	Opaque Match = "opaque"
 )

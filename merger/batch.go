@@ -198,7 +198,7 @@ func (b *batch) run(ctx context.Context) error {
 	}
 	for i, tables := range groups {
 		id := b.m.Shard.CommitID(b.next.Revision, i+1)
-		if b.table(tables[0]).CommitID != id.String() {
+		if t := b.table(tables[0]); t != nil && t.CommitID != id.String() { // one that is gone was released
 			all.Go(func() error { return b.commit(ctx, id, tables, noEntries) })
 		}
 	}

@@ -66,8 +66,8 @@ func (a *attempt) derive(ctx context.Context, family []*plan.Input) error {
 				a.sources[item.Part] = withMoves(a.sources[item.Part], r)
 			}
 		}
-		if first, last := r.Sequences(); last > 0 {
-			part := &plan.Part{Name: "cascade " + names[i].String(), File: change.File{Table: names[i], First: first, Last: last}}
+		if r.Last > 0 {
+			part := &plan.Part{Name: "cascade " + names[i].String(), File: change.File{Table: names[i], First: r.First, Last: r.Last}}
 			in.Items = append(slices.Clone(in.Items), plan.Item{Part: part})
 			a.sources[part] = func(_ context.Context, l *load) error { return l.stage(r.Rows()) }
 		}

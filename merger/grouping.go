@@ -9,7 +9,7 @@ import (
 	"millrace/merger/state"
 )
 
-// joining decides which cuts may cost a batch. An alteration must be its tables'
+// joining decides which cuts may cost a batch. An alteration or a removal must be its tables'
 // first item, cascades need tables that are the same from start to end, and a row that moves needs its table as it is in the replica.
 type joining struct {
 	// tables have items so far, and eventful ones have events.
@@ -26,7 +26,7 @@ const batchCascades = 20_000
 func (j *joining) join(cut *change.Cut) bool {
 	refers, cascades := false, len(cut.Reached) > 0
 	for _, e := range cut.Events {
-		if refers = refers || e.Refers; e.Kind == change.Altered && (j.tables[e.Table] || j.tables[e.From]) {
+		if refers = refers || e.Refers; (e.Kind == change.Altered || e.Kind == change.Removed) && (j.tables[e.Table] || j.tables[e.From]) {
 			return false
 		}
 	}

@@ -28,6 +28,8 @@ type input struct {
 	sought map[change.Name]bool
 	// followers are the tables that take part because one of their origins may be truncated or replaced.
 	followers map[change.Name]bool
+	// void has the sequences of the backfills whose files are gone.
+	void map[int64]bool
 }
 
 func newInput(b *batch) *input {
@@ -53,8 +55,11 @@ func (in *input) add(name change.Name, part *plan.Part, rows source) {
 	in.sources[part] = rows
 }
 
-func (in *input) gather(ctx context.Context) error {
+func (in *input) gather(ctx context.Context) (err error) {
 	b := in.b
+	if in.void, err = b.voidBackfills(ctx); err != nil {
+		return err
+	}
 	names := slices.SortedFunc(maps.Keys(b.items), change.Name.Compare)
 	for _, name := range names {
 		t, err := in.find(ctx, name)
@@ -147,7 +152,10 @@ func (in *input) takeItems(ctx context.Context, t *state.Table) error {
 		if item.Event != nil {
 			current = cmp.Or(item.Event.Schema, current)
 			table.Items = append(table.Items, plan.Item{Cut: item.Cut, Event: item.Event})
-		} else if skips(table, routed, item.File) {
+			if e := item.Event; !e.Time.IsZero() {
+				in.addMark(*e, current)
+			}
+		} else if item.File.Backfill && in.void[item.File.First] || skips(table, routed, item.File) {
 			continue
 		} else if routed {
 			if err := in.router.TakeFile(ctx, item.Cut, item.File, current); err != nil {
@@ -161,6 +169,14 @@ func (in *input) takeItems(ctx context.Context, t *state.Table) error {
 		}
 	}
 	return nil
+}
+
+func (in *input) addMark(e change.Event, s *change.Table) {
+	if e.Kind == change.BackfillBegun {
+		e.Sequence--
+	}
+	file := change.File{Table: e.Table, First: e.Sequence, Last: e.Sequence}
+	in.add(e.Table, &plan.Part{Name: fmt.Sprint("mark ", e.Sequence), File: file, Mark: true}, markSource(&e, s))
 }
 
 // skips reports whether a table has no use for a file. One whose columns come from its rows needs those whole, and any other takes them as they were logged.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/change"
+	"millrace/merger/cuts"
 	"millrace/merger/state"
 
 	"golang.org/x/sync/errgroup"
@@ -64,14 +65,11 @@ func (m *Merger) expire(ctx context.Context) error {
 	}
 	b := m.newBatch(new(state.Job))
 	b.next.FileMarks, b.next.StagingMarks = fileMarks, stagingMarks
-	if staging != nil {
-		b.job.Expire, b.job.ExpireRound = staging.Sequence, staging.Round
-		b.job.Groups = m.groupsOf(slices.DeleteFunc(old.Own(), func(t *state.Table) bool {
-			return t.Stopped != nil || old.Expirable(t, b.job.Expire) <= t.Expired && t.ExpirableRound(b.job.ExpireRound) <= t.ExpiredRound
-		}))
-	}
 	var err error
-	if files != nil && m.Shard.Index == 1 && old.Cut > 0 {
+	if staging != nil {
+		err = b.expireStaging(ctx, staging)
+	}
+	if err == nil && files != nil && m.Shard.Index == 1 && old.Cut > 0 {
 		err = b.expireFiles(ctx, files.Cut)
 	}
 	if err == nil {
@@ -80,6 +78,37 @@ func (m *Merger) expire(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("remove what has expired: %w", err)
 	}
+	return nil
+}
+
+// expireStaging gives the job the tables that have rows up to a mark, and those that were dropped by then.
+func (b *batch) expireStaging(ctx context.Context, mark *state.Mark) error {
+	l, job := b.before, b.job
+	job.Expire, job.ExpireRound = mark.Sequence, mark.Round
+	for _, t := range l.Own() {
+		if t.Cut <= mark.Cut && l.Vacant(t, job.Expire) {
+			job.Release = append(job.Release, t.Source)
+		}
+	}
+	if job.Release != nil { // one that the stream follows is waiting for its first backfill
+		cut, err := b.m.cuts.Read(ctx, l.Cut)
+		var followed []*change.Table
+		if cut != nil {
+			followed, err = b.m.cuts.Schemas(ctx, cut)
+		}
+		if cut == nil || cuts.Unreadable(err) {
+			job.Release = nil
+		} else if err != nil {
+			return err
+		}
+		for _, s := range followed {
+			job.Release = slices.DeleteFunc(job.Release, func(name change.Name) bool { return name == s.Name })
+		}
+	}
+	job.Groups = b.m.groupsOf(slices.DeleteFunc(l.Own(), func(t *state.Table) bool {
+		expires := l.Expirable(t, job.Expire) > t.Expired || t.ExpirableRound(job.ExpireRound) > t.ExpiredRound
+		return t.Stopped != nil || !expires && !slices.Contains(job.Release, t.Source)
+	}))
 	return nil
 }
 
@@ -109,8 +138,10 @@ func (b *batch) expireFiles(ctx context.Context, through int64) error {
 	for i := 0; err == nil && i < len(numbers) && numbers[i] <= through; i++ {
 		err = b.m.removeCut(ctx, numbers[i])
 	}
-	b.next.Expired = max(b.next.Expired, through)
-	return err
+	if b.next.Expired = max(b.next.Expired, through); err != nil {
+		return err
+	}
+	return b.m.forgetReplaced(ctx, through)
 }
 
 // removeCut leaves the files of a damaged cut, since nothing names them.
@@ -125,18 +156,24 @@ func (m *Merger) removeCut(ctx context.Context, number int64) error {
 	if err != nil {
 		return err
 	}
+	if err := m.removeFiles(ctx, cut.Files); err != nil {
+		return err
+	}
+	if following != nil && following.Schemas != cut.Schemas {
+		if err := m.Bucket.Delete(ctx, cut.Schemas); err != nil {
+			return err
+		}
+	}
+	return m.Bucket.Delete(ctx, m.Layout.Cut(number))
+}
+
+func (m *Merger) removeFiles(ctx context.Context, files []change.File) error {
 	group, removing := errgroup.WithContext(ctx)
 	group.SetLimit(removals)
-	for _, f := range cut.Files {
+	for _, f := range files {
 		for _, name := range f.Objects() {
 			group.Go(func() error { return m.Bucket.Delete(removing, name) })
 		}
 	}
-	if following != nil && following.Schemas != cut.Schemas {
-		group.Go(func() error { return m.Bucket.Delete(removing, cut.Schemas) })
-	}
-	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
-		return err
-	}
-	return m.Bucket.Delete(ctx, m.Layout.Cut(number))
+	return cmp.Or(group.Wait(), ctx.Err())
 }

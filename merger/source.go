@@ -3,6 +3,7 @@ package merger
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"io"
 	"slices"
 
@@ -145,5 +146,36 @@ func rowSource(rows *row.Batch, fields []change.Column) source {
 			}
 			return nil
 		})
+	}
+}
+
+// markSource gives the row that an event leaves in staging, so that history that is read from there ends where the rows did.
+func markSource(e *change.Event, s *change.Table) source {
+	return func(ctx context.Context, l *load) error {
+		var b row.Batch
+		columns := l.layout.SourceColumns()
+		b.Reset(len(columns))
+		b.Rows = 1
+		b.UUID.AddBytes(change.OwnUUID(e.Sequence, ""))
+		b.SourceTime.AddInt(e.Time.UnixMicro())
+		b.Sequence.AddInt(e.Sequence)
+		b.Deleted.AddInt(1)
+		if e.Subset == nil {
+			b.ChangeType.AddBytes([]byte(change.TruncateMark))
+		} else {
+			b.ChangeType.AddBytes([]byte(change.PartitionMark))
+			// The column's name takes the place of its number.
+			partition, _ := json.Marshal(struct { // it always marshals
+				*change.Subset
+				Column string `json:"column"`
+			}{e.Subset, s.Columns[e.Subset.Column].Name})
+			b.Original.AddBytes(partition)
+		}
+		for _, v := range warehouse.Vectors(&b) {
+			if v != &b.StagedAt {
+				v.Pad(1)
+			}
+		}
+		return rowSource(&b, columns)(ctx, l)
 	}
 }

@@ -52,7 +52,7 @@ func (a *attempt) run(ctx context.Context, tables []change.Name, entries []wareh
 	b.mu.Lock()
 	results, err := plan.Commit(&plan.Batch{
 		Job: b.job, Ledger: b.next, Sequence: b.sequence, Since: b.since, Now: b.m.Now().UTC(),
-		WarehouseID: b.m.capabilities.ID, Naming: b.m.capabilities.Naming, Rejected: rejected,
+		WarehouseID: b.m.capabilities.ID, Naming: b.m.capabilities.Naming, Rejected: rejected, Void: b.input.void,
 	}, inputs)
 	commit := &warehouse.Commit{ID: a.id, Source: b.source, KeepScratch: b.next.HasStopped()}
 	b.mu.Unlock()
@@ -81,7 +81,11 @@ func (a *attempt) run(ctx context.Context, tables []change.Name, entries []wareh
 		}
 		all := slices.Clone(entries)
 		for _, t := range stored {
-			all = append(all, t.Entry())
+			entry := t.Entry()
+			if b.releases(t) {
+				entry.State = warehouse.Removed
+			}
+			all = append(all, entry)
 		}
 		return all, nil
 	}
@@ -118,6 +122,9 @@ func (a *attempt) inputs(ctx context.Context, tables []change.Name) (inputs []*p
 			t.Freeze(columns)
 		}
 		in.Table = &t
+		if err := b.m.spell(ctx, &in); err != nil {
+			return nil, nil, warehouse.Blame(err, name, b.m.capabilities.Refuses)
+		}
 		inputs = append(inputs, &in)
 	}
 	return inputs, stopped, a.cascade(ctx, inputs)
@@ -139,7 +146,7 @@ func (a *attempt) reader(r *plan.Result, planned *plan.Load) func(context.Contex
 				for range b.Rows {
 					b.StagedAt.AddBytes(stagedAt)
 				}
-				if !part.File.Backfill && a.b.job.Reload == nil {
+				if !part.File.Backfill && !part.Mark && a.b.job.Reload == nil {
 					r.Table.Changes += int64(b.Rows)
 				}
 				return nil
@@ -165,13 +172,20 @@ func (a *attempt) reader(r *plan.Result, planned *plan.Load) func(context.Contex
 	}
 }
 
+// releases reports whether a table, as a commit leaves it, goes out of the ledger.
+func (b *batch) releases(t *state.Table) bool {
+	return t.Stopped == nil && slices.Contains(b.job.Release, t.Source)
+}
+
 // committed takes note of the tables that a commit has stored.
 func (b *batch) committed(stored []*state.Table, results []*plan.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, t := range stored {
 		b.logStop(b.next.Tables[t.Source].Stopped, t)
-		b.next.Tables[t.Source] = t
+		if b.next.Tables[t.Source] = t; b.releases(t) {
+			delete(b.next.Tables, t.Source)
+		}
 	}
 	for _, r := range results {
 		for _, posting := range r.Posted {

@@ -18,7 +18,7 @@ import (
 // the time of its last read, so the table is whole and of one moment.
 //
 // Without a key no change can be matched to its row, so the table is read in
-// one piece from a snapshot, and ranks exactly there.
+// one piece from a snapshot, and ranks exactly there: see snapshot.go.
 type backfill struct {
 	change.Backfill // Chunks stays empty: see chunks
 	ctx             context.Context
@@ -31,6 +31,8 @@ type backfill struct {
 	settled   bool
 	ending    bool
 	until     Point
+	// changes counts what the log has done to the table since it began.
+	changes atomic.Int64
 }
 
 type chunk struct {
@@ -64,20 +66,22 @@ func (c *Capture) newBackfill(t *Table, state change.Backfill) *backfill {
 	return b
 }
 
-func (c *Capture) startBackfill(t *Table, estimate int64, head Head) error {
-	state := change.Backfill{Reason: t.owed, Estimate: estimate}
-	t.fresh = true
-	if len(t.schema.Key) == 0 {
-		state.Divided, state.Chunks = true, []change.Range{{}}
-		c.newBackfill(t, state)
+func (c *Capture) startBackfill(t *Table, estimate int64, within *change.Subset, head Head) error {
+	state := change.Backfill{Reason: t.owed, Estimate: estimate, Snapshot: len(t.schema.Key) == 0 || t.snapshot}
+	if t.fresh, t.patch = true, within != nil; state.Snapshot || t.patch {
+		state.Divided, state.Chunks = true, []change.Range{{Within: within}}
+	}
+	if t.patch {
+		state.Estimate = 0
+	}
+	if c.newBackfill(t, state); state.Snapshot {
 		return nil
 	}
-	c.newBackfill(t, state)
 	return c.rank(t, head)
 }
 
 func (c *Capture) resumeBackfill(t *Table, state change.Backfill) {
-	if len(t.schema.Key) == 0 { // its snapshot went with the connection
+	if t.snapshot = state.Snapshot; t.snapshot || len(t.schema.Key) == 0 { // its snapshot went with the connection
 		t.behind = change.Earliest(t.behind, state.Since)
 		c.plan(t, state.Reason)
 		return
@@ -86,19 +90,28 @@ func (c *Capture) resumeBackfill(t *Table, state change.Backfill) {
 	c.opts.Log.Info("backfill resumes", "table", t.name, "rows", state.Rows)
 }
 
-// rank places a backfill in the order, here. It pays all that the table owes.
-func (c *Capture) rank(t *Table, head Head) error {
+// rank places a backfill in the order, here. It pays what the table owes.
+func (c *Capture) rank(t *Table, head Head) (err error) {
 	b := t.run
-	if err := c.event(change.BackfillBegun, t, b.Reason); err != nil {
-		return err
+	var within *change.Subset
+	if len(b.chunks) > 0 {
+		within = b.chunks[0].Within
+	}
+	if within != nil {
+		err = c.rankPatch(t, within, head)
+	} else {
+		err = c.event(change.BackfillBegun, t, b.Reason)
+		c.opts.Log.Info("backfill begins", "table", t.name, "reason", b.Reason)
+		t.ahead = Point{}
+		c.dropStale(t)
 	}
 	t.floor = c.clock.Backfill(head.Time.Unix(), t.floor)
 	b.Sequence, b.Second = c.clock.Sequence, t.floor
 	b.Since, t.behind = t.behind, time.Time{}
-	b.urgent, t.urgent, t.owed, t.ahead = b.urgent || t.urgent, false, "", Point{}
-	c.dropStale(t)
-	c.opts.Log.Info("backfill begins", "table", t.name, "reason", b.Reason)
-	return nil
+	if b.urgent = b.urgent || t.urgent; within == nil || t.patch { // unless more has come to be owed since its snapshot was asked for
+		t.urgent, t.owed, t.patch = false, "", false
+	}
+	return err
 }
 
 // cancelBackfill ends a table's backfill, which is then owed again.
@@ -106,7 +119,7 @@ func (c *Capture) cancelBackfill(t *Table) {
 	if b := t.run; b != nil {
 		b.cancel()
 		t.behind = change.Earliest(t.behind, b.Since)
-		t.run, t.owed, t.urgent = nil, cmp.Or(t.owed, b.Reason), t.urgent || b.urgent
+		t.run, t.owed, t.urgent, t.patch = nil, cmp.Or(t.owed, b.Reason), t.urgent || b.urgent, false
 	}
 }
 
@@ -211,7 +224,7 @@ func (c *Capture) finish(t *Table, b *backfill) error {
 		return nil
 	}
 	b.cancel()
-	t.run, t.backfilled = nil, true
+	t.run, t.backfilled, t.snapshot = nil, true, t.snapshot && t.owed != ""
 	t.recovered()
 	// A table that needs one resync after another rests for as long as it worked.
 	now := c.opts.Now()

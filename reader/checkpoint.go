@@ -45,6 +45,7 @@ func (c *Capture) restore() error {
 		t.excluded, t.held, t.behind = p.Excluded, p.Held, p.Since
 		if p.Owed != "" {
 			c.plan(t, p.Owed)
+			t.patch = p.Patch
 		}
 		if t.schema == nil && !t.excluded { // as one that failed to join with no backfill
 			t.urgent = true
@@ -124,7 +125,9 @@ func (c *Capture) checkpoint(live bool) change.Checkpoint {
 		if t.gone {
 			continue
 		}
-		p := change.Pending{Table: t.name, Owed: t.owed, Since: t.behind, Held: t.held, Trouble: t.trouble, Ahead: c.at.Before(t.ahead), Fetched: c.at.Before(t.fetched)}
+		p := change.Pending{
+			Table: t.name, Owed: t.owed, Patch: t.patch, Since: t.behind, Held: t.held, Trouble: t.trouble, Ahead: c.at.Before(t.ahead), Fetched: c.at.Before(t.fetched),
+		}
 		if t.run != nil {
 			p.Backfill = t.run.progress(live)
 		}
@@ -137,6 +140,7 @@ func (c *Capture) checkpoint(live bool) change.Checkpoint {
 			if p.Backfill != nil {
 				p.Since = change.Earliest(p.Since, p.Backfill.Since)
 			}
+			p.Patch = false
 			p.Owed, p.Backfill, p.Stale, p.Lacks = cmp.Or(p.Owed, "its key is hashed, so no cut says which rows are still to be read"), nil, nil, nil
 		}
 		if p.Owed != "" || p.Backfill != nil || p.Trouble != "" || p.Ahead || p.Fetched || p.Stale != nil || p.Lacks != nil {

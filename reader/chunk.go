@@ -60,7 +60,7 @@ func (c *Capture) read(t *Table, b *backfill, ch *chunk) {
 	}
 	c.tasks.Go(func() {
 		var err error
-		if len(schema.Key) > 0 {
+		if !b.Snapshot {
 			err = c.opts.Source.Scan(b.ctx, schema, ch.Range, w.write)
 		} else {
 			err = c.snapshot(t, b, schema, w)
@@ -80,7 +80,7 @@ func (c *Capture) read(t *Table, b *backfill, ch *chunk) {
 				c.keep(t, b, ch, out, head)
 			default:
 				out.Discard()
-				if len(schema.Key) == 0 {
+				if b.Snapshot {
 					c.cancelBackfill(t)
 				}
 				c.fail(t, err)
@@ -92,45 +92,6 @@ func (c *Capture) read(t *Table, b *backfill, ch *chunk) {
 
 func (b *backfill) header() avro.Header {
 	return avro.Header{Op: change.Insert, Sequence: b.Sequence, Stamp: change.Stamp{Second: b.Second}}
-}
-
-// snapshot reads a table without a key. Its rows wait until the log has reached
-// the snapshot's point, which is when their rank is known.
-func (c *Capture) snapshot(t *Table, b *backfill, schema *change.Table, w *chunkWriter) error {
-	ranked := make(chan avro.Header, 1)
-	pinned := func(head Head) {
-		c.post(func() error {
-			c.when(head.Point, func() error {
-				if t.run != b {
-					return nil
-				}
-				err := c.rank(t, head)
-				ranked <- b.header()
-				return err
-			})
-			return nil
-		})
-	}
-	awaitRank := func() error {
-		if w.header.Sequence == 0 {
-			select {
-			case w.header = <-ranked:
-			case <-b.ctx.Done():
-				return b.ctx.Err()
-			}
-		}
-		return nil
-	}
-	err := c.opts.Source.Snapshot(b.ctx, schema, pinned, func(row *avro.Row) error {
-		if err := awaitRank(); err != nil {
-			return err
-		}
-		return w.write(row)
-	})
-	if err != nil {
-		return err
-	}
-	return awaitRank()
 }
 
 // chunkWriter writes the rows of one chunk, no faster than the limit.

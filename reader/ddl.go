@@ -36,6 +36,9 @@ func (c *Capture) Fresh(name change.Name) bool {
 	return t != nil && (t.fresh || t.owed != "")
 }
 
+// Once reports whether the capture ends when it has caught up.
+func (c *Capture) Once() bool { return c.opts.UntilCaughtUp }
+
 // Selected reports whether a table is one that the stream captures.
 func (c *Capture) Selected(name change.Name) bool { return c.opts.Selected(name) }
 
@@ -62,7 +65,7 @@ func (c *Capture) follow(t *Table, schema *change.Table) {
 	c.setSchema(t, schema)
 	t.epoch++
 	t.owed, t.urgent, t.ahead, t.empty, t.held = "", false, Point{}, false, false
-	t.behind = time.Time{}
+	t.behind, t.patch = time.Time{}, false
 	t.recovered()
 }
 
@@ -72,7 +75,7 @@ func (c *Capture) retracts(name change.Name) bool {
 }
 
 // Created says that a table is new and empty.
-func (c *Capture) Created(schema *change.Table, reason string) error {
+func (c *Capture) Created(schema *change.Table, reason string, at time.Time) error {
 	veils, err := c.veilsFor(schema, nil, false)
 	if err != nil || !c.opts.Selected(schema.Name) || c.retracts(schema.Name) || c.crowdedOut(schema.Name) {
 		c.Changed(schema.Name, reason)
@@ -86,11 +89,11 @@ func (c *Capture) Created(schema *change.Table, reason string) error {
 	if err := c.event(change.SchemaChanged, t, reason); err != nil {
 		return err
 	}
-	return c.event(change.Truncated, t, reason)
+	return c.emit(t, change.Event{Kind: change.Truncated, Reason: reason, Time: at.UTC()})
 }
 
 // Truncated says that a table has lost all its rows.
-func (c *Capture) Truncated(name change.Name, reason string) error {
+func (c *Capture) Truncated(name change.Name, reason string, at time.Time) error {
 	if c.Known(name) == nil {
 		c.Changed(name, reason)
 		return nil
@@ -99,7 +102,33 @@ func (c *Capture) Truncated(name change.Name, reason string) error {
 	c.follow(t, t.schema)
 	t.empty = true
 	c.opts.Log.Info("table is truncated", "table", name)
-	return c.event(change.Truncated, t, reason)
+	return c.emit(t, change.Event{Kind: change.Truncated, Reason: reason, Time: at.UTC()})
+}
+
+// Removed says that a table has lost the rows of a partition. Define must have named the table.
+func (c *Capture) Removed(name change.Name, rows change.Subset, reason string, at time.Time) error {
+	if c.Known(name) == nil {
+		return nil
+	}
+	t := c.tables[name]
+	shown := t.shownSubset(rows)
+	if shown == nil {
+		c.Resync(name, reason)
+		return nil
+	}
+	t.disturb()
+	c.opts.Log.Info("table has lost a partition's rows", "table", name, "by", reason)
+	return c.emit(t, change.Event{Kind: change.Removed, Reason: reason, Subset: shown, Time: at.UTC()})
+}
+
+// shownSubset is as the files have the table. It is nil if they hide its column.
+func (t *Table) shownSubset(s change.Subset) *change.Subset {
+	name := t.schema.Columns[s.Column].Name
+	if change.VeilOf(t.veils, name) != nil {
+		return nil
+	}
+	s.Column = slices.IndexFunc(t.mask.Schema.Columns, func(c change.Column) bool { return c.Name == name })
+	return &s
 }
 
 // Dropped says that a table is gone.

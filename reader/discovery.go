@@ -165,9 +165,13 @@ func (c *Capture) adopt(t *Table, d Description, head Head) error {
 		return nil
 	}
 	if why := d.Table.Unlogged; why != "" && (t.schema == nil || t.schema.Unlogged != why) {
-		c.opts.Log.Warn("table cannot stream, and is kept equal by a backfill whenever it has changed", "table", t.name, "why", why)
+		c.opts.Log.Warn("the log lacks changes to the table, which is copied whenever it has had such", "table", t.name, "why", why)
 	}
 	same := t.schema != nil && t.schema.SameShape(d.Table) && sameVeils(veils, t.veils)
+	var within *change.Subset
+	if same {
+		within = c.unsure(t, d.Table)
+	}
 	if t.veils, t.excused = veils, false; !same {
 		c.dropStale(t)
 		c.setSchema(t, d.Table)
@@ -183,7 +187,7 @@ func (c *Capture) adopt(t *Table, d Description, head Head) error {
 		c.opts.Log.Info("following the table with no backfill", "table", t.name)
 		return c.event(change.Started, t, "")
 	}
-	return c.startBackfill(t, d.Rows, head)
+	return c.startBackfill(t, d.Rows, within, head)
 }
 
 // fail notes that a table's work did not succeed. It is tried again later,

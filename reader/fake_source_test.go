@@ -214,10 +214,10 @@ func (s *fakeSource) Fetch(ctx context.Context, schema *change.Table, keys []avr
 	return t.emit(ids, emit)
 }
 
-func (s *fakeSource) Snapshot(ctx context.Context, schema *change.Table, pinned func(reader.Head), emit func(*avro.Row) error) error {
+func (s *fakeSource) Snapshot(ctx context.Context, schema *change.Table, _ *change.Subset, pin *reader.Pin, emit func(*avro.Row) error) error {
 	t := s.table(schema.Name.Table)
 	head, _ := s.Head(ctx)
-	pinned(head)
+	pin.At(head)
 	if err := t.emit(t.idsIn(change.Range{}), emit); err != nil {
 		return err
 	}

@@ -135,7 +135,7 @@ func (s *fakeSource) addColumn(table string) {
 
 func (s *fakeSource) truncate(table string) {
 	s.execute(func() { clear(s.tables[table].rows) }, func(_ context.Context, c *reader.Capture) error {
-		return c.Truncated(nameOf(table), "TRUNCATE")
+		return c.Truncated(nameOf(table), "TRUNCATE", time.Time{})
 	})
 }
 

@@ -40,7 +40,7 @@ func (c *Capture) lacksValues(t *Table) bool { return t.unknown > 0 || c.at.Befo
 // markLack replaces what a row lacks.
 func (c *Capture) markLack(t *Table, key string, lack change.Lack) error {
 	c.unmarkLack(t, key)
-	if t.owed != "" || len(lack.Columns) == 0 && !lack.Copy { // that backfill will rank later
+	if t.owesAll() || len(lack.Columns) == 0 && !lack.Copy { // that backfill will rank later
 		return nil
 	}
 	c.addLack(t, key, lack)

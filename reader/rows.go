@@ -25,6 +25,7 @@ func (c *Capture) Rows(t *Table, partition int, cascades bool) Rows {
 	}
 	c.link(t)
 	t.empty = false
+	t.disturb()
 	return Rows{capture: c, table: t, read: c.opts.Now().UnixMilli(), kind: change.File{Partition: partition, Cascades: cascades}}
 }
 

@@ -62,9 +62,8 @@ type Scanner interface {
 	Scan(ctx context.Context, t *change.Table, r change.Range, emit func(*avro.Row) error) error
 	// Fetch reads the rows that have some keys. It may give others too. The columns that are not wanted are NULL, unless that list is nil.
 	Fetch(ctx context.Context, t *change.Table, keys []avro.Values, wanted []int, emit func(*avro.Row) error) error
-	// Snapshot reads a whole table exactly as it is at one point of the log.
-	// It calls pinned with that point before the table can change again.
-	Snapshot(ctx context.Context, t *change.Table, pinned func(Head), emit func(*avro.Row) error) error
+	// Snapshot reads a whole table, or a subset that the source has asked for, exactly as it is at one point of the log. It pins that before its first row.
+	Snapshot(ctx context.Context, t *change.Table, within *change.Subset, pin *Pin, emit func(*avro.Row) error) error
 }
 
 // Log is a source's change log, from some position on.

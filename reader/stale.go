@@ -56,7 +56,7 @@ func (r *Rows) Stale(row *avro.Row) {
 }
 
 func (c *Capture) markStale(t *Table, key string) {
-	if t.owed != "" { // that backfill will rank later
+	if t.owesAll() { // that backfill will rank later
 		return
 	}
 	s := &c.staleness
@@ -81,6 +81,7 @@ func (c *Capture) limitStale(t *Table) {
 // Reach says that the current transaction may change a table through a foreign key, and that the merger is to do the same.
 func (c *Capture) Reach(t *Table) {
 	t.reached = c.staleness.round + 1
+	t.disturb()
 	c.link(t)
 	c.opts.Sink.Reach(t.name)
 }

@@ -37,6 +37,10 @@ type Table struct {
 	refers bool // it has References, or had them since its last event
 	// empty is true if this capture has seen it made or truncated, and nothing of it since.
 	empty bool
+	// patch is true if the backfill that it owes need only make up for some partitions.
+	patch bool
+	// snapshot is true if its next backfill is to read it in one piece, though it has a key.
+	snapshot bool
 	// fresh is true if this capture has begun a backfill of it.
 	fresh bool
 	// backfilled is true from the end of a backfill until the table is no longer pending.
@@ -110,6 +114,7 @@ func (c *Capture) attend(t *Table) {
 
 // owe is for a table that the cuts have missed changes to.
 func (c *Capture) owe(t *Table, reason string) {
+	t.disturb()
 	c.fallBehind(t)
 	c.plan(t, reason)
 }
@@ -119,7 +124,7 @@ func (c *Capture) plan(t *Table, reason string) {
 	if t.owed == "" {
 		t.owed = reason
 	}
-	t.urgent, t.empty = t.urgent || !c.caughtUp, false
+	t.urgent, t.empty, t.patch = t.urgent || !c.caughtUp, false, false
 	c.attend(t)
 }
 

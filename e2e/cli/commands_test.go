@@ -74,7 +74,7 @@ func TestSettingsFile(t *testing.T) {
 	r.Sync("--source", "mysql://millrace:"+url.QueryEscape(mysqltest.Password)+"@"+s.Address)
 	r.Env = []string{"MILLRACE_PASSWORD=" + mysqltest.Password}
 	r.Sync("--source", "mysql://millrace@"+s.Address)
-	harness.Contains(t, r.Do("version").Stdout, "millrace ", "format 2")
+	harness.Contains(t, r.Do("version").Stdout, "millrace ", "format 3")
 }
 
 func TestQueryAndExport(t *testing.T) {

@@ -114,7 +114,11 @@ func TestHistoryIsUnbroken(t *testing.T) {
 		RENAME TABLE pot TO urn; UPDATE urn SET litres = 12; TRUNCATE urn; INSERT INTO urn VALUES (2, 20);
 		CREATE TABLE _urn_gho LIKE urn; ALTER TABLE _urn_gho ADD lid INT; INSERT INTO _urn_gho VALUES (2, 20, 1);
 		RENAME TABLE urn TO _urn_del, _urn_gho TO urn; UPDATE urn SET lid = 2; DROP TABLE _urn_del, urn`
-	want := [][]string{{"1", "10", "red", "<NULL>"}, {"1", "11", "<NULL>", "<NULL>"}, {"1", "12", "<NULL>", "<NULL>"}, {"2", "20", "<NULL>", "<NULL>"}, {"2", "20", "<NULL>", "2"}}
+	want := [][]string{
+		{"1", "10", "red", "<NULL>"}, {"1", "11", "<NULL>", "<NULL>"}, {"1", "12", "<NULL>", "<NULL>"},
+		{"<NULL>", "<NULL>", "<NULL>", "<NULL>"}, // the mark of the TRUNCATE
+		{"2", "20", "<NULL>", "<NULL>"}, {"2", "20", "<NULL>", "2"},
+	}
 	run := func(s harness.Source, r *harness.Replica) {
 		r.Sync()
 		s.Exec("%s", history)
@@ -132,7 +136,7 @@ func TestHistoryIsUnbroken(t *testing.T) {
 		harness.Slow(t)
 		s, p := harness.MySQL(t, true), google.NewProject(t)
 		run(s, p.Replica(s))
-		p.Expect("SELECT id, CAST(litres AS INT64), IFNULL(glaze, '<NULL>'), IFNULL(CAST(lid AS STRING), '<NULL>') FROM staging.urn_log", want)
+		p.Expect("SELECT IFNULL(CAST(id AS STRING), '<NULL>'), IFNULL(CAST(CAST(litres AS INT64) AS STRING), '<NULL>'), IFNULL(glaze, '<NULL>'), IFNULL(CAST(lid AS STRING), '<NULL>') FROM staging.urn_log", want)
 	})
 }
 

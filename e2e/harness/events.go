@@ -16,8 +16,10 @@ func (events Events) Of(kinds ...change.EventKind) Events {
 	return slices.DeleteFunc(slices.Clone(events), func(e change.Event) bool { return !slices.Contains(kinds, e.Kind) })
 }
 
-// Backfills returns the event that began each backfill.
-func (events Events) Backfills() Events { return events.Of(change.BackfillBegun) }
+// Backfills returns the event that began each backfill of a whole table.
+func (events Events) Backfills() Events {
+	return slices.DeleteFunc(events.Of(change.BackfillBegun), func(e change.Event) bool { return e.Subset != nil })
+}
 
 // Tables returns each event's table, such as app.t, sorted.
 func (events Events) Tables() (tables []string) {

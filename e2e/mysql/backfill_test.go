@@ -155,7 +155,7 @@ func TestDDLDuringBackfill(t *testing.T) {
 	r.Equal(s, "SELECT id, a, b FROM app.t")
 }
 
-func TestBackfillTakesNoLockOnATableWithAKey(t *testing.T) {
+func TestBackfillWaitsForNoOpenTransaction(t *testing.T) {
 	t.Parallel()
 	s := harness.MySQL(t, true)
 	s.Exec("CREATE TABLE keyed (id INT PRIMARY KEY); CREATE TABLE keyless (id INT); INSERT INTO keyed VALUES (1)")
@@ -167,7 +167,7 @@ func TestBackfillTakesNoLockOnATableWithAKey(t *testing.T) {
 	r := harness.NewReplica(t, s)
 	d := r.Start()
 	r.BecomesEqual(s, "SELECT id FROM app.keyed")
-	r.AwaitTableTrouble("app.keyless", "no open transaction has written to it")
+	r.BecomesEqual(s, "SELECT id FROM app.keyless")
 	harness.Must(t, tx.Commit())
 	r.BecomesEqual(s, "SELECT id FROM app.keyless")
 	r.BecomesEqual(s, "SELECT id FROM app.keyed")

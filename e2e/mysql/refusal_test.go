@@ -121,7 +121,7 @@ func TestRefusals(t *testing.T) {
 func TestTableThatMayNotBeRead(t *testing.T) {
 	t.Parallel()
 	s := harness.MySQL(t, true)
-	s.Exec(`CREATE TABLE open (id INT PRIMARY KEY); CREATE TABLE secret (id INT PRIMARY KEY); CREATE TABLE keyless (id INT);
+	s.Exec(`CREATE TABLE open (id INT PRIMARY KEY); CREATE TABLE secret (id INT PRIMARY KEY); CREATE TABLE keyless (id INT) ENGINE = MyISAM;
 		INSERT INTO secret VALUES (1); CREATE USER narrow@'127.0.0.1';
 		GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO narrow@'127.0.0.1'; GRANT SELECT ON app.open TO narrow@'127.0.0.1';
 		GRANT SELECT ON app.secret TO narrow@'127.0.0.1'; GRANT SELECT ON app.keyless TO narrow@'127.0.0.1'`)

@@ -100,7 +100,7 @@ func TestPostgresKeepsItsPublicationHarmless(t *testing.T) {
 	published := func(r *harness.Replica, want string) {
 		t.Helper()
 		r.Await("the publication has "+want, func() bool {
-			return s.Rows("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables")[0][0] == want
+			return s.Rows("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables JOIN pg_publication USING (pubname) WHERE pubupdate")[0][0] == want
 		})
 	}
 	r := harness.NewReplica(t, s, "--copy-interval=100ms", "--backfill=none")
@@ -120,7 +120,7 @@ func TestPostgresKeepsItsPublicationHarmless(t *testing.T) {
 	open := s.Session()
 	open("BEGIN; INSERT INTO bare VALUES (3)")
 	d = r.Start("--exclude=app.other")
-	r.AwaitTableTrouble("app.bare", "no open transaction has written to it")
+	r.AwaitTableTrouble("app.bare", "before it was published is still open")
 	s.Exec("UPDATE bare SET n = 4")
 	open("COMMIT")
 	published(r, "bare")

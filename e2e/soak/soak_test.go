@@ -40,6 +40,7 @@ type soak struct {
 	*testing.T
 	*rand.Rand
 	*world
+	everyday
 	members []*member
 	witness *member
 	// asks run SQL on each stream's warehouse, in which replica. and staging. are its schemas.
@@ -83,13 +84,14 @@ func TestSoak(t *testing.T) {
 	k.world = newWorld(t)
 	harness.NewBank(k.primary(), 2000)
 	k.primary().Exec("CREATE TABLE churn (id INT PRIMARY KEY, n INT); INSERT INTO churn SELECT id, 0 FROM debit")
+	k.createEveryday()
 	k.cast()
 
 	ctx, stop := context.WithCancel(t.Context())
 	var work sync.WaitGroup
 	defer work.Wait()
 	defer stop()
-	for i, job := range []func(*rand.Rand) time.Duration{k.transfer, k.transfer, k.define, k.watch} {
+	for i, job := range []func(*rand.Rand) time.Duration{k.transfer, k.transfer, k.define, k.watch, k.live} {
 		work.Go(func() {
 			for random := rand.New(rand.NewPCG(*harness.FirstSeed, uint64(i+1))); ctx.Err() == nil; {
 				time.Sleep(job(random))
@@ -112,7 +114,7 @@ func TestSoak(t *testing.T) {
 
 func (k *soak) cast() {
 	join := func(role string, args ...string) *member {
-		r := harness.NewReplica(k.T, k.primary(), append(args, "--source", k.sourceURL(), "--takeover-after=3s", "--warehouse-memory=128MB",
+		r := harness.NewReplica(k.T, k.primary(), append(args, "--source", k.sourceURL(), "--exclude=app.pulse", "--takeover-after=3s", "--warehouse-memory=128MB",
 			"--rotation-interval=500ms", "--merge-interval=500ms", "--file-retention=1m", "--backfill-chunk-rows=200", "--backfill-rows-per-second=2000")...)
 		dir, err := os.MkdirTemp(k.disk, role)
 		harness.Must(k.T, err)

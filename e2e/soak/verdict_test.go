@@ -18,10 +18,10 @@ import (
 func (k *soak) judge() {
 	source := k.primary()
 	for _, ask := range k.asks {
-		for _, query := range []string{
+		for _, query := range append([]string{
 			"SELECT id, balance, version FROM replica.debit", "SELECT id, balance, version FROM replica.credit",
 			"SELECT amount, COUNT(*) FROM replica.journal GROUP BY amount", "SELECT id, n FROM replica.churn",
-		} {
+		}, everydayRows...) {
 			want := source.Rows(strings.ReplaceAll(query, "replica.", "app."))
 			for deadline := time.Now().Add(5 * harness.Timeout); ; time.Sleep(time.Second) {
 				k.supervise()
@@ -58,6 +58,7 @@ func (k *soak) judge() {
 		k.counts["sessions"] += strings.Count(log, following)
 		k.counts["takeovers"] += strings.Count(log, "taking over the stream")
 		k.counts["fencings"] += strings.Count(log, "fenced: ")
+		k.judgeBackfills(log)
 		harness.Lacks(k.T, log, "dead letter", "cuts that the warehouse needs")
 	}
 	for _, trouble := range k.troubles() {
@@ -65,7 +66,7 @@ func (k *soak) judge() {
 			k.Errorf("it was too short for any %s", trouble.name)
 		}
 	}
-	for _, what := range append(looks[:], "sessions", "takeovers", "fencings") {
+	for _, what := range append(looks[:], "sessions", "takeovers", "fencings", "changes of partitions", "backfills of everyday tables") {
 		if k.counts[what] == 0 {
 			k.Errorf("there were no %s", what)
 		}

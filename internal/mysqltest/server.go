@@ -24,7 +24,7 @@ import (
 const (
 	User     = "millrace"
 	Password = "p@ss/w#rd:1"
-	Grants   = "SELECT, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT"
+	Grants   = "SELECT, SHOW VIEW, TRIGGER, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT"
 )
 
 const startTimeout = 2 * time.Minute

@@ -82,7 +82,7 @@ func (j *journal) add(dir DataDir, cut *change.Cut) {
 		switch job := j.jobs[e.Table]; e.Kind {
 		case change.BackfillBegun:
 			next := Job{Name: e.Table, Began: cut.Time, Manual: e.Reason == change.ReasonAsked}
-			if !next.Manual && e.Reason != reader.ReasonNew && e.Reason != reader.ReasonCopy {
+			if !next.Manual && e.Subset == nil && e.Reason != reader.ReasonNew && e.Reason != reader.ReasonCopy {
 				j.counts.Resyncs++
 				next.Resyncs = slices.Concat(job.Resyncs[max(0, len(job.Resyncs)+1-recurCount):], []time.Time{cut.Time})
 				next.Reason = e.Reason

@@ -55,7 +55,8 @@ type span struct {
 	files            int
 	bytes            int64
 	// unknown is true if staging need not equal the files, as for a dead letter, or if one cannot be read.
-	unknown bool
+	unknown  bool
+	backfill bool
 }
 
 // table divides one table into spans, cut by cut.
@@ -106,6 +107,10 @@ func (au *Auditor) Audit(ctx context.Context, names []change.Name) (map[change.N
 			now, unread := state.Read(ctx, au.Warehouse, l.Shard)
 			if unread != nil {
 				return nil, unread
+			}
+			if now.Tables[name] == nil {
+				audits[name] = &Result{Err: errAltered}
+				continue
 			}
 			audits[name] = a.conclude(now.Tables[name])
 			if err != nil {
@@ -173,7 +178,7 @@ func (a *table) take(s cuts.Item, sum *rowSum) {
 		}
 		a.close(e.Sequence - 1)
 		if e.Kind == change.BackfillBegun {
-			a.begin(s.Cut)
+			a.begin(s.Cut).backfill = true
 		}
 		a.close(e.Sequence)
 		return
@@ -233,7 +238,7 @@ func (a *table) find(sequence int64) *span {
 func (a *table) conclude(now *state.Table) *Result {
 	audit := new(Result)
 	for _, p := range a.spans {
-		if p.unknown || p.From <= now.Expired {
+		if p.unknown || p.From <= now.Expired || p.backfill && p.From <= now.Swept {
 			continue
 		}
 		audit.Rows += p.inFiles.rows

@@ -9,18 +9,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 
-	"millrace/avro"
 	"millrace/change"
-	"millrace/change/row"
 	"millrace/merger/cuts"
 	"millrace/merger/state"
 )
 
 const (
-	// maxCascade bounds the memory of that, and maxProbe the values that one query asks for.
+	// maxCascade bounds the memory of one simulation, maxResults that of all the changes
+	// that a batch's simulations come to, and maxProbe the values that one query asks for.
 	maxCascade = 128 << 20
+	maxResults = 512 << 20
 	maxProbe   = 3 << 20
 	// overhead is about what a row or a value costs besides its bytes.
 	rowOverhead, valueOverhead, probeOverhead = 300, 48, 16
@@ -46,64 +46,66 @@ type Batch struct {
 	Missed bool
 }
 
-// Result is what has come to one table.
-type Result struct {
-	// Resync is why the table must be backfilled, if the changes are not sure.
-	Resync  string
-	table   *state.Table
-	changes []childChange
-	moved   map[int64]avro.Values
-}
-
-// Sequences are those of the first change and the last. They are 0 if there is none.
-func (r *Result) Sequences() (first, last int64) {
-	if len(r.changes) == 0 {
-		return 0, 0
-	}
-	return r.changes[0].cause.sequence, r.changes[len(r.changes)-1].cause.sequence
-}
-
-// Rows returns a function that fills a batch with the next changes, or returns io.EOF.
-func (r *Result) Rows() func(*row.Batch) error {
-	columns, next := r.table.SourceColumns(), 0
-	return func(b *row.Batch) error {
-		for b.Reset(len(columns)); next < len(r.changes) && !b.Full(); next++ {
-			r.changes[next].addTo(b, columns, fmt.Sprint(r.table.Source, " ", next))
-		}
-		if b.Rows == 0 {
-			return io.EOF
-		}
-		return nil
-	}
-}
-
 // Derive returns a result for each of some tables, whose replicas are whole.
 func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, error) {
-	s := newSimulator(family)
-	for _, t := range s.tables {
+	results := make([]*Result, len(family))
+	for i, t := range family {
+		results[i] = &Result{table: t}
 		for _, r := range t.References {
-			if b.Reached[r.Parent] && s.table(r.Parent) == nil {
-				t.resync = "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
+			if b.Reached[r.Parent] && !slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == r.Parent }) {
+				results[i].Resync = "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
 			}
 		}
 	}
-	err := b.simulate(ctx, s)
+	err := b.simulateInTurn(ctx, results)
 	if cuts.Unreadable(err) {
 		err = errUnreadable
 	}
 	if errors.Is(err, errTooMany) || errors.Is(err, errUnreadable) {
-		for _, t := range s.tables {
-			t.resync, t.derived, t.moved = err.Error(), nil, nil
+		for _, r := range results {
+			*r = Result{Resync: err.Error(), table: r.table}
 		}
 	} else if err != nil {
 		return nil, fmt.Errorf("follow the foreign keys: %w", err)
 	}
-	s.spreadDoubt()
-	results := make([]*Result, len(s.tables))
-	for i, t := range s.tables {
-		results[i] = &Result{Resync: t.resync, table: t.Table, changes: t.derived, moved: t.moved}
-	}
 	return results, nil
+}
+
+// simulateInTurn takes as many of the causes at a time as fit in the memory.
+func (b *Batch) simulateInTurn(ctx context.Context, results []*Result) error {
+	size := 0
+	for from, width := int64(0), b.Sequence+1; len(results) > 0 && from <= b.Sequence; {
+		s := newSimulator(results, from, min(from+width-1, b.Sequence))
+		s.last = s.until == b.Sequence
+		err := b.simulate(ctx, s)
+		if errors.Is(err, errTooMany) {
+			if first, last := s.span(); first < last {
+				width = (last - first + 1) / 2
+				if s.readAll {
+					from = first
+				} else {
+					width += first - from
+				}
+				continue
+			}
+		}
+		if err != nil {
+			return err
+		}
+		s.spreadDoubt()
+		for _, t := range s.tables {
+			t.earlier.Resync, t.earlier.moved = t.resync, t.moved
+			size += t.earlier.add(t.derived)
+		}
+		if size > maxResults {
+			return errTooMany
+		}
+		// The next turn may hold more, so that a stretch with no causes is soon passed.
+		if from = s.until + 1; s.size+s.spent < maxCascade/4 {
+			width = min(2*width, b.Sequence)
+		}
+	}
+	return nil
 }
 
 // simulate runs again and again, each time with the rows that the last run showed a need for.
@@ -113,6 +115,7 @@ func (b *Batch) simulate(ctx context.Context, s *simulator) error {
 			return err
 		}
 	}
+	s.readAll = true
 	for _, t := range s.tables {
 		if err := b.findMoves(ctx, t); err != nil {
 			return err

@@ -7,19 +7,30 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/merger/collation"
 )
 
-// folded is the one spelling of all the values that match, if there is one.
-func folded(v avro.Value, t change.Type, match change.Match) (text string, ok bool) {
+// folded is the same for all the values that match, if it can be known.
+func folded(v avro.Value, t change.Type, c change.Referring) (text string, ok bool) {
 	switch text = v.Text(t); {
 	case len(v.Original) > 0:
 		return text, false
-	case match == change.Padded:
+	case c.Collation != "" && collation.Named(c.Collation) != nil:
+		return collation.Named(c.Collation).Key(text), true
+	case c.Match == change.Padded:
 		return strings.TrimRight(text, " "), true
-	case match == change.Caseless:
+	case c.Match == change.Caseless:
 		return strings.ToLower(text), !strings.HasSuffix(text, " ") && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 	}
-	return text, match == change.Exact
+	return text, c.Match == change.Exact
+}
+
+// sought is what a warehouse is to look for, to find the values that have been folded to some text.
+func sought(text string, c change.Referring) string {
+	if c.Collation != "" && collation.Named(c.Collation) != nil {
+		return collation.Named(c.Collation).ASCII(text)
+	}
+	return text
 }
 
 // mayMatch is false if two texts surely differ under change.Caseless: in the ASCII or

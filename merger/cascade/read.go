@@ -22,7 +22,7 @@ func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name
 		}
 	}
 	for _, f := range files {
-		if !f.Cascades {
+		if !f.Cascades || f.Last+1 < s.from || f.First > s.until {
 			continue
 		}
 		if err := b.Cuts.Scan(ctx, f, nil, func(rows *row.Batch, columns []change.Column) error { return s.addCauses(parent, rows, columns) }); err != nil {
@@ -40,8 +40,7 @@ func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name
 	} else if t.Inferred || t.Expired >= from && t.Last > from {
 		return errUnreadable
 	}
-	s.until = b.Sequence
-	return state.Selection{Table: t, Staged: from, Deletes: true}.Scan(ctx, b.Warehouse, func(rows *row.Batch) error {
+	return state.Selection{Table: t, Staged: max(from, s.from), Through: s.until, Deletes: true}.Scan(ctx, b.Warehouse, func(rows *row.Batch) error {
 		return s.addCauses(parent, rows, t.SourceColumns())
 	})
 }
@@ -68,10 +67,7 @@ func (b *Batch) readRows(ctx context.Context, s *simulator, t *table) error {
 	// Of a row's identity the replica has nothing more to say, unless a change takes values from it.
 	if t.moreKeys || b.Missed || t.partial && len(t.identities) > 0 {
 		s.forget(t, 0)
-		selection, err := t.selection(b.Missed)
-		if err == nil {
-			err = selection.Scan(ctx, b.Warehouse, add)
-		}
+		err := t.selection(b.Missed).Scan(ctx, b.Warehouse, add)
 		if t.stored = len(t.history); err != nil {
 			return err
 		}
@@ -91,24 +87,28 @@ func (b *Batch) readRows(ctx context.Context, s *simulator, t *table) error {
 			return err
 		}
 	}
-	return nil
+	return t.earlier.each(add)
 }
 
 // selection is of the replica's rows that the simulation needs, or else those staged since the backfill began.
-func (t *table) selection(staged bool) (state.Selection, error) {
+// It has all rows if a query could not name so many.
+func (t *table) selection(staged bool) state.Selection {
 	s := state.Selection{Table: t.Table, Any: []warehouse.Filter{}}
 	size := 0
 	for i, r := range t.References {
 		if len(t.keys[i]) == 0 {
 			continue
 		}
-		filter := make(warehouse.Filter, len(r.Columns))
+		filter := warehouse.Filter{}
 		for c, column := range r.Columns {
+			if column.Match == change.Opaque {
+				continue
+			}
 			values := map[string]bool{}
 			for _, parts := range t.keys[i] {
-				values[parts[c]], size = true, size+len(parts[c])+probeOverhead
+				values[sought(parts[c], column)], size = true, size+len(parts[c])+probeOverhead
 			}
-			filter[c] = warehouse.Among{Column: column.Column, Values: slices.Sorted(maps.Keys(values)), Match: column.Match}
+			filter = append(filter, warehouse.Among{Column: column.Column, Values: slices.Sorted(maps.Keys(values)), Match: column.Match})
 		}
 		s.Any = append(s.Any, filter)
 	}
@@ -122,7 +122,7 @@ func (t *table) selection(staged bool) (state.Selection, error) {
 		}
 	}
 	if size > maxProbe {
-		return s, errTooMany
+		s.Any = nil
 	}
-	return s, nil
+	return s
 }

@@ -1,6 +1,7 @@
 package cascade
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -131,15 +132,15 @@ func loadRows(table cascadeTable, log []loggedChange) *tableRows {
 // simulate runs a batch as the merger does: again and again, each time with the rows that the last run asked for.
 func simulate(tables []cascadeTable, log []loggedChange) (result cascadeResult, _ error) {
 	rows := map[change.Name]*tableRows{}
-	var children []*state.Table
+	var children []*Result
 	for _, table := range tables {
 		loaded := loadRows(table, log)
 		rows[loaded.target.Source] = loaded
 		if len(table.foreignKeys) > 0 {
-			children = append(children, loaded.target)
+			children = append(children, &Result{table: loaded.target})
 		}
 	}
-	s := newSimulator(children)
+	s := newSimulator(children, 0, math.MaxInt64)
 	for _, parent := range s.parents() {
 		if err := s.addCauses(parent, &rows[parent].causes, rows[parent].target.SourceColumns()); err != nil {
 			return result, err
@@ -154,9 +155,6 @@ func simulate(tables []cascadeTable, log []loggedChange) (result cascadeResult, 
 			break
 		}
 		for _, t := range s.tables {
-			if _, err := t.selection(false); err != nil {
-				return result, err
-			}
 			s.forget(t, 0)
 			if err := s.addRows(t, &rows[t.Source].history); err != nil {
 				return result, err

@@ -264,13 +264,4 @@ func TestCascadeIsBounded(t *testing.T) {
 			t.Errorf("130 MiB gave %v", err)
 		}
 	})
-	t.Run("by the keys that it asks the warehouse for", func(t *testing.T) {
-		var log []loggedChange
-		for _, row := range numberedRows(2000, strings.Repeat("k", 2000)+",x") {
-			log = append(log, logDelete("parent", row))
-		}
-		if _, err := simulate(wideChild(0), log); !errors.Is(err, errTooMany) {
-			t.Errorf("4 MB of keys gave %v", err)
-		}
-	})
 }

@@ -30,7 +30,7 @@ func (s *simulator) run() (again bool, err error) {
 
 	}
 	for at, c := range s.causes {
-		if c.op == change.UpdateDelete.String() || c.sequence > s.until {
+		if c.op == change.UpdateDelete.String() {
 			continue
 		}
 		for i, t := range s.tables {
@@ -48,7 +48,7 @@ func (s *simulator) run() (again bool, err error) {
 		}
 	}
 	for i, t := range s.tables {
-		for j := 0; j < len(rest[i]) && len(t.moves) > 0; j++ {
+		for j := 0; j < len(rest[i]) && len(t.moves) > 0 && s.last; j++ {
 			t.apply(rest[i][j])
 		}
 		t.net()
@@ -200,8 +200,8 @@ func alike(a, b change.Column) bool {
 func (t *table) mayRefer(r *change.Reference, row avro.Values, parts []string) bool {
 	for i, c := range r.Columns {
 		if v := row[c.Column]; !v.IsNull() && len(v.Original) == 0 {
-			text, plain := folded(v, t.columns[c.Column].Type, c.Match)
-			if plain && text != parts[i] || c.Match == change.Caseless && !mayMatch(string(v.Bytes()), parts[i]) {
+			text, plain := folded(v, t.columns[c.Column].Type, c)
+			if plain && text != parts[i] || !plain && c.Match == change.Caseless && !mayMatch(string(v.Bytes()), parts[i]) {
 				return false
 			}
 		}

@@ -1,9 +1,6 @@
 package cascade
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,8 +15,11 @@ import (
 type simulator struct {
 	tables []*table
 	causes []*parentChange
-	// until is the last sequence of a cause.
-	until int64
+	// The causes are those with these sequences, both ends included. last is true if there are none after them.
+	from, until int64
+	last        bool
+	// readAll is true once it has all of those.
+	readAll bool
 	// size is the memory of the causes and the histories, and spent what a run has used besides.
 	size, spent int
 }
@@ -43,6 +43,8 @@ type table struct {
 	partial  bool
 	moves    map[int64]bool
 	lastMove int64
+	// earlier is what the causes before these have done to it.
+	earlier *Result
 
 	// What a run makes of it.
 	moved   map[int64]avro.Values          // by sequence
@@ -88,12 +90,13 @@ type childChange struct {
 // incomparableKey is the key of the rows whose values only the source could compare.
 const incomparableKey = "?"
 
-func newSimulator(family []*state.Table) *simulator {
-	s := &simulator{until: math.MaxInt64}
-	for _, w := range family {
-		t := &table{Table: w, columns: w.SourceColumns(), identities: map[string]avro.Values{}, moves: map[int64]bool{}}
-
-		for range w.References {
+func newSimulator(results []*Result, from, until int64) *simulator {
+	s := &simulator{from: from, until: until}
+	for _, r := range results {
+		t := &table{
+			Table: r.table, columns: r.table.SourceColumns(), identities: map[string]avro.Values{}, moves: map[int64]bool{}, earlier: r, resync: r.Resync,
+		}
+		for range t.References {
 			t.keys = append(t.keys, map[string][]string{})
 		}
 		s.tables = append(s.tables, t)
@@ -106,6 +109,17 @@ func (s *simulator) table(name change.Name) *table {
 		return s.tables[i]
 	}
 	return nil
+}
+
+// span gives the sequences of the first cause that it has read and of the last.
+func (s *simulator) span() (first, last int64) {
+	first = s.until
+	for _, c := range s.causes {
+		if c.op != change.UpdateDelete.String() {
+			first, last = min(first, c.sequence), max(last, c.sequence)
+		}
+	}
+	return first, last
 }
 
 func (s *simulator) parents() (names []change.Name) {
@@ -145,6 +159,13 @@ func (s *simulator) addCauses(parent change.Name, rows *row.Batch, columns []cha
 	}
 	var encoded avro.Row
 	for i := range rows.Rows {
+		sequence := rows.Sequence.Ints[i]
+		if string(rows.ChangeType.Bytes(i)) == change.UpdateDelete.String() { // which goes with its update
+			sequence++
+		}
+		if sequence < s.from || sequence > s.until {
+			continue
+		}
 		encoded.Load(rows, i, columns)
 		values, err := s.keep(encoded.Values(columns, nil), func(i int) bool { return referred[i] })
 		if err != nil {
@@ -256,35 +277,11 @@ func keyAt(columns []change.Referring, at func(change.Referring) (avro.Value, ch
 			plain = false
 			continue
 		}
-		text, ok := folded(v, of, c.Match)
+		text, ok := folded(v, of, c)
 		key, parts, plain = key+strconv.Itoa(len(text))+":"+text, append(parts, text), plain && ok
 	}
 	if !plain {
 		return incomparableKey, nil
 	}
 	return key, parts
-}
-
-// addTo appends it to a batch. The seed tells it from the other changes of its cause.
-func (d *childChange) addTo(b *row.Batch, columns []change.Column, seed string) {
-	var encoded avro.Row
-	encoded.Set(d.values, columns)
-	encoded.AddTo(b, columns)
-	c, id := d.cause, sha256.Sum256(fmt.Append(nil, d.cause.sequence, " ", seed))
-	sourceType, _, _ := strings.Cut(c.method, "-")
-	id[6] |= 0x80 // so that it never matches CapturedUUID
-	b.UUID.AddBytes(fmt.Appendf(nil, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16]))
-	b.ReadTime.AddInt(c.readTime)
-	b.SourceTime.AddInt(c.sourceTime)
-	b.ReadMethod.AddBytes([]byte(c.method))
-	b.SourceType.AddBytes([]byte(sourceType))
-	b.LogFile.AddBytes([]byte(c.file))
-	b.LogPosition.AddInt(c.position)
-	b.ChangeType.AddBytes([]byte(d.op.String()))
-	b.Sequence.AddInt(c.sequence)
-	if d.op.Deletes() {
-		b.Deleted.AddInt(1)
-	} else {
-		b.Deleted.AddInt(0)
-	}
 }

@@ -2,11 +2,9 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"millrace/change"
-	"millrace/merger/deadletter"
 	"millrace/merger/schema"
 	"millrace/merger/state"
 	"millrace/merger/warehouse"
@@ -36,10 +34,12 @@ func (p *planner) event(cut int64, e *change.Event) error {
 		p.restart(restart{origin: t.Source, base: e.Sequence, continues: t.Inferred})
 	case change.Truncated:
 		p.restart(restart{origin: t.Source, base: e.Sequence})
+	case change.Removed:
+		p.removed(e)
 	case change.BackfillBegun:
-		t.Backfill, t.Defaults = &state.Backfill{Cut: cut, Sequence: e.Sequence}, nil
+		p.beginBackfill(cut, e)
 	case change.BackfillDone:
-		if t.Backfill != nil {
+		if p.endStored(cut); t.Backfill != nil {
 			t.Backfill.Complete = true
 			p.finishBackfill()
 		} else if t.Resync == nil && !t.Inferred { // or else it began in a gap
@@ -58,7 +58,7 @@ func (p *planner) event(cut int64, e *change.Event) error {
 // noteLag ends the need of a resync at an event after which the rows so far will not count, and notes if the replica falls behind there.
 func (p *planner) noteLag(e *change.Event) {
 	t := p.t
-	if t.Resync != nil && e.Sequence > t.Resync.Sequence && e.Kind != change.Altered && e.Kind != change.BackfillDone {
+	if t.Resync != nil && e.Sequence > t.Resync.Sequence && e.Kind != change.Altered && e.Kind != change.BackfillDone && e.Subset == nil {
 		t.Resync = nil
 	}
 	switch e.Kind {
@@ -137,25 +137,13 @@ func (p *planner) drop(e *change.Event) {
 	p.replica = replica{drop: t.Mode != state.StagingOnly}
 }
 
-// finishBackfill makes a complete backfill the replica's. While one of its files
-// is a dead letter, readers are better served by the replica that they have.
-func (p *planner) finishBackfill() {
-	b := p.t.Backfill
-	if b == nil || !b.Complete || b.MissedCascades {
-		return
-	}
-	lacksFile := slices.ContainsFunc(p.t.OpenLetters(), func(l deadletter.Letter) bool { return l.Row == 0 && l.File.First == b.Sequence })
-	if !p.t.Exists || !lacksFile {
-		p.restart(restart{origin: p.t.Source, base: b.Sequence, backfilled: true})
-		p.caughtUp()
-	}
-}
-
 // restart is a point from which a source table's rows are known anew: a start, a truncation or a backfill.
 type restart struct {
 	origin     change.Name
 	base       int64
 	backfilled bool
+	// removals have happened since.
+	removals []state.Removal
 	// continues is true if the rows from before it stay as they are.
 	continues bool
 }
@@ -183,6 +171,10 @@ func (p *planner) replace(r restart) {
 	}
 	replacesAll := !t.Exists && rows.From == r.base
 	p.merge(rows)
+	for _, removal := range r.removals {
+		p.removeSubset(removal, removal.Sequence)
+		p.merge(warehouse.Rows{From: removal.Sequence})
+	}
 	if !r.continues && !replacesAll {
 		p.remove(r.origin, r.base)
 	}

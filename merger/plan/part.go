@@ -12,7 +12,10 @@ import (
 // part stages some rows, and merges them unless they must wait for a backfill.
 func (p *planner) part(part *Part) {
 	t, f := p.t, &part.File
-	if cause, rejected := p.batch.Rejected[part.Name]; rejected {
+	if part.Mark {
+		p.mark(part)
+		return
+	} else if cause, rejected := p.batch.Rejected[part.Name]; rejected {
 		p.reject(part, cause)
 		return
 	}
@@ -43,6 +46,15 @@ func (p *planner) part(part *Part) {
 		p.mergeReplayed(warehouse.Rows{From: f.First})
 	default:
 		p.merge(warehouse.Rows{From: f.First})
+	}
+}
+
+// mark stages an event's row, unless there is no history for it to speak of.
+func (p *planner) mark(part *Part) {
+	t := p.t
+	if _, rejected := p.batch.Rejected[part.Name]; !rejected && t.Last > t.Expired {
+		p.loads = append(p.loads, Load{part, t.Layout})
+		t.Last = max(t.Last, part.File.Last)
 	}
 }
 

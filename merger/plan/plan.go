@@ -27,6 +27,8 @@ type Batch struct {
 
 	WarehouseID string
 	Naming      warehouse.Naming
+	// Void has the sequences of the backfills whose files are gone, since later ones have replaced them.
+	Void map[int64]bool
 	// Rejected are the parts that an earlier attempt could not load.
 	Rejected warehouse.RejectedParts
 }
@@ -47,6 +49,8 @@ type Input struct {
 	// Resync is a reason to ask for a backfill, and MissedCascades is true if its running backfill has missed some.
 	Resync         string
 	MissedCascades bool
+	// Spelt is the subset of its first event, if that goes by a collation, with the very texts that the replica has.
+	Spelt *change.Subset
 }
 
 // Item is an event or a part.
@@ -67,6 +71,8 @@ type Part struct {
 	Letter *deadletter.Letter
 	// Replays is true if the part is that letter's, which is open already.
 	Replays bool
+	// Mark is true if it is the row that an event leaves in staging.
+	Mark bool
 }
 
 // Result is one table's share of a commit.
@@ -130,7 +136,7 @@ type planner struct {
 
 func newPlanner(b *Batch, in *Input, others map[change.Name]*planner) *planner {
 	t := *in.Table
-	t.Letters = slices.Clone(t.Letters)
+	t.Letters, t.Backfills = slices.Clone(t.Letters), slices.Clone(t.Backfills)
 	if t.Backfill != nil {
 		t.Backfill = new(*t.Backfill)
 	}

@@ -12,7 +12,7 @@ import (
 // replica is what a commit is to do to one, so far.
 //
 // Not every warehouse can alter a table in the midst of a transaction. So all changes of columns become one, which comes first,
-// and earlier merges are restated in the final columns. Removals come last: they go by order, so later merges cannot disturb them.
+// and earlier merges are restated in the final columns. The removals of whole origins come last: they go by order, so later merges cannot disturb them.
 type replica struct {
 	drop bool
 	// rebuilds is true if the first merge replaces all rows.
@@ -31,6 +31,8 @@ type merge struct {
 	values []warehouse.Value
 	staged [][]int
 	closed bool
+	// removal, if set, takes its place among the merges.
+	removal *state.Removal
 }
 
 // close ends the latest merge, since the rows after a sequence have other columns or are not to be merged.
@@ -148,6 +150,8 @@ func (r *replica) convert(from warehouse.Table, to *schema.Layout, origins []cha
 			retain.Values = restate(retain.Values)
 		}
 	}
+	// A backfill follows, whose own removal covers those rows.
+	r.merges = slices.DeleteFunc(r.merges, func(m *merge) bool { return m.removal != nil })
 	for _, m := range r.merges {
 		staged := make([][]int, len(origins))
 		for i, origin := range origins {

@@ -14,6 +14,10 @@ import (
 // result is called once every table of the commit has run.
 func (p *planner) result() *Result {
 	t, before := p.t, p.in.Table
+	if slices.Contains(p.batch.Job.Release, t.Source) {
+		c := &warehouse.Change{Source: t.Source, Staging: warehouse.Staging{Name: t.Staging, Drop: true}, Replica: t.ReplicaTable()}
+		return &Result{Table: t, Change: c}
+	}
 	c := &warehouse.Change{Source: t.Source, Staging: p.staging(), Replica: t.ReplicaTable(), Drop: p.replica.drop, Reshape: p.replica.reshape}
 	if before.Stopped != nil {
 		c.Retries = before.Stopped.Commit
@@ -26,6 +30,7 @@ func (p *planner) result() *Result {
 		t.Merged = p.batch.Now
 	}
 	p.addExpiry(c)
+	p.sweep(c)
 	return &Result{Table: t, Change: c, Loads: p.loads, Posted: p.posted}
 }
 
@@ -82,6 +87,12 @@ func (p *planner) addReplicaSteps(c *warehouse.Change) {
 		c.Steps = slices.Insert(c.Steps, 0, warehouse.Step(warehouse.Deduplicate{}))
 	}
 	for i, m := range r.merges {
+		if m.removal != nil {
+			step := p.removal(&c.Replica, t.Source, m.removal.Sequence)
+			step.Within = m.removal.Subset
+			c.Steps = append(c.Steps, step)
+			continue
+		}
 		steps := p.withPartialRows(m.step(&c.Staging))
 		if i == 0 && r.rebuilds {
 			c.Rebuild = new(steps[0].(warehouse.Merge))

@@ -24,6 +24,11 @@ type Job struct {
 	// To expire staging up to a sequence, and up to a round.
 	Expire      int64 `json:"expire,omitempty"`
 	ExpireRound int64 `json:"clear,omitempty"`
+	// To let go of tables that the source no longer has.
+	Release []change.Name `json:"release,omitempty"`
+	// To forget the backfills that were replaced by then, and to remove them from staging unless that keeps all.
+	Sweep        time.Time `json:"sweep,omitzero"`
+	SweepStaging bool      `json:"sweep_staging,omitempty"`
 	// To apply the cascades that backfills have missed.
 	ReplayCascades bool `json:"redo,omitempty"`
 	// To load a part of staging from its files again.

@@ -69,6 +69,10 @@ type Table struct {
 	// Unmerged is the first logged change that waits in staging for a backfill, if the replica will want it then.
 	Unmerged int64 `json:"unmerged,omitempty"`
 
+	// Backfills are the whole ones that the bucket and staging have. Staging has none up to the sequence Swept.
+	Backfills []StoredBackfill `json:"backfills,omitempty"`
+	Swept     int64            `json:"swept,omitempty"`
+
 	Backfill *Backfill           `json:"backfill,omitempty"`
 	Resync   *Resync             `json:"wants,omitempty"`
 	Letters  []deadletter.Letter `json:"letters,omitempty"`
@@ -106,6 +110,24 @@ type Backfill struct {
 	// Complete is true if all its rows have come. It then waits for a dead letter, or for the cascades that it has missed.
 	Complete       bool `json:"complete,omitempty"`
 	MissedCascades bool `json:"missed_cascades,omitempty"`
+	// Subset is set if it replaces only those rows.
+	Subset *change.Subset `json:"subset,omitempty"`
+	// Removals have happened since it began.
+	Removals []Removal `json:"removals,omitempty"`
+}
+
+// Removal is the loss of a subset's rows at a sequence.
+type Removal struct {
+	Sequence int64          `json:"sequence"`
+	Subset   *change.Subset `json:"subset"`
+}
+
+// StoredBackfill is where a backfill's files are. Replaced is when a later one became the replica's.
+type StoredBackfill struct {
+	Sequence int64     `json:"sequence"`
+	Cut      int64     `json:"cut"`
+	LastCut  int64     `json:"last_cut,omitempty"`
+	Replaced time.Time `json:"replaced,omitzero"`
 }
 
 // Resync is a replica's need of a backfill, which the merger has found and capture

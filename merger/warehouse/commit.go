@@ -92,6 +92,8 @@ type Staging struct {
 	// Last is the last sequence that it had before the commit.
 	Last int64
 
+	// Drop removes the table, if it is there. Nothing else is done to it then, or to the replica.
+	Drop   bool
 	Create bool
 	Rename []Rename
 	Widen  []Retype

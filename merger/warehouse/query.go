@@ -12,7 +12,7 @@ type Query struct {
 	Table change.Name
 	// Columns leave out the metadata.
 	Columns []Column
-	// From and Through enclose the sequences. Each is 0 if there is no such end.
+	// From and Through enclose the sequences. Each is 0 if there is no such end. With From, marks are left out.
 	From, Through int64
 	// Live leaves out the rows that have DeletedColumn set.
 	Live bool

@@ -1,6 +1,10 @@
 package warehouse
 
-import "slices"
+import (
+	"slices"
+
+	"millrace/change"
+)
 
 // Step is a Merge, a Carry, a Remove, a Purge, a Deduplicate or an Expire.
 type Step interface{ step() }
@@ -64,6 +68,8 @@ type Remove struct {
 	Before string
 	// Suffix, if set, limits that to the rows whose order ends with it, or is less than Floor.
 	Suffix, Floor string
+	// Within, if set, limits it to those rows. Its values have the type of the replica's column, and compare by their bytes.
+	Within *change.Subset
 	// Mark sets DeletedColumn in place of deleting.
 	Mark bool
 }
@@ -79,6 +85,8 @@ type Expire struct {
 	// By is SequenceColumn or RoundColumn.
 	By      string
 	Through int64
+	// Backfills is true if only the rows of backfills go.
+	Backfills bool
 	// Forget, if set, spares the deletes. They stay as tombstones, with NULL in these columns and in UUIDColumn.
 	Forget []Column
 }

@@ -71,8 +71,8 @@ type wave struct {
 	update bool
 	// columns are the ones that an update changes, each in lower case and between commas. It is empty if they are not known.
 	columns string
-	// exact is true if the merger will know the rows.
-	exact bool
+	// exact is true if the merger will know the rows. pinned is true if it will when the table's backfill ends, and does that table's deletes again.
+	exact, pinned bool
 }
 
 // cascade follows a delete or an update through the foreign keys. The merger
@@ -109,11 +109,15 @@ func (f *follower) follow(w wave, e edge) (next wave, reached bool) {
 	t := f.capture.Table(e.Child)
 
 	// A delete can be done again to rows that were read after it. An update may move a row twice, or out of a backfill's sight.
-	if whole := f.capture.Whole(t); !w.exact || w.update && !whole || f.capture.Veiled(w.table) {
+	whole, tree := f.capture.Whole(t), e.Child == w.table && !w.update
+	switch exact := w.exact || w.pinned && tree; {
+	case !exact && tree: // the rows between the deleted one and those in early chunks may be in no chunk
+		f.capture.Retake(e.Child, f.because(carried(w.table)))
+	case !exact || w.update && !whole || f.capture.Veiled(w.table):
 		f.capture.Resync(e.Child, f.because(carried(w.table)))
-	} else {
+	default:
 		f.capture.Reach(t)
-		next.exact = whole
+		next.exact, next.pinned = whole, f.capture.Pinned(t)
 	}
 	return next, true
 }

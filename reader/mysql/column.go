@@ -22,6 +22,8 @@ type definition struct {
 	Keys      []foreignKey `json:"foreign_keys,omitempty"`
 	// Above are the foreign keys through which a change can come to this table's parents.
 	Above []link `json:"above,omitempty"`
+	// Partitions is nil unless it is known which rows each partition holds.
+	Partitions *partitions `json:"partitions,omitempty"`
 }
 
 type keyPart struct {
@@ -40,6 +42,8 @@ type column struct {
 	Collation string `json:"collation,omitempty"`
 	// Labels are an ENUM's or SET's. One that could not be learned is nil.
 	Labels []*string `json:"labels,omitempty"`
+	// Bytes has, by their places, the labels that are not UTF-8.
+	Bytes map[int][]byte `json:"bytes,omitempty"`
 	// Plugin is the name of a plugged type.
 	Plugin string `json:"plugin,omitempty"`
 
@@ -157,7 +161,10 @@ func (d declaration) resolve() (change.Column, column, error) {
 	case proto.MYSQL_TYPE_STRING, proto.MYSQL_TYPE_VARCHAR:
 		c.Meta = d.octets
 	case proto.MYSQL_TYPE_ENUM, proto.MYSQL_TYPE_SET:
-		c.Labels = parseLabels(d.columnType)
+		for i, label := range parseLabels(d.columnType) {
+			c.Labels = append(c.Labels, nil)
+			c.setLabel(i, label)
+		}
 		c.Meta = labelBytes(c.Type, len(c.Labels))
 	}
 	return public, c, nil

@@ -29,6 +29,9 @@ type ddl struct {
 	moves   []reader.Move
 	dropped []change.Name
 	unsure  []change.Name
+	// emptied has lost all its rows, or those of a subset. stale has lost or changed rows that are not known.
+	emptied, stale *change.Name
+	subset         *change.Subset
 	// renamed gives tables' new names, and columns those of one table's columns, by their old ones in lower case.
 	renamed map[change.Name]change.Name
 	columns map[string]string
@@ -72,7 +75,7 @@ func (s *ddl) apply() (err error) {
 	case verb == "DROP TABLE" && s.doubt == "":
 		s.dropped = s.tables
 	case verb == "TRUNCATE" && s.doubt == "":
-		return s.capture.Truncated(s.tables[0], s.because(verb))
+		return s.capture.Truncated(s.tables[0], s.because(verb), s.trx.time())
 	case verb == "CREATE TABLE":
 		err = s.create(s.tables[0])
 	case verb == "RENAME TABLE" && s.doubt == "" && len(s.tables)%2 == 0:
@@ -208,6 +211,7 @@ func (s *ddl) alter(name change.Name) error {
 	if t := s.finish(d); t != nil {
 		if !d.rewritten {
 			s.move(was, t, d)
+			s.noteLoss(t, d)
 		} else if s.capture.Selected(t.Name) {
 			s.created = t
 		}
@@ -218,6 +222,20 @@ func (s *ddl) alter(name change.Name) error {
 		s.giveUp()
 	}
 	return nil
+}
+
+// noteLoss finds what an alteration does to the rows that it keeps in place.
+func (s *ddl) noteLoss(t *change.Table, d *draft) {
+	if d.loss != nil && !d.loss.all {
+		s.subset = d.loss.subset(d.fields)
+	}
+	switch {
+	case d.empty:
+	case d.loss != nil && (d.loss.all || s.subset != nil):
+		s.emptied = &t.Name
+	case d.loss != nil || d.recomputes:
+		s.stale = &t.Name
+	}
 }
 
 func (s *ddl) move(was, is *change.Table, d *draft) {
@@ -282,6 +300,9 @@ func (s *ddl) report(reason string) error {
 		moved = append(moved, m.From, m.Schema.Name)
 		return false
 	})
+	if s.emptied != nil {
+		moved = append(moved, *s.emptied)
+	}
 	if err := s.capture.Define(moved...); err != nil {
 		return err
 	}
@@ -299,8 +320,15 @@ func (s *ddl) report(reason string) error {
 			return err
 		}
 	}
-	if s.created != nil {
-		return s.capture.Created(s.created, reason)
+	switch {
+	case s.created != nil:
+		return s.capture.Created(s.created, reason, s.trx.time())
+	case s.stale != nil:
+		s.capture.Resync(*s.stale, reason)
+	case s.emptied != nil && s.subset != nil:
+		return s.capture.Removed(*s.emptied, *s.subset, reason, s.trx.time())
+	case s.emptied != nil:
+		return s.capture.Truncated(*s.emptied, reason, s.trx.time())
 	}
 	return nil
 }

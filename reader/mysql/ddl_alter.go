@@ -25,6 +25,9 @@ type alteration struct {
 	keys        []foreignKey
 	to          *change.Name
 	converts    bool
+	// algorithm is in lower case. copies is true if some clause needs the table copied.
+	algorithm string
+	copies    bool
 	// defaults are the columns that an ALTER clause names.
 	defaults []string
 }
@@ -54,19 +57,14 @@ func (d *draft) clause(a *alteration) {
 	switch {
 	case d.option():
 	case d.at("PARTITION"):
-		if d.partitioning(); len(d.tokens) > 0 {
+		d.partitioning()
+		if a.copies = true; len(d.tokens) > 0 {
 			d.refuse(unknownSyntax)
 		}
-	case d.accept("ADD", "PARTITION") || d.accept("COALESCE", "PARTITION") || d.accept("REBUILD", "PARTITION") || d.accept("ANALYZE", "PARTITION") ||
-		d.accept("OPTIMIZE", "PARTITION") || d.accept("CHECK", "PARTITION") || d.accept("REMOVE", "PARTITIONING"):
-		d.tokens = nil
-	case d.accept("REORGANIZE", "PARTITION"):
-		// The rows of a value that no list has any more are deleted. Ranges must cover what they did, or more.
-		if d.skipPast("IN") {
-			d.refuse("a change to its partitions")
-		}
+	case d.accept("REMOVE", "PARTITIONING"):
+		d.def.Partitions, d.tokens, a.copies = nil, nil, true
 	case len(d.tokens) > 1 && d.tokens[1].is("PARTITION") && !d.at("FORCE"):
-		d.refuse("a change to its partitions")
+		d.partitionClause()
 	case d.accept("ADD"):
 		d.addClause(a)
 	case d.accept("DROP"):
@@ -90,7 +88,9 @@ func (d *draft) clause(a *alteration) {
 	case d.accept("RENAME"):
 		d.either("TO", "AS", "=")
 		a.to = new(d.parser.name())
-	case d.either("ALGORITHM", "LOCK"):
+	case d.accept("ALGORITHM"):
+		a.algorithm = d.setting()
+	case d.accept("LOCK"):
 		d.setting()
 	case d.accept("ALTER"): // a default, or whether something is visible or enforced
 		d.accept("COLUMN")
@@ -116,6 +116,7 @@ func (d *draft) addClause(a *alteration) {
 	switch {
 	case !column && d.at(constraintWords...):
 		indexes, keys := d.constraint()
+		a.copies = a.copies || indexes == nil
 		a.indexes, a.keys = append(a.indexes, indexes...), append(a.keys, keys...)
 	case d.accept("IF", "NOT", "EXISTS"):
 		if name := d.peek().text; d.fieldAt(name) < 0 && !slices.ContainsFunc(a.columns, func(r redefinition) bool { return strings.EqualFold(r.name, name) }) {
@@ -138,7 +139,7 @@ func (d *draft) redefine(a *alteration, old string) {
 	if d.accept("AFTER") {
 		r.after = d.identifier()
 	}
-	a.columns, a.indexes = append(a.columns, r), append(a.indexes, r.indexes()...)
+	a.columns, a.indexes, a.keys = append(a.columns, r), append(a.indexes, r.indexes()...), append(a.keys, d.keysOf(r.spec)...)
 }
 
 func (d *draft) dropClause(a *alteration) {
@@ -148,7 +149,7 @@ func (d *draft) dropClause(a *alteration) {
 	}
 	switch {
 	case d.accept("PRIMARY", "KEY"):
-		a.dropIndexes = append(a.dropIndexes, primary)
+		a.dropIndexes, a.copies = append(a.dropIndexes, primary), true
 	case d.either("INDEX", "KEY"):
 		a.dropIndexes = append(a.dropIndexes, named())
 	case d.accept("FOREIGN", "KEY"):
@@ -208,6 +209,7 @@ func (d *draft) apply(a *alteration) {
 		}
 		was := before[origin.Column]
 		same := was.public.SourceType == f.public.SourceType && was.stored.Collation == f.stored.Collation
+		a.copies = a.copies || !same || was.stored.Nullable != f.stored.Nullable
 		if _, redefined := added[f.public.Name]; redefined {
 			if origin.Original, ok = keeps(was, *f); !ok || f.stored.Generated {
 				d.rewrites("a type that may change its values")
@@ -225,9 +227,35 @@ func (d *draft) apply(a *alteration) {
 			d.rewrites("an sql_mode that may change its dates")
 		}
 	}
+	inPlace := a.algorithm == "instant" || a.algorithm == "inplace" || a.algorithm == "nocopy"
+	if !inPlace && (a.copies || a.algorithm == "copy" || d.namesEngine || d.def.Engine != "innodb") {
+		d.recomputes = slices.ContainsFunc(d.fields, d.restsOnSession)
+	}
 	if a.to != nil {
 		d.rename(*a.to)
 	}
+}
+
+// sessionFunctions give values that depend on a setting.
+var sessionFunctions = []string{
+	"from_unixtime", "unix_timestamp", "convert_tz", "dayname", "monthname", "date_format", "format", "week", "yearweek", "aes_encrypt", "aes_decrypt",
+}
+
+// restsOnSession reports whether a stored column may get other values when it is computed again, as each copy of its table does.
+func (d *draft) restsOnSession(f field) bool {
+	if !f.stored.Generated || f.public.Virtual {
+		return false
+	}
+	return f.public.Kind == change.Timestamp || d.usesSession(f.stored.Uses, len(d.fields))
+}
+
+// usesSession follows the names in an expression through so many generated columns.
+func (d *draft) usesSession(names []string, depth int) bool {
+	return depth > 0 && slices.ContainsFunc(names, func(name string) bool {
+		at := d.fieldAt(name)
+		return slices.Contains(sessionFunctions, name) ||
+			at >= 0 && (d.fields[at].public.Kind == change.Timestamp || d.usesSession(d.fields[at].stored.Uses, depth-1))
+	})
 }
 
 // convert redefines each column of text in the table's collation, and as long in characters as it was.

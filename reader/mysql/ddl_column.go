@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"millrace/change"
 )
@@ -14,6 +15,7 @@ type spec struct {
 	name, dataType     string
 	sizes              []int
 	labels             []string
+	spelt              bool // some label is given as bytes
 	unsigned, zerofill bool
 	charset, collation string
 	binary             bool // it has the binary collation of its character set
@@ -24,6 +26,8 @@ type spec struct {
 	initial            constant
 	// primary and unique give it an index of its own.
 	primary, unique bool
+	// key is the foreign key of a REFERENCES clause.
+	key *foreignKey
 }
 
 // synonyms are the other names of types, longest first where one begins another.
@@ -62,10 +66,11 @@ func (p *parser) dataType(s *spec) {
 		return
 	}
 	for p.expect("("); len(p.tokens) > 0; {
-		label := p.next()
-		if s.labels = append(s.labels, strings.TrimRight(label.text, " ")); label.kind != tokenString {
+		label := p.constant()
+		if s.labels = append(s.labels, label.text); label.kind != textConstant && label.kind != bytesConstant {
 			p.refuse("a label that is not plain text")
 		}
+		s.spelt = s.spelt || label.kind == bytesConstant
 		if !p.accept(",") {
 			break
 		}
@@ -86,6 +91,16 @@ func (p *parser) column() (s spec) {
 			s.charset = p.setting()
 		case p.accept("COLLATE"):
 			s.collation = p.setting()
+		case p.accept("BYTE"):
+			s.charset = "binary"
+		case p.accept("ASCII"):
+			s.charset = "latin1"
+		case p.accept("UNICODE"):
+			s.charset = "ucs2"
+		case p.accept("SERIAL", "DEFAULT", "VALUE"):
+			s.notNull, s.auto, s.unique = true, true, true
+		case p.accept("REFERENCES"):
+			s.key = new(p.references("", []string{s.name}))
 		case p.accept("BINARY"):
 			s.binary = true
 		case p.accept("NOT", "NULL"):
@@ -112,12 +127,12 @@ func (p *parser) column() (s spec) {
 		case p.either("STORED", "PERSISTENT"):
 			s.virtual = false
 		case p.accept("CONSTRAINT"):
-			if !p.at("CHECK") {
-				p.next()
+			if !p.at("CHECK") && p.next().kind != tokenEnd && p.at("REFERENCES") {
+				p.refuse("a foreign key")
 			}
 		case p.accept("CHECK"):
 			p.skipGroup()
-		case p.either("COMMENT", "SRID", "COLUMN_FORMAT", "STORAGE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
+		case p.either("COMMENT", "SRID", "COLUMN_FORMAT", "STORAGE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE", "REF_SYSTEM_ID"):
 			p.setting()
 		case p.either("SIGNED", "VIRTUAL", "VISIBLE", "INVISIBLE", "ENFORCED") || p.accept("NOT", "ENFORCED") || p.accept("NOT", "SECONDARY"):
 		default:
@@ -153,13 +168,17 @@ func (d *dialect) declare(s spec, tableCollation string) (_ declaration, ok bool
 	}
 	if plainTypes[c.dataType].kind == change.Text && !plugged(c.dataType) {
 		c.collation = d.collationOf(s.charset, s.collation, tableCollation)
-		if c.charset = d.charsetOf[c.collation]; s.binary {
+		if c.charset = d.charsetOf[c.collation]; s.binary && c.charset != "binary" {
 			c.collation = c.charset + "_bin"
 		}
-		if unit = d.charsets[c.charset].unit; unit == 0 || c.charset == "binary" {
+		if unit = d.charsets[c.charset].unit; unit == 0 {
 			return c, false
+		} else if c.charset == "binary" && (s.labels == nil || !d.mariaDB) {
+			c.dataType, c.charset, c.collation = strings.NewReplacer("char", "binary", "text", "blob").Replace(c.dataType), "", ""
 		}
 	}
+	labels, sure := d.labelsOf(s, c.charset)
+	s.labels = labels
 	switch name := c.dataType; name {
 	case "tinyint", "smallint", "mediumint", "int", "bigint":
 		if width := widths[name]; s.zerofill || d.mariaDB || name == "tinyint" && size(0, 0) == 1 && !s.unsigned {
@@ -190,8 +209,8 @@ func (d *dialect) declare(s spec, tableCollation string) (_ declaration, ok bool
 		if c.fraction = size(0, 0); c.fraction > 0 {
 			shown = s.sizes
 		}
-		if name == "timestamp" && !d.explicitTimestamps && !s.null {
-			return c, false
+		if name == "timestamp" && !d.explicitTimestamps && !s.null && !s.generated {
+			c.nullable = false
 		}
 	case "char", "varchar", "binary", "varbinary":
 		c.octets, shown = size(0, 1)*unit, []int{size(0, 1)}
@@ -208,7 +227,21 @@ func (d *dialect) declare(s spec, tableCollation string) (_ declaration, ok bool
 	}
 	c.columnType = c.dataType + spell(shown, s)
 	// Without strict mode, a VARCHAR that is too long becomes a TEXT.
-	return c, c.octets < 1<<16 && !slices.ContainsFunc(s.labels, func(l string) bool { return !d.holds(c.charset, l) })
+	return c, c.octets < 1<<16 && sure
+}
+
+// labelsOf returns a column's as it keeps them, and whether that is sure.
+func (d *dialect) labelsOf(s spec, charset string) (labels []string, sure bool) {
+	sure = true
+	for _, label := range s.labels {
+		if charset == "binary" || charset == "" {
+			labels, sure = append(labels, label), sure && (ascii(label) || s.spelt && !utf8.ValidString(label) && !d.mariaDB)
+			continue
+		}
+		plain := ascii(label) && (strings.HasPrefix(charset, "utf8") || charset == "latin1" || charset == "ascii")
+		labels, sure = append(labels, strings.TrimRight(label, " ")), sure && d.holds(charset, label) && (plain || !s.spelt)
+	}
+	return labels, sure
 }
 
 // spell is what follows a type's name in the catalog.
@@ -218,6 +251,10 @@ func spell(sizes []int, s spec) (text string) {
 		items = append(items, fmt.Sprint(n))
 	}
 	for _, label := range s.labels {
+		if !utf8.ValidString(label) {
+			items = append(items, fmt.Sprintf("x'%x'", label))
+			continue
+		}
 		items = append(items, "'"+strings.NewReplacer(`'`, `''`, `\`, `\\`, "\n", `\n`, "\r", `\r`, "\x00", `\0`).Replace(label)+"'")
 	}
 	if items != nil {

@@ -114,7 +114,9 @@ func (d *dialect) fill(s spec, public change.Column, stored *column) (_ change.O
 	const shortText = 63 // which fits the smallest TEXT in any character set
 	fits := !c.unchecked || d.mode&modeStrict != 0 || public.Kind == change.JSON || stored.Type == proto.MYSQL_TYPE_BLOB && len(c.text) <= shortText
 	switch {
-	case s.generated || s.auto || c.kind == notConstant || !fits:
+	case s.generated || s.auto || c.kind == notConstant || !fits || stored.Bytes != nil:
+		return origin, false
+	case public.Kind == change.Timestamp && !d.explicitTimestamps && !s.null && c.kind == noConstant: // it may get the time
 		return origin, false
 	case c.kind == nullConstant || c.kind == noConstant && stored.Nullable:
 		return origin, stored.Nullable
@@ -169,12 +171,13 @@ var plainNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
 
 func (d *dialect) textValue(c constant, s spec, stored *column) (string, bool) {
 	plain := c.kind == textConstant && d.holds(stored.Charset, c.text)
+	labels, _ := d.labelsOf(s, stored.Charset)
 	switch stored.Type {
 	case proto.MYSQL_TYPE_ENUM:
-		return c.text, plain && slices.Contains(s.labels, c.text)
+		return c.text, plain && slices.Contains(labels, c.text)
 	case proto.MYSQL_TYPE_SET:
 		members := strings.Split(c.text, ",")
-		held := slices.DeleteFunc(slices.Clone(s.labels), func(l string) bool { return !slices.Contains(members, l) })
+		held := slices.DeleteFunc(labels, func(l string) bool { return !slices.Contains(members, l) })
 		return strings.Join(held, ","), plain && (c.text == "" || len(held) == len(members) && !slices.Contains(held, ""))
 	case proto.MYSQL_TYPE_STRING:
 		c.text = strings.TrimRight(c.text, " ")

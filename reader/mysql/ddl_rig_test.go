@@ -56,6 +56,7 @@ func (s *scriptedSource) Follow(ctx context.Context, c *reader.Capture) error {
 		if err := f.refreshEdges(); err != nil {
 			return err
 		}
+		f.statements.programs = new(programs)
 		event := s.session
 		event.text = []byte(statement)
 		if err := f.statement(&event, false); err != nil {

@@ -30,6 +30,10 @@ type draft struct {
 	// empty is true if the table has no rows, and rewritten if it would have changed them in a way that is not known.
 	empty, rewritten bool
 
+	// recomputes is true if it may give stored columns other values, and loss says which rows go with some partitions.
+	recomputes bool
+	loss       *loss
+
 	charset, collation string // as its options give them
 	namesEngine        bool
 	lastKey            int // the highest number in the name of a foreign key
@@ -57,13 +61,18 @@ func (d *draft) option() bool {
 	case d.accept("ENGINE"):
 		// The server may put its default in the place of one that it lacks.
 		engine := d.setting()
-		if !slices.Contains(engines, engine) || engine == "aria" && !d.mariaDB || d.def.Keys != nil && engine != "innodb" {
+		made := d.fields == nil && d.mode&modeExactEngine != 0 && (engine == "archive" || engine == "csv")
+		if !made && !slices.Contains(engines, engine) || engine == "aria" && !d.mariaDB || d.def.Keys != nil && engine != "innodb" {
 			d.refuse("another engine")
 		}
 		d.def.Engine, d.namesEngine = engine, true
 	case d.either("AUTO_INCREMENT", "AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "CHECKSUM", "COMMENT", "COMPRESSION", "DELAY_KEY_WRITE", "ENCRYPTED", "ENCRYPTION",
 		"ENGINE_ATTRIBUTE", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "PAGE_CHECKSUM", "PAGE_COMPRESSED", "ROW_FORMAT", "SECONDARY_ENGINE",
-		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "STORAGE", "TABLESPACE", "TRANSACTIONAL") || d.accept("DATA", "DIRECTORY"):
+		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "STORAGE", "TABLESPACE", "TRANSACTIONAL", "CONNECTION", "ENCRYPTION_KEY_ID",
+		"INSERT_METHOD", "PAGE_COMPRESSION_LEVEL", "PASSWORD", "SECONDARY_ENGINE_ATTRIBUTE", "TABLE_CHECKSUM") || d.accept("DATA", "DIRECTORY") || d.accept("INDEX", "DIRECTORY"):
+		d.setting()
+	case d.mariaDB && d.peek().kind == tokenName && len(d.tokens) > 1 && d.tokens[1].is("="): // one of the engine's own, as a dump has it
+		d.next()
 		d.setting()
 	default:
 		d.tokens = rest
@@ -172,6 +181,16 @@ func (s spec) indexes() (own []index) {
 	return own
 }
 
+// keysOf returns the foreign key that a column's definition makes, if it does.
+func (d *draft) keysOf(s spec) []foreignKey {
+	if s.key == nil || !d.inlineKeys {
+		return nil
+	} else if d.schema != d.name.Schema && s.key.Parent.Schema == d.schema { // the statement may or may not have named that schema
+		d.refuse("a foreign key")
+	}
+	return []foreignKey{*s.key}
+}
+
 func (d *draft) indexAt(name string) int {
 	return slices.IndexFunc(d.def.Indexes, func(i index) bool { return strings.EqualFold(i.Name, name) })
 }
@@ -248,8 +267,8 @@ func (d *draft) create() {
 			moreIndexes, moreKeys := d.constraint()
 			indexes, keys = append(indexes, moreIndexes...), append(keys, moreKeys...)
 		} else {
-			specs = append(specs, d.column())
-			indexes = append(indexes, specs[len(specs)-1].indexes()...)
+			s := d.column()
+			specs, indexes, keys = append(specs, s), append(indexes, s.indexes()...), append(keys, d.keysOf(s)...)
 		}
 		if !d.accept(",") {
 			break
@@ -270,17 +289,15 @@ func (d *draft) create() {
 	d.add(indexes, keys)
 }
 
-// partitioning moves past a PARTITION BY, which moves no row out of the table.
+// partitioning reads a PARTITION BY, which moves no row out of the table.
 func (d *draft) partitioning() {
 	if !d.accept("PARTITION", "BY") {
 		return
 	}
-	for len(d.tokens) > 0 {
-		if d.at("SELECT", "SYSTEM_TIME", "TABLE") {
-			d.refuse(unknownSyntax)
-		}
-		d.next()
+	if slices.ContainsFunc(d.tokens, func(t token) bool { return t.is("SELECT") || t.is("SYSTEM_TIME") || t.is("TABLE") }) {
+		d.refuse(unknownSyntax)
 	}
+	d.def.Partitions, d.tokens = readPartitions(d.tokens, d.unixTime), nil
 }
 
 func (d *draft) end() {

@@ -1,6 +1,8 @@
 package mysql
 
 import (
+	"bytes"
+	"maps"
 	"slices"
 	"strings"
 
@@ -47,7 +49,7 @@ func keeps(was, is field) (gain string, ok bool) {
 	case a.Charset != b.Charset && (a.Charset != "utf8mb3" || b.Charset != "utf8mb4"):
 		return "", false
 	case a.Labels != nil || b.Labels != nil:
-		return "", a.Type == b.Type && len(b.Labels) >= len(a.Labels) && (len(a.Labels) == len(b.Labels) || !b.hasEmptyLabel()) &&
+		return "", a.Type == b.Type && len(b.Labels) >= len(a.Labels) && (len(a.Labels) == len(b.Labels) || !b.hasEmptyLabel()) && maps.EqualFunc(a.Bytes, b.Bytes, bytes.Equal) &&
 			slices.EqualFunc(a.Labels, b.Labels[:len(a.Labels)], func(x, y *string) bool { return x != nil && *x == *y })
 	case a.Type == proto.MYSQL_TYPE_GEOMETRY || a.Type == proto.MYSQL_TYPE_VECTOR || a.Plugin != "" || kind != change.Text && kind != change.Bytes:
 		return "", a.Type == b.Type

@@ -111,18 +111,32 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if err != nil {
 		return none, err
 	}
-	if def.Keys, err = s.foreignKeys(c, name); err != nil {
+	statement, err := s.showCreate(c, name)
+	if err != nil {
 		return none, err
 	}
+	def.Keys, def.Partitions = s.foreignKeys(statement, name), shownPartitions(statement)
 	refer(t, def)
 	d := reader.Description{Table: t, Rows: estimate}
 	def.Above, err = ancestry(name, def.Keys, func(parent change.Name) ([]link, error) {
 		d.Related = append(d.Related, parent)
-		keys, err := s.foreignKeys(c, parent)
-		return linksOf(parent, keys), err
+		statement, err := s.showCreate(c, parent)
+		return linksOf(parent, s.foreignKeys(statement, parent)), err
 	})
 	t.Source, _ = json.Marshal(def) // it always marshals
 	return d, err
+}
+
+// unixTime gives the seconds since 1970 of a date and time in one of the server's zones. It is empty if the server does not say.
+func (s *Source) unixTime(ctx context.Context, text, zone string) (seconds string) {
+	_ = s.pool.With(ctx, func(c *conn) error { // a value that is not known costs a resync at the most
+		rows, err := c.query("SELECT COALESCE(TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(" + quoteText(text) + ", " + quoteText(zone) + ", '+00:00')), '')")
+		if err == nil {
+			seconds = rows[0][0]
+		}
+		return err
+	})
+	return seconds
 }
 
 // engineOf is empty if there is no such table now.
@@ -185,5 +199,5 @@ func (s *Source) unchanged(c *conn, t *change.Table, def *definition) error {
 // readsAs reports whether a column of the catalog gives the values that a known one would.
 func readsAs(now, was column) bool {
 	return now.Type == was.Type && now.Meta == was.Meta && now.Unsigned == was.Unsigned && now.Collation == was.Collation && now.Plugin == was.Plugin &&
-		slices.EqualFunc(now.Labels, was.Labels, func(a, b *string) bool { return b == nil || *a == *b || strings.Contains(*a, "?") })
+		slices.EqualFunc(now.Labels, was.Labels, func(a, b *string) bool { return b == nil || *a == *b || strings.ContainsAny(*a, "?\uFFFD") })
 }

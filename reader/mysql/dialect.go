@@ -53,6 +53,10 @@ type dialect struct {
 	// zone is nil unless the session's is a fixed one.
 	zone   *time.Location
 	engine string
+	// inlineKeys is true if a column's REFERENCES clause makes a foreign key.
+	inlineKeys bool
+	// unixTime is what UNIX_TIMESTAMP gives for a text in the session's zone, or empty if that is not known.
+	unixTime func(text string) string
 }
 
 // collationOf is what a definition comes to that may name a character set, a collation, both or neither.

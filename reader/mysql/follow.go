@@ -38,9 +38,10 @@ type follower struct {
 	// candidate is the GTIDs before this file, while the position has none.
 	candidate *gtidSet
 
-	trx     transaction
-	decoder decoder
-	unzip   *zstd.Decoder
+	trx        transaction
+	decoder    decoder
+	statements statements
+	unzip      *zstd.Decoder
 }
 
 // Follow implements reader.Log.
@@ -75,6 +76,12 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) error {
 
 	f := &follower{Source: s, ctx: ctx, capture: c, reached: pointOf(s.position.File, s.position.Offset)}
 	f.decoder.outsiders = map[change.Name]*outsider{}
+	if s.position.Spared != nil {
+		head, err := s.Head(ctx)
+		if f.statements.looked = head.Point; err != nil {
+			return err
+		}
+	}
 	for err = f.boundary(); err == nil; {
 		select {
 		case batch, ok := <-full:
@@ -124,6 +131,9 @@ func (f *follower) boundary() error {
 	// No dump can begin at an offset beyond 32 bits. The next file is near then.
 	if f.at.Offset > math.MaxUint32 && f.position.GTIDs == nil {
 		return nil
+	}
+	if f.position.Spared != nil && !f.at.Before(f.statements.looked) {
+		f.position.Spared = nil
 	}
 	if f.reached.Before(f.at) {
 		if f.reached.Segment != f.at.Segment {

@@ -55,29 +55,39 @@ func ancestry(table change.Name, own []foreignKey, linksAt func(change.Name) ([]
 	return append([]link(nil), links[first:]...), nil
 }
 
-// foreignKeys reads SHOW CREATE TABLE, since MariaDB hides the rules in
-// information_schema from an account that can only SELECT. A table that is not there has none.
-func (s *Source) foreignKeys(c *conn, name change.Name) (keys []foreignKey, err error) {
+// showCreate returns the statement that would make a table. It is empty if the table is not there.
+func (s *Source) showCreate(c *conn, name change.Name) ([]token, error) {
 	rows, err := c.query("SHOW CREATE TABLE " + quoteTable(name))
 	if code(err) == proto.ER_NO_SUCH_TABLE || code(err) == proto.ER_BAD_DB_ERROR {
 		return nil, nil
 	} else if err != nil {
 		return nil, s.denied(err, "SELECT")
 	}
-	for p := (parser{tokens: lex(rows[0][1], 0), schema: name.Schema}); p.skipPast("CONSTRAINT"); {
+	return lex(rows[0][1], 0), nil
+}
+
+// foreignKeys reads them from that statement, since MariaDB hides the rules in information_schema from an account that can only SELECT.
+func (s *Source) foreignKeys(statement []token, name change.Name) (keys []foreignKey) {
+	for p := (parser{tokens: statement, schema: name.Schema}); p.skipPast("CONSTRAINT"); {
 		if constraint := p.next().text; p.accept("FOREIGN", "KEY") {
 			key := p.foreignKey(constraint)
 			key.Parent = s.server.name(key.Parent.Schema, key.Parent.Table)
 			keys = append(keys, key)
 		}
 	}
-	return keys, nil
+	return keys
 }
 
 // foreignKey reads from the list of columns on.
 func (p *parser) foreignKey(name string) foreignKey {
-	key := foreignKey{Name: name, Columns: p.names()}
+	columns := p.names()
 	p.expect("REFERENCES")
+	return p.references(name, columns)
+}
+
+// references reads from the parent's name on.
+func (p *parser) references(name string, columns []string) foreignKey {
+	key := foreignKey{Name: name, Columns: columns}
 	key.Parent = p.name()
 	if key.ParentColumns = p.names(); len(key.ParentColumns) != len(key.Columns) {
 		p.refuse("a foreign key") // MySQL 9 lets the parent's columns be left out
@@ -109,7 +119,12 @@ func refer(t *change.Table, def *definition) {
 		r := change.Reference{Parent: key.Parent, OnDelete: key.OnDelete, OnUpdate: key.OnUpdate}
 		for i, name := range key.Columns {
 			if at := columnIndex(t.Columns, name); at >= 0 {
-				r.Columns = append(r.Columns, change.Referring{Column: at, Parent: strings.ToLower(key.ParentColumns[i]), Match: def.Columns[at].match()})
+				c := &def.Columns[at]
+				referring := change.Referring{Column: at, Parent: strings.ToLower(key.ParentColumns[i]), Match: c.match()}
+				if c.Labels == nil && (referring.Match == change.Caseless || referring.Match == change.Opaque) {
+					referring.Collation = c.Collation
+				}
+				r.Columns = append(r.Columns, referring)
 				r.Feeds = r.Feeds || feeds(name, def.Columns)
 			}
 		}

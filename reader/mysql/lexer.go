@@ -10,6 +10,7 @@ const (
 	modeRealAsFloat        = 1 << 0
 	modeNoZeroDates        = 1<<23 | 1<<24
 	modeInvalidDates       = 1 << 25
+	modeExactEngine        = 1 << 30
 	// Under these, types and values are not the usual: ORACLE, MAXDB, PAD_CHAR_TO_FULL_LENGTH.
 	modeUnusual = 1<<9 | 1<<12 | 1<<31
 	// modeEmptyIsNull is MariaDB's.

@@ -31,6 +31,7 @@ type position struct {
 	Seeking bool    `json:"seeking,omitempty"`
 	// Prepared holds each XA transaction that awaits its end.
 	Prepared  map[string]prepared `json:"prepared,omitempty"`
+	Spared    *spared             `json:"spared,omitempty"`
 	Sightings []sighting          `json:"sightings,omitempty"`
 	databases
 

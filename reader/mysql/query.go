@@ -190,11 +190,16 @@ func (f *follower) statement(q *queryEvent, private bool) error {
 		s.doubt = "unusual settings"
 	}
 
+	if !e.rows {
+		s.followPrograms()
+	}
 	switch {
 	case e.unknown:
 		f.distrust("the log holds a statement that is not understood")
 	case e.rows:
-		f.statementRows(q.touched)
+		if err := s.statementRows(q.touched, len(text) == len(q.text)); err != nil {
+			return err
+		}
 	case e.tables != nil || e.rest != nil:
 		if err := s.apply(); err != nil {
 			return err
@@ -213,9 +218,11 @@ func (f *follower) dialectOf(q *queryEvent) *dialect {
 		repertoire: &v.repertoire, mariaDB: v.mariaDB, mode: q.mode, client: v.charsetAt(q.client), connection: v.charsetAt(q.connection),
 		utf8mb4: v.collations[q.utf8mb4], explicitTimestamps: q.explicitTimestamps, engine: strings.ToLower(v.variables["default_storage_engine"]),
 	}
-	if !v.mariaDB {
+	if d.inlineKeys = v.mariaDB || v.version[0] >= 9; !v.mariaDB {
 		d.mode |= modeMySQL
 	}
+	zone := q.zone // so that the event stays on the stack
+	d.unixTime = func(text string) string { return f.unixTime(f.ctx, text, zone) }
 	if offset, err := time.Parse("-07:00", q.zone); err == nil {
 		_, seconds := offset.Zone()
 		d.zone = time.FixedZone(q.zone, seconds)
@@ -223,23 +230,4 @@ func (f *follower) dialectOf(q *queryEvent) *dialect {
 		d.zone = time.UTC
 	}
 	return d
-}
-
-// statementRows deals with changes that were logged as a statement. Triggers,
-// views and functions can take those to any table of the schemas it touched.
-func (f *follower) statementRows(touched []string) {
-	names := f.capture.Names()
-	for parent := range f.decoder.edges {
-		names = append(names, parent)
-	}
-	for _, name := range names {
-		if touched != nil && !slices.ContainsFunc(touched, func(s string) bool { return strings.EqualFold(s, name.Schema) }) {
-			continue
-		}
-		if f.trx.xa {
-			f.trx.note(name)
-		} else {
-			f.lose(name, "a client logged its changes as a statement")
-		}
-	}
 }

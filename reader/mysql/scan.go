@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,81 +44,6 @@ func (s *Source) scan(ctx context.Context, t *change.Table, wanted []int, filter
 		}
 		return c.exec("COMMIT")
 	})
-}
-
-// Snapshot implements reader.Scanner. It locks the table for as long as it takes
-// to open a snapshot, or for the whole read if the engine has none.
-func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(reader.Head), emit func(*avro.Row) error) error {
-	q, err := s.newScan(ctx, t, nil, "", emit)
-	if err != nil {
-		return err
-	}
-	// pin runs on the connection that will read, while the table is locked.
-	pin := func(c *conn) error {
-		if err := s.unchanged(c, t, q.def); err != nil {
-			return err
-		}
-		head, err := s.headOn(c)
-		if err == nil {
-			pinned(head)
-		}
-		return err
-	}
-	return s.pool.With(ctx, func(c *conn) error {
-		if q.def.Engine != "innodb" {
-			return s.locked(c, t.Name, func() error {
-				if err := pin(c); err != nil {
-					return err
-				}
-				return s.readError(q.run(c))
-			})
-		}
-		// Opening the table first keeps DDL from queueing between the lock and the read.
-		if err := c.exec("START TRANSACTION"); err != nil {
-			return err
-		}
-		if _, err := s.open(c, t.Name); err != nil {
-			return err
-		}
-		err := s.pool.With(ctx, func(locker *conn) error {
-			return s.locked(locker, t.Name, func() error {
-				// A transaction's snapshot is taken at its first read of a row.
-				if err := c.exec("SELECT 1 FROM " + quoteTable(t.Name) + " LIMIT 1"); err != nil {
-					return s.readError(err)
-				}
-				return pin(c)
-			})
-		})
-		if err != nil {
-			return err
-		}
-		if err := q.run(c); err != nil {
-			return s.readError(err)
-		}
-		return c.exec("COMMIT")
-	})
-}
-
-// locked keeps writers from a table during work. They may queue behind the wait for
-// the lock too, so that is short, and the backfill tries again later.
-// The server lets them go on if Millrace is frozen or cut off meanwhile.
-func (s *Source) locked(c *conn, name change.Name, work func() error) error {
-	if err := c.exec("SET SESSION lock_wait_timeout = 1, wait_timeout = 5"); err != nil {
-		return err
-	}
-	switch err := c.exec("LOCK TABLES " + quoteTable(name) + " READ"); {
-	case code(err) == proto.ER_LOCK_WAIT_TIMEOUT:
-		return errors.New("it has no key, so its backfill needs a moment in which no open transaction has written to it")
-	case err != nil:
-		return s.readError(s.denied(err, "LOCK TABLES"))
-	}
-	if err := work(); err != nil {
-		return err
-	}
-	if err := c.exec("UNLOCK TABLES"); err != nil {
-		return err
-	}
-	return c.exec("SET SESSION lock_wait_timeout = 10, " + usualTimeouts)
 }
 
 // scan reads rows through the binary protocol, which keeps every bit of a FLOAT.

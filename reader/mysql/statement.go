@@ -22,6 +22,9 @@ type effect struct {
 	unique bool
 	// rest is what follows the first table's name, or the word DATABASE.
 	rest []token
+	// object is the kind of thing that it is about, if that holds no rows. objectRest begins with the name of that.
+	object     string
+	objectRest []token
 	// rows means that it changed rows of tables that it need not even name.
 	rows bool
 	// unknown means that it could have done anything.
@@ -64,6 +67,11 @@ func (p *parser) definition(e *effect) {
 		case t.kind == tokenEnd:
 			e.unknown = true
 		case t.is("TEMPORARY") || slices.ContainsFunc(otherObjects, t.is):
+			e.object = strings.ToUpper(t.text)
+			p.accept("BODY")
+			p.accept("IF", "NOT", "EXISTS")
+			p.accept("IF", "EXISTS")
+			e.objectRest = p.tokens
 		case t.is("DATABASE") || t.is("SCHEMA"):
 			e.verb, e.rest = e.verb+" DATABASE", p.tokens
 		case t.is("INDEX"):

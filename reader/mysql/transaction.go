@@ -43,6 +43,8 @@ type transaction struct {
 	savepoints map[string]int
 }
 
+func (t *transaction) time() time.Time { return time.UnixMicro(t.micros) }
+
 type heldRows struct {
 	table  *tableMap
 	kind   replication.EventType

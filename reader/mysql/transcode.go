@@ -74,9 +74,9 @@ func compile(public change.Column, c *column, convert converter, from origin, in
 	key := avro.OriginalKey(public)
 	switch {
 	case c.Type == proto.MYSQL_TYPE_ENUM:
-		return enumTranscoder(c.Labels, key, inKey)
+		return enumTranscoder(c, key, inKey)
 	case c.Type == proto.MYSQL_TYPE_SET:
-		return setTranscoder(c.Labels)
+		return setTranscoder(c, key)
 	case c.Plugin != "" && from == fromLog:
 		return func(o *output, v []byte) error {
 			o.scratch = appendPlugged(o.scratch[:0], c.Plugin, v)
@@ -184,41 +184,46 @@ func temporalTranscoder(kind change.Kind, fraction int, key []byte, from origin)
 	}
 }
 
-func enumTranscoder(labels []*string, key []byte, inKey bool) transcoder {
+func enumTranscoder(c *column, key []byte, inKey bool) transcoder {
 	// Number 0 is the empty string that stands for an invalid value. In a key it
 	// must stay apart from an empty label.
-	ambiguous := inKey && (&column{Labels: labels}).hasEmptyLabel()
+	ambiguous := inKey && c.hasEmptyLabel()
 	return func(o *output, v []byte) error {
 		o.scratch = o.scratch[:0]
-		switch n := littleEndian(v); {
-		case n == 0 && ambiguous:
+		if n, known := littleEndian(v), true; n == 0 && ambiguous {
 			o.Original(key, []byte("0"))
-		case n == 0:
-		case n > uint64(len(labels)) || labels[n-1] == nil:
-			return errUnknownLabel
-		default:
-			o.scratch = append(o.scratch, *labels[n-1]...)
+		} else if n > 0 {
+			if o.scratch, known = c.appendLabel(o.scratch, n-1); !known {
+				return errUnknownLabel
+			}
 		}
-		o.String(o.scratch)
+		o.labels(c, key)
 		return nil
 	}
 }
 
-func setTranscoder(labels []*string) transcoder {
+func setTranscoder(c *column, key []byte) transcoder {
 	return func(o *output, v []byte) error {
 		o.scratch = o.scratch[:0]
-		for members := littleEndian(v); members != 0; members &= members - 1 {
-			i := bits.TrailingZeros64(members)
-			if i >= len(labels) || labels[i] == nil {
-				return errUnknownLabel
-			}
+		for members, known := littleEndian(v), true; members != 0; members &= members - 1 {
 			if len(o.scratch) > 0 {
 				o.scratch = append(o.scratch, ',')
 			}
-			o.scratch = append(o.scratch, *labels[i]...)
+			if o.scratch, known = c.appendLabel(o.scratch, uint64(bits.TrailingZeros64(members))); !known {
+				return errUnknownLabel
+			}
 		}
-		o.String(o.scratch)
+		o.labels(c, key)
 		return nil
+	}
+}
+
+// labels adds those that are in the scratch.
+func (o *output) labels(c *column, key []byte) {
+	if c.Bytes == nil {
+		o.String(o.scratch)
+	} else {
+		o.text(fromUTF8, key, o.scratch)
 	}
 }
 

@@ -93,11 +93,16 @@ func (s *Source) reconcile(c *reader.Capture, f finding) error {
 		return nil
 	}
 	to, renamed := f.entry.Name, map[change.Name]change.Name{from: f.entry.Name}
+	was, _ := definitionOf(f.was) // which is not used unless it is this source's
+	f.keepCounts()
 	origins, why := f.origins()
 	if why == "" {
 		why = f.rewritten()
 	}
 	switch same := f.now != nil && f.now.SameShape(f.was) && slices.Equal(origins, change.Unmoved(len(f.was.Columns))); {
+	case same && why != "" && s.Unsure(f.was, f.now) != nil:
+		c.Patch(from, because(why))
+		return nil
 	case same && why != "":
 		c.Resync(from, because(why))
 		return nil
@@ -106,7 +111,7 @@ func (s *Source) reconcile(c *reader.Capture, f finding) error {
 			c.Redefine(f.now)
 		}
 		return nil
-	case why == "" && f.was.Unlogged == "" && c.Movable(from, to) && (to == from || c.Absent(to) && !f.replaced):
+	case why == "" && was.logs(f.was) && c.Movable(from, to) && (to == from || c.Absent(to) && !f.replaced):
 		why = because("its columns or its name have changed")
 		if err := c.Alter([]reader.Move{{From: from, Schema: f.now, Origins: origins}}, renamed, why); err != nil || to == from {
 			return err
@@ -162,7 +167,9 @@ func (c column) labels() map[string]bool {
 
 // spells reports whether a column prints its values as it did. Only where the log's labels are watched may there be new ones, since one could be used and then renamed.
 func (c column) spells(was column) bool {
-	if !c.Enum {
+	if slices.ContainsFunc(was.Versions, func(version string) bool { return !slices.Contains(c.Versions, version) }) {
+		return false
+	} else if !c.Enum {
 		return slices.Equal(c.Words, was.Words)
 	}
 	labels := c.labels()
@@ -212,12 +219,8 @@ func (f *finding) initial(origin *change.Origin, i int, was, now *definition) bo
 func (f *finding) rewritten() string {
 	was, _ := definitionOf(f.was)
 	now, _ := definitionOf(f.now)
-	if was.Member != now.Member {
-		return "it has joined or left the publication, or that was altered"
-	} else if f.now.Unlogged != "" {
-		return ""
-	} else if was.Constraint != now.Constraint && (was.Index != now.Index || now.Index == 0) {
-		return "its primary key was made anew"
+	if why := now.breaksWith(was, f.now); why != "" || !now.logs(f.now) {
+		return why
 	}
 	before := map[uint32]store{}
 	for _, s := range was.Stores {
@@ -243,4 +246,35 @@ func (f *finding) rewritten() string {
 		return "a partition was dropped or detached"
 	}
 	return ""
+}
+
+// breaksWith says why the log may lack changes to any of a table's rows since an earlier definition.
+func (def *definition) breaksWith(was *definition, now *change.Table) string {
+	switch {
+	case was.Member != def.Member:
+		return "it has joined or left the publication, or that was altered"
+	case !def.logs(now):
+	case was.Placed != "" && was.Placed != def.Placed:
+		return "it has been in another schema"
+	case was.Constraint != def.Constraint && (was.Index != def.Index || def.Index == 0):
+		return "its primary key was made anew"
+	case def.wasAttached(was):
+		return "it has been a partition or a child of another table"
+	}
+	return ""
+}
+
+// wasAttached goes by the catalog's rows for its columns. Attaching writes them all anew, even those that it leaves as they were.
+func (def *definition) wasAttached(was *definition) (unexplained bool) {
+	for _, old := range was.Columns {
+		at := slices.IndexFunc(def.Columns, func(c column) bool { return c.Number == old.Number })
+		if at < 0 {
+			continue
+		} else if old.Version == "" || old.Version == def.Columns[at].Version {
+			return false
+		}
+		_, hash, _ := strings.Cut(old.Version, " ")
+		unexplained = unexplained || strings.HasSuffix(def.Columns[at].Version, " "+hash)
+	}
+	return unexplained
 }

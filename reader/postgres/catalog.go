@@ -25,25 +25,32 @@ const selectLeaves = `WITH RECURSIVE tree(oid, joined, born) AS (SELECT c.oid, '
 	SELECT json_agg(json_build_object('oid', l.oid::int8, 'node', l.relfilenode::int8, 'joined', t.joined, 'born', t.born AND l.relfilenode = l.oid,
 		'name', l.oid::regclass::text, 'identity', l.relreplident, 'logged', l.relpersistence = 'p' AND l.relkind = 'r', 'rows', greatest(l.reltuples, 0)::int8,
 		'writes', pg_stat_get_tuples_inserted(l.oid) + pg_stat_get_tuples_updated(l.oid) + pg_stat_get_tuples_deleted(l.oid),
+		'changes', pg_stat_get_tuples_updated(l.oid) + pg_stat_get_tuples_deleted(l.oid), 'bound', pg_get_expr(l.relpartbound, 0),
 		'stamp', a.stamp, 'missing', a.missing) ORDER BY l.oid)
 	FROM tree t JOIN pg_class l ON l.oid = t.oid AND l.relkind <> 'p', LATERAL (SELECT sum(hashtextextended(xmin::text || ' ' || cmin::text, attnum))::text AS stamp,
 		json_object_agg(attname, attmissingval::text) FILTER (WHERE atthasmissing) AS missing FROM pg_attribute WHERE attrelid = l.oid AND attnum > 0) a`
 
 const selectTables = `SELECT json_build_object('oid', c.oid::int8, 'schema', n.nspname, 'table', c.relname, 'namespace', n.oid::int8,
 	'partitioned', c.relkind = 'p', 'identity', c.relreplident, 'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
+	'dividedBy', (SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = c.oid AND partnatts = 1 AND (SELECT opcdefault FROM pg_opclass WHERE oid = partclass[0])
+		AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = partcollation[0]), true)),
+	'placed', (SELECT min(xmin::text) FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass),
+	'counted', (SELECT CASE WHEN current_setting('track_counts')::bool THEN concat(pg_stat_get_bgwriter_stat_reset_time(), ' ', pg_stat_get_db_stat_reset_time(oid)) END
+		FROM pg_database WHERE datname = current_database()),
 	'denied', NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')),
 	'columns', (SELECT json_agg(json_build_object('number', attnum, 'name', attname, 'type', atttypid::int8, 'modifier', atttypmod, 'generated', attgenerated,
-		'dropped', attisdropped, 'nullable', NOT attnotnull, 'spelt', format_type(atttypid, atttypmod),
+		'dropped', attisdropped, 'version', concat(xmin, ' ', hashtext(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef))), 'nullable', NOT attnotnull, 'spelt', format_type(atttypid, atttypmod),
 		'expression', CASE WHEN attgenerated = 'v' THEN (SELECT oid::text FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum) END) ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
 	'indexes', (SELECT json_agg(json_build_object('primary', indisprimary, 'identity', indisreplident, 'columns', (indkey::int2[])[0:indnkeyatts - 1],
 		'node', (SELECT relfilenode::int8 FROM pg_class WHERE oid = indexrelid), 'constraint', (SELECT oid::int8 FROM pg_constraint WHERE conrelid = c.oid AND conindid = indexrelid AND contype = 'p')))
 		FROM pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate AND (indisprimary OR indisreplident)),
 	'leaves', (` + selectLeaves + `)) ` + fromTables
 
-// The words of a type are all that its values' text rests on, besides the values.
+// The words of a type are all that its values' text rests on, besides the values. Its versions change with those, and never change back.
 const selectTypes = `WITH RECURSIVE used(oid) AS (SELECT unnest('{%s}'::oid[]) UNION SELECT unnest(parts) FROM used u JOIN pg_type t ON t.oid = u.oid, LATERAL (` + selectParts + `) p)
 	SELECT json_build_object('oid', t.oid::int8, 'name', format_type(t.oid, -1), 'schema', n.nspname, 'kind', t.typtype, 'base', t.typbasetype::int8, 'modifier', t.typtypmod,
 		'element', CASE WHEN t.typoutput = 'array_out'::regproc THEN t.typelem::int8 END, 'parts', parts::int8[],
+		'versions', ARRAY(SELECT oid || '@' || xmin FROM pg_enum WHERE enumtypid = t.oid UNION ALL SELECT oid || ':' || relnatts FROM pg_class WHERE oid = t.typrelid),
 		'words', ARRAY(SELECT oid || '=' || enumlabel FROM pg_enum WHERE enumtypid = t.oid UNION ALL
 			SELECT t.oid || ':' || string_agg(attnum::text, ' ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped HAVING count(*) > 0))
 	FROM used u JOIN pg_type t ON t.oid = u.oid JOIN pg_namespace n ON n.oid = t.typnamespace, LATERAL (` + selectParts + `) p`
@@ -58,8 +65,11 @@ type entry struct {
 	// Identity is d for the primary key, i for another index, f for the whole row, or n.
 	Identity                            string
 	Partitioned, Owned, Guarded, Denied bool
-	Columns                             []attribute
-	Indexes                             []struct {
+	// These are as in a definition.
+	DividedBy       int
+	Placed, Counted string
+	Columns         []attribute
+	Indexes         []struct {
 		Primary, Identity bool
 		Columns           []int
 		Constraint, Node  uint32
@@ -71,11 +81,11 @@ type entry struct {
 }
 
 type attribute struct {
-	Number            int
-	Name, Spelt       string
-	Type              uint32
-	Modifier          int32
-	Dropped, Nullable bool
+	Number               int
+	Name, Spelt, Version string
+	Type                 uint32
+	Modifier             int32
+	Dropped, Nullable    bool
 	// Generated is s for stored, v for virtual, or empty. A virtual one's Expression changes when that is replaced.
 	Generated, Expression string
 }
@@ -94,7 +104,7 @@ type dataType struct {
 	Name, Schema, Kind string
 	Modifier           int32
 	Parts              []uint32
-	Words              []string
+	Words, Versions    []string
 }
 
 // objects runs a query that gives one JSON object in each row.
@@ -158,13 +168,16 @@ func (e *entry) resolve(oid uint32, modifier int32) (*dataType, int32) {
 	return t, modifier
 }
 
-func (e *entry) words(oid uint32) (words []string) {
+// words returns those of a type and of its parts, and their versions.
+func (e *entry) words(oid uint32) (words, versions []string) {
 	if t := e.types[oid]; t != nil {
-		words = slices.Clone(t.Words)
+		words, versions = slices.Clone(t.Words), slices.Clone(t.Versions)
 		for _, part := range t.Parts {
-			words = append(words, e.words(part)...)
+			more, moreVersions := e.words(part)
+			words, versions = append(words, more...), append(versions, moreVersions...)
 		}
 	}
 	slices.Sort(words)
-	return slices.Compact(words)
+	slices.Sort(versions)
+	return slices.Compact(words), slices.Compact(versions)
 }

@@ -25,6 +25,14 @@ type definition struct {
 	// Member changes whenever the publication may have stopped sending its changes. Listed is true if that names it.
 	Member string `json:"member,omitempty"`
 	Listed bool   `json:"listed,omitempty"`
+	// Placed changes when it is given another schema. It is kept only if it is published through its schema.
+	Placed string `json:"placed,omitempty"`
+	// DividedBy is the number of the one column that its partitions go by, or 0.
+	DividedBy int `json:"divided_by,omitempty"`
+	// Inserts is true if it is Unlogged, and the log has its inserts and truncations all the same. The server's
+	// statistics then tell of the rest. Counted changes if they are reset, and is empty if it keeps none.
+	Inserts bool   `json:"inserts,omitempty"`
+	Counted string `json:"counted,omitempty"`
 }
 
 type column struct {
@@ -35,6 +43,9 @@ type column struct {
 	Base      uint32   `json:"base"`
 	Generated bool     `json:"generated,omitempty"`
 	Words     []string `json:"words,omitempty"`
+	// Versions are those of its words, and Version has the transaction that wrote its own row in the catalog, and a hash of that row.
+	Versions []string `json:"versions,omitempty"`
+	Version  string   `json:"version,omitempty"`
 	// Enum is true if its words are its labels. Logged are those that rows have had besides.
 	Enum   bool     `json:"enum,omitempty"`
 	Logged []string `json:"logged,omitempty"`
@@ -51,6 +62,10 @@ type store struct {
 	Node   uint32 `json:"node,omitempty"`
 	Stamp  string `json:"stamp,omitempty"`
 	Joined string `json:"joined,omitempty"`
+	// Bound is a partition's, as SQL.
+	Bound string `json:"bound,omitempty"`
+	// Changes counts its updates and deletes before its last backfill, if the log has only Inserts.
+	Changes int64 `json:"changes,omitempty"`
 }
 
 func definitionOf(t *change.Table) (*definition, error) {
@@ -60,6 +75,9 @@ func definitionOf(t *change.Table) (*definition, error) {
 	}
 	return def, nil
 }
+
+// logs reports whether the log's rows of a table are taken.
+func (def *definition) logs(t *change.Table) bool { return t.Unlogged == "" || def.Inserts }
 
 // with returns a table that has the definition.
 func (def *definition) with(t *change.Table) *change.Table {
@@ -86,9 +104,14 @@ func (s *Source) Describe(ctx context.Context, name change.Name) (d reader.Descr
 			return d, err
 		}
 	}
-	if d.Table, err = s.table(e, p); err == nil && d.Table.Unlogged == "" && s.capturing.Load() {
+	if d.Table, err = s.table(e, p); err == nil && s.capturing.Load() {
 		var added bool
-		if added, err = s.admit(ctx, e, p); added {
+		if d.Table.Unlogged == "" {
+			added, err = s.admit(ctx, e, p)
+		} else if s.logsInserts(e, p) && (e.Owned || p.inserts.since(e) != 0) {
+			added, err = s.admit(ctx, e, p.inserts)
+		}
+		if added {
 			return s.Describe(ctx, name)
 		}
 	}
@@ -116,14 +139,15 @@ func (s *Source) table(e *entry, p *publication) (*change.Table, error) {
 		return nil, &change.Problem{Cause: "it has no columns", Fix: "exclude it"}
 	}
 	t := &change.Table{Name: e.Name, Dialect: change.PostgreSQL, Lineage: &change.Lineage{Table: fmt.Sprint(e.OID)}}
-	def := &definition{OID: e.OID, Partitioned: e.Partitioned, Numbered: len(e.Columns)}
+	def := &definition{OID: e.OID, Partitioned: e.Partitioned, Numbered: len(e.Columns), DividedBy: e.DividedBy}
 	var err error
 	if t.Key, t.Logical, err = s.key(e, columns); err != nil {
 		return nil, err
 	}
 	for i, a := range columns {
 		base, _ := e.resolve(a.Type, a.Modifier)
-		c := column{Number: a.Number, Type: a.Type, Modifier: a.Modifier, Base: base.OID, Generated: a.Generated != "", Words: e.words(a.Type)}
+		c := column{Number: a.Number, Type: a.Type, Modifier: a.Modifier, Base: base.OID, Generated: a.Generated != "", Version: a.Version}
+		c.Words, c.Versions = e.words(a.Type)
 		key := slices.Contains(t.Key, i)
 		if key {
 			if c.Cast, c.Operators = base.Name, builtIn; base.Kind == "b" && base.Element == 0 {
@@ -136,16 +160,24 @@ func (s *Source) table(e *entry, p *publication) (*change.Table, error) {
 		t.Lineage.Columns = append(t.Lineage.Columns, a.Number)
 		t.Columns, def.Columns = append(t.Columns, s.column(e, a, key)), append(def.Columns, c)
 	}
-	for _, l := range e.Leaves {
-		def.Stores = append(def.Stores, l.store)
-	}
 	for _, index := range e.Indexes {
 		if index.Primary {
 			def.Constraint, def.Index = index.Constraint, index.Node
 		}
 	}
 	if t.Unlogged = s.unlogged(e, t, p); t.Unlogged == "" {
-		def.Member, def.Listed = p.member(e)
+		if def.Member, def.Listed = p.member(e); !def.Listed && !p.All {
+			def.Placed = e.Placed
+		}
+	} else if def.Inserts = s.logsInserts(e, p) && p.inserts.since(e) != 0; def.Inserts {
+		def.Member, def.Listed = p.inserts.member(e)
+		def.Counted = e.Counted
+	}
+	for _, l := range e.Leaves {
+		if !def.Inserts {
+			l.Changes = 0
+		}
+		def.Stores = append(def.Stores, l.store)
 	}
 	return def.with(t), nil
 }
@@ -212,6 +244,12 @@ func (s *Source) unlogged(e *entry, t *change.Table, p *publication) string {
 		}
 	}
 	return ""
+}
+
+// logsInserts reports whether the publication of inserts can take a table that cannot stream.
+func (s *Source) logsInserts(e *entry, p *publication) bool {
+	return p.inserts != nil && !slices.ContainsFunc(e.Leaves, func(l leaf) bool { return !l.Logged }) &&
+		!slices.ContainsFunc(e.live(), func(a attribute) bool { return a.Generated == "v" || a.Generated == "s" && !p.inserts.HasGenerated })
 }
 
 // Discover implements reader.Server.

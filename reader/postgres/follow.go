@@ -189,7 +189,7 @@ func (f *follower) apply(m []byte) error {
 			return errBadMessage
 		}
 		f.position.LSN, f.open = max(f.position.LSN, binary.BigEndian.Uint64(body[9:])), false
-		if at := time.UnixMilli(f.stamp.Second*1000 + f.stamp.Millis); at.After(f.position.asOf) {
+		if at := f.committed(); at.After(f.position.asOf) {
 			f.position.asOf = at
 		}
 		return f.boundary()
@@ -206,6 +206,9 @@ func (f *follower) apply(m []byte) error {
 	}
 	return errBadMessage
 }
+
+// committed is the time of the current transaction.
+func (f *follower) committed() time.Time { return time.UnixMilli(f.stamp.Second*1000 + f.stamp.Millis) }
 
 func (f *follower) because(reason string) string {
 	return fmt.Sprintf("%s, at %s", reason, pglogrepl.LSN(f.position.LSN))

@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"millrace/change"
 	"millrace/reader"
 )
-
-// copyAnyway is how many intervals a table that cannot stream goes without a backfill, if the server's statistics show no write. They may be off.
-const copyAnyway = 60
 
 // watch is what the inspections remember. All but seen belongs to the capture's goroutine.
 type watch struct {
@@ -22,12 +18,6 @@ type watch struct {
 	oids    map[*change.Table]uint32
 	greeted map[uint32]bool
 	copies  map[uint32]lastCopy
-}
-
-// lastCopy is that of a table that cannot stream.
-type lastCopy struct {
-	at     time.Time
-	writes string
 }
 
 // oid is 0 for a table of another kind of source.
@@ -73,7 +63,7 @@ func (s *Source) Inspect(ctx context.Context, schemas []*change.Table, routine b
 	p, err := s.publication(ctx, t, 0)
 	if err != nil {
 		return nil, err
-	} else if capturing && p.OID != t.PublicationID {
+	} else if capturing && (p.OID != t.PublicationID || t.InsertsID != 0 && p.inserts == nil) {
 		return func(*reader.Capture) (bool, error) { return false, errPublicationGone }, nil
 	}
 	withdrawn := p.OID == t.PublicationID && s.withdraw(ctx, tables, p)
@@ -88,7 +78,7 @@ func (s *Source) Inspect(ctx context.Context, schemas []*change.Table, routine b
 				return false, err
 			}
 			if f.now != nil && f.now.Unlogged != "" {
-				s.copyIfDue(c, f.entry)
+				s.copyIfDue(c, f)
 				settled = false
 			}
 		}
@@ -166,24 +156,4 @@ func gone(tables []*entry) func(lineage string) bool {
 		}
 	}
 	return func(lineage string) bool { oid := uint32(number(lineage)); return oid < newest && !there[oid] }
-}
-
-// copyIfDue has a table that cannot stream backfilled in each run, and then whenever it seems to have changed.
-func (s *Source) copyIfDue(c *reader.Capture, e *entry) {
-	writes := fmt.Sprint(e.OID)
-	for _, l := range e.Leaves {
-		writes += fmt.Sprint(" ", l.Node, l.Writes)
-	}
-	last, ok := s.watch.copies[e.OID]
-	if since := time.Since(last.at); ok && (since < s.cfg.CopyInterval || writes == last.writes && since < copyAnyway*s.cfg.CopyInterval) {
-		return
-	} else if s.watch.copies == nil {
-		s.watch.copies = map[uint32]lastCopy{}
-	}
-	if !ok && c.Fresh(e.Name) { // that backfill may be older than these statistics
-		writes = ""
-	} else {
-		c.Resync(e.Name, reader.ReasonCopy)
-	}
-	s.watch.copies[e.OID] = lastCopy{time.Now(), writes}
 }

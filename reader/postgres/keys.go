@@ -24,7 +24,7 @@ func (def *definition) keyList(t *change.Table) (columns []string) {
 }
 
 func (def *definition) rangeFilter(t *change.Table, r change.Range) string {
-	filter := " WHERE true"
+	filter := " WHERE " + unsureFilter(t, r.Within)
 	for operator, bound := range map[string]change.Bound{">": r.After, "<=": r.Through} {
 		values := make([]string, len(bound))
 		for i := range bound {

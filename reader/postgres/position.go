@@ -32,6 +32,8 @@ type tap struct {
 	// Owned is true if the stream has named the slot. A publication says itself whose it is.
 	Owned         bool   `json:"owned,omitempty"`
 	PublicationID uint32 `json:"publication_oid"`
+	// InsertsID is that of the publication of inserts, if the slot is younger than that.
+	InsertsID uint32 `json:"inserts_oid,omitempty"`
 }
 
 // keptUnsettled is about as many as can be committing at once.

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,11 +19,14 @@ type publication struct {
 	Version                             uint32 // the transaction that last wrote the row
 	Comment                             string
 	All, Complete, ByRoot, HasGenerated bool
+	InsertsOnly                         bool
 	Tables, Schemas                     map[uint32]membership
 
 	name string
 	// managed is true if the stream has made it, or would, and keeps its tables right.
 	managed bool
+	// inserts is the stream's second publication, or nil. That has only inserts and truncations, for which a table needs no replica identity.
+	inserts *publication
 }
 
 type membership struct {
@@ -35,18 +37,34 @@ type membership struct {
 // mark is the comment by which a stream knows its publication.
 func (t *tap) mark() string { return "Kept by Millrace for the slot " + t.Slot }
 
+// inserts names the stream's second publication.
+func (t *tap) inserts() string { return t.Publication + "_inserts" }
+
 // publication has the membership of one table, or of all for 0.
 func (s *Source) publication(ctx context.Context, t *tap, table uint32) (*publication, error) {
+	p, err := s.publicationNamed(ctx, t, t.Publication, table)
+	if err != nil || t.InsertsID == 0 {
+		return p, err
+	}
+	inserts, err := s.publicationNamed(ctx, t, t.inserts(), table)
+	if inserts.OID == t.InsertsID && inserts.InsertsOnly && inserts.ByRoot {
+		p.inserts, inserts.Complete = inserts, true
+	}
+	return p, err
+}
+
+func (s *Source) publicationNamed(ctx context.Context, t *tap, name string, table uint32) (*publication, error) {
 	schemas := "NULL"
 	if s.server.version >= 15_00_00 {
 		schemas = "(SELECT json_object_agg(pnnspid, json_build_object('version', xmin::text::int8)) FROM pg_publication_namespace WHERE pnpubid = p.oid)"
 	}
 	found, err := objects[publication](ctx, s, fmt.Sprintf(`SELECT json_build_object('oid', oid::int8, 'version', xmin::text::int8, 'comment', obj_description(oid, 'pg_publication'),
-		'all', puballtables, 'complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate, 'byRoot', pubviaroot, 'hasGenerated', to_json(p) ->> 'pubgencols' = 's',
+		'all', puballtables, 'complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate, 'insertsOnly', pubinsert AND pubtruncate AND NOT (pubupdate OR pubdelete),
+		'byRoot', pubviaroot, 'hasGenerated', to_json(p) ->> 'pubgencols' = 's',
 		'tables', (SELECT json_object_agg(prrelid, json_build_object('version', xmin::text::int8, 'filtered', coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') IS NOT NULL))
-			FROM pg_publication_rel r WHERE prpubid = p.oid AND (prrelid = %d OR %[1]d = 0)), 'schemas', %s) FROM pg_publication p WHERE pubname = %s`, table, schemas, quoteText(t.Publication)))
+			FROM pg_publication_rel r WHERE prpubid = p.oid AND (prrelid = %d OR %[1]d = 0)), 'schemas', %s) FROM pg_publication p WHERE pubname = %s`, table, schemas, quoteText(name)))
 	p := append(found, new(publication))[0]
-	p.name, p.managed = t.Publication, p.OID == 0 || p.Comment == t.mark()
+	p.name, p.managed = name, p.OID == 0 || p.Comment == t.mark()
 	return p, err
 }
 
@@ -99,63 +117,6 @@ func (s *Source) write(ctx context.Context, statements string) error {
 	return err
 }
 
-// admit makes sure that the log will have every change to a table that a backfill from now on does not see.
-// What a transaction wrote before its table was published is never sent, so none may be open.
-func (s *Source) admit(ctx context.Context, e *entry, p *publication) (added bool, err error) {
-	if err := s.lacks(e, p); err != nil {
-		return false, err
-	} else if p.since(e) == 0 {
-		// Writers wait behind this lock, so it is soon given up.
-		err = s.write(ctx, fmt.Sprintf("SET LOCAL statement_timeout = '250ms'; LOCK %s IN SHARE ROW EXCLUSIVE MODE; ALTER PUBLICATION %s ADD TABLE %[1]s", only(e), quoteName(p.name)))
-		if code(err) == codeCancelled {
-			err = errors.New("publishing it needs a moment in which no open transaction has written to it, and no VACUUM runs on it")
-		}
-		return err == nil, err
-	} else if p.managed && e.Owned || !s.following.Load() {
-		return false, nil
-	}
-	return false, s.awaitWriters(ctx, e, p.since(e))
-}
-
-// awaitWriters is for a table that someone else has published, and so with no lock. It goes by the writers that it first finds.
-func (s *Source) awaitWriters(ctx context.Context, e *entry, since uint32) error {
-	s.writersMu.Lock()
-	defer s.writersMu.Unlock()
-	writers, found := s.writers[[2]uint32{e.OID, since}]
-	if !found {
-		tables := []string{fmt.Sprint(e.OID)}
-		for _, l := range e.Leaves {
-			tables = append(tables, fmt.Sprint(l.OID))
-		}
-		rows, err := s.query(ctx, `WITH locks AS MATERIALIZED (SELECT * FROM pg_locks) SELECT x.transactionid FROM locks w JOIN locks x USING (virtualtransaction)
-			WHERE w.mode = 'RowExclusiveLock' AND x.locktype = 'transactionid' AND x.mode = 'ExclusiveLock' AND w.relation IN (`+strings.Join(tables, ", ")+")")
-		if err != nil {
-			return err
-		}
-		for _, row := range rows {
-			writers = append(writers, uint32(number(row[0])))
-		}
-	}
-	// One that was slow to end is not waited for again with each of its tables.
-	now, err := s.look(ctx)
-	if err != nil {
-		return err
-	}
-	if writers = slices.DeleteFunc(slices.Clone(writers), now.sees); !slices.ContainsFunc(writers, func(xid uint32) bool { return slices.Contains(s.slow, xid) }) {
-		brief, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		if err := s.await(brief, slices.Clone(writers)); err == nil {
-			s.writers[[2]uint32{e.OID, since}] = nil
-			return nil
-		} else if brief.Err() == nil {
-			return err
-		}
-		s.slow = append(slices.DeleteFunc(s.slow, now.sees), writers...)
-	}
-	s.writers[[2]uint32{e.OID, since}] = writers
-	return errors.New("a transaction that may have written to it before it was published is still open: " + s.nameTransactions(ctx, writers))
-}
-
 // streams reports whether a table belongs in a publication that the stream keeps.
 func (s *Source) streams(e *entry, p *publication) bool {
 	readable := *e
@@ -164,16 +125,16 @@ func (s *Source) streams(e *entry, p *publication) bool {
 	return s.cfg.Selected(e.Name) && err == nil && t.Unlogged == ""
 }
 
-// creation is the statement that makes a publication of some tables.
-func (s *Source) creation(name string, tables []*entry) string {
+// creation is the statement that makes a publication of some tables, with more options.
+func (s *Source) creation(name string, tables []*entry, options ...string) string {
 	statement := "CREATE PUBLICATION " + quoteName(name)
 	for i, e := range tables {
 		statement += map[bool]string{true: " FOR TABLE ", false: ", "}[i == 0] + only(e)
 	}
 	if s.server.version >= 18_00_00 {
-		return statement + " WITH (publish_via_partition_root = true, publish_generated_columns = stored)"
+		options = append(options, "publish_generated_columns = stored")
 	}
-	return statement + " WITH (publish_via_partition_root = true)"
+	return statement + " WITH (" + strings.Join(slices.Insert(options, 0, "publish_via_partition_root = true"), ", ") + ")"
 }
 
 // wanted are the tables for a publication that is not there. It fails if the stream may not make that.
@@ -225,12 +186,36 @@ func (s *Source) publish(ctx context.Context, t *tap, p *publication, beforeSlot
 	return p.OID, err
 }
 
-// withdraw takes out of the stream's publication the tables that are no longer captured, and those whose writers it would now fail.
+// publishInserts makes the second publication, just before the slot. It returns 0 if the stream can have none.
+func (s *Source) publishInserts(ctx context.Context, t *tap, first *publication) (oid uint32, _ error) {
+	const maxName = 63
+	if !first.managed || len(t.inserts()) > maxName {
+		return 0, nil
+	}
+	p, err := s.publicationNamed(ctx, t, t.inserts(), 0)
+	if err == nil && p.OID == 0 {
+		err = s.write(ctx, s.creation(p.name, nil, "publish = 'insert, truncate'")+"; COMMENT ON PUBLICATION "+quoteName(p.name)+" IS "+quoteText(t.mark()))
+		if err == nil {
+			p, err = s.publicationNamed(ctx, t, t.inserts(), 0)
+		}
+	}
+	if code(err) == codeDenied || err == nil && (!p.managed || !p.InsertsOnly || !p.ByRoot) {
+		return 0, nil
+	}
+	return p.OID, err
+}
+
+// withdraw takes out of the stream's publications the tables that are no longer captured, and those whose writers it would now fail.
 // It reports whether that is done.
-func (s *Source) withdraw(ctx context.Context, tables []*entry, p *publication) (done bool) {
+func (s *Source) withdraw(ctx context.Context, tables []*entry, p *publication) bool {
+	done := p.inserts == nil || s.withdrawFrom(ctx, p.inserts, tables, func(e *entry) bool { return s.cfg.Selected(e.Name) && !s.streams(e, p) })
+	return s.withdrawFrom(ctx, p, tables, func(e *entry) bool { return s.streams(e, p) }) && done
+}
+
+func (s *Source) withdrawFrom(ctx context.Context, p *publication, tables []*entry, stays func(*entry) bool) (done bool) {
 	done = true
 	for _, e := range tables {
-		if _, listed := p.Tables[e.OID]; !listed || !p.managed || s.streams(e, p) {
+		if _, listed := p.Tables[e.OID]; !listed || !p.managed || stays(e) {
 			continue
 		}
 		statement := "ALTER PUBLICATION " + quoteName(p.name) + " DROP TABLE " + only(e)

@@ -15,6 +15,8 @@ type relation struct {
 	pglogrepl.RelationMessage
 	name change.Name
 	met  bool
+	// inserts is true if its other changes cannot be taken.
+	inserts bool
 
 	// These hold for one version of the capture's schemas. There is no schema if its rows are passed over.
 	version     int
@@ -43,11 +45,11 @@ func parseRelation(body []byte) (*relation, error) {
 
 // fit returns the places of a schema's columns, or nil if the relation is not of that schema.
 func (r *relation) fit(t *change.Table, def *definition) (places []int) {
-	sent := 0
+	sent, identified := 0, r.ReplicaIdentity != 'f' && !def.Inserts
 	for i, c := range def.Columns {
 		if sent < len(r.Columns) && r.Columns[sent].Name == t.Columns[i].Name {
 			m := r.Columns[sent]
-			if m.DataType != c.Type || m.TypeModifier != c.Modifier || r.ReplicaIdentity != 'f' && (m.Flags == 1) != slices.Contains(t.Key, i) {
+			if m.DataType != c.Type || m.TypeModifier != c.Modifier || identified && (m.Flags == 1) != slices.Contains(t.Key, i) {
 				return nil
 			}
 			places, sent = append(places, sent), sent+1
@@ -55,7 +57,7 @@ func (r *relation) fit(t *change.Table, def *definition) (places []int) {
 			return nil
 		}
 	}
-	if sent < len(r.Columns) || r.name != t.Name || r.RelationID != def.OID || r.ReplicaIdentity != 'f' && (len(t.Key) == 0 || t.Logical) {
+	if sent < len(r.Columns) || r.name != t.Name || r.RelationID != def.OID || identified && (len(t.Key) == 0 || t.Logical) {
 		return nil
 	}
 	return places
@@ -84,7 +86,7 @@ func (f *follower) foresee(message []byte) error {
 	r, err := parseRelation(message[1:])
 	if err != nil {
 		return err
-	} else if t, def := f.known(r); t != nil && t.Unlogged == "" && r.fit(t, def) == nil {
+	} else if t, def := f.known(r); t != nil && def.logs(t) && r.fit(t, def) == nil {
 		return f.capture.Define(t.Name, r.name)
 	}
 	return nil
@@ -119,7 +121,7 @@ func (f *follower) bind(r *relation) error {
 		r.name = t.Name
 	}
 	switch {
-	case t != nil && t.Unlogged == "" && r.fit(t, def) == nil:
+	case t != nil && def.logs(t) && r.fit(t, def) == nil:
 		if err := f.catchUp(r, t); err != nil {
 			return err
 		}
@@ -133,7 +135,7 @@ func (f *follower) bind(r *relation) error {
 	default:
 		c.Table(r.name)
 	}
-	if r.met, r.schema = true, nil; t != nil && t.Unlogged == "" {
+	if r.met, r.schema = true, nil; t != nil && def.logs(t) {
 		if r.places = r.fit(t, def); r.places == nil {
 			c.Changed(t.Name, f.because("the log's rows do not have its schema"))
 		} else {
@@ -146,7 +148,7 @@ func (f *follower) bind(r *relation) error {
 
 func (r *relation) adopt(t *reader.Table, def *definition) {
 	r.table, r.schema, r.transcoders, r.labels = t, t.Schema(), make([]transcoder, len(def.Columns)), map[int]map[string]bool{}
-	r.enums = nil
+	r.enums, r.inserts = nil, def.Inserts
 	for i, c := range def.Columns {
 		if r.transcoders[i] = fromText(r.schema.Columns[i], c.Base); !c.Enum {
 			continue
@@ -198,7 +200,7 @@ func (f *follower) truncate(body []byte) error {
 		} else if r.schema == nil {
 			continue
 		}
-		if err := f.capture.Truncated(r.name, f.because("TRUNCATE")); err != nil {
+		if err := f.capture.Truncated(r.name, f.because("TRUNCATE"), f.committed()); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/reader"
 )
 
 // cell is one column of a logged row.
@@ -77,6 +78,10 @@ func (f *follower) change(kind pglogrepl.MessageType, body []byte) error {
 	}
 	if f.announced = nil; err != nil || r.schema == nil {
 		return err
+	}
+	if r.inserts && kind != pglogrepl.MessageTypeInsert { // it has got an identity, or someone has published it in full
+		f.capture.Resync(r.name, reader.ReasonCopy)
+		return nil
 	}
 	var old, now []cell
 	if body = body[4:]; body[0] != 'N' {

@@ -109,6 +109,14 @@ func (s *Source) attach(ctx context.Context, t tap, anew bool) (err error) {
 	if t.PublicationID, err = s.publish(ctx, &t, p, found == nil); err != nil {
 		return err
 	}
+	if found == nil {
+		if p, err = s.publication(ctx, &t, 0); err == nil {
+			t.InsertsID, err = s.publishInserts(ctx, &t, p)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	rows, err := s.query(ctx, "SELECT max(c.oid::int8), pg_current_wal_insert_lsn() - '0/0' "+fromTables)
 	if err != nil {
 		return err
@@ -118,6 +126,8 @@ func (s *Source) attach(ctx context.Context, t tap, anew bool) (err error) {
 		at.LSN, at.Blind = found.Confirmed, uint64(number(rows[0][1]))
 	} else if at.LSN, err = s.createSlot(ctx, &t); err != nil {
 		return err
+	} else {
+		s.noteSettled(p)
 	}
 	s.position, s.broken = at, false
 	s.tap.Store(&t)
@@ -217,6 +227,8 @@ func (s *Source) findGap(ctx context.Context, p *position) (string, error) {
 		return "the server has been promoted or restored", nil
 	case publication.OID != p.PublicationID:
 		return "the publication " + p.Publication + " was dropped", nil
+	case p.InsertsID != 0 && publication.inserts == nil:
+		return "the publication " + p.inserts() + " was dropped or altered", nil
 	case found.Confirmed > p.LSN || found.Confirmed == 0:
 		return "the slot " + p.Slot + " is past the latest cut", nil
 	}
@@ -293,11 +305,16 @@ func (s *Source) detach(ctx context.Context, t *tap) (done []string, _ error) {
 			return done, err
 		}
 	}
-	p, err := s.publication(ctx, t, 0)
-	if err == nil && p.OID != 0 && p.managed {
-		if err = s.write(ctx, "DROP PUBLICATION "+quoteName(t.Publication)); err == nil {
-			done = append(done, "dropped the publication "+t.Publication)
+	for _, name := range []string{t.Publication, t.inserts()} {
+		p, err := s.publicationNamed(ctx, t, name, 0)
+		if err == nil && p.OID != 0 && p.managed {
+			if err = s.write(ctx, "DROP PUBLICATION "+quoteName(name)); err == nil {
+				done = append(done, "dropped the publication "+name)
+			}
+		}
+		if err != nil {
+			return done, err
 		}
 	}
-	return done, err
+	return done, nil
 }

@@ -1,6 +1,6 @@
 // Package postgres reads a PostgreSQL database's logical log and tables.
 //
-// On the server it makes a slot and a publication, and nothing else. It confirms only what a cut holds, and
+// On the server it makes a slot and two publications, and nothing else. It confirms only what a cut holds, and
 // publishes no table whose writers would then fail. A value comes out the same from the log as from a backfill.
 // TestPostgresCases and the other TestPostgres tests in e2e/postgres hold it to that.
 package postgres

@@ -103,13 +103,13 @@ type pin struct {
 }
 
 // Snapshot implements reader.Scanner.
-func (s *Source) Snapshot(ctx context.Context, t *change.Table, pinned func(reader.Head), emit func(*avro.Row) error) error {
+func (s *Source) Snapshot(ctx context.Context, t *change.Table, within *change.Subset, rank *reader.Pin, emit func(*avro.Row) error) error {
 	def, err := definitionOf(t)
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, t, def, nil, "", func(c *conn) error {
-		p := &pin{table: t.Name, conn: c, pinned: pinned, taken: make(chan error, 1)}
+	return s.scan(ctx, t, def, nil, " WHERE "+unsureFilter(t, within), func(c *conn) error {
+		p := &pin{table: t.Name, conn: c, pinned: rank.At, taken: make(chan error, 1)}
 		select {
 		case s.pins <- p:
 		case <-ctx.Done():

@@ -47,7 +47,11 @@ func (s *Source) openWAL(ctx context.Context) (*wal, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, c.Abort)()
-	arguments := []string{"proto_version '1'", "publication_names " + quoteText(quoteName(s.position.Publication))}
+	publications := quoteName(s.position.Publication)
+	if s.position.InsertsID != 0 {
+		publications += "," + quoteName(s.position.inserts())
+	}
+	arguments := []string{"proto_version '1'", "publication_names " + quoteText(publications)}
 	if err := pglogrepl.StartReplication(context.Background(), c.PgConn, quoteName(s.position.Slot), pglogrepl.LSN(s.position.LSN), pglogrepl.StartReplicationOptions{PluginArgs: arguments}); err != nil {
 		c.Abort()
 		return nil, err

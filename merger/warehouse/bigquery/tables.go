@@ -171,6 +171,14 @@ func stagingSchema(columns []warehouse.Column) (schema bq.Schema) {
 	return schema
 }
 
+// dropStaging comes before the transaction. The stored job sees to it that the table then leaves the ledger.
+func (w *Warehouse) dropStaging(ctx context.Context, t *table) error {
+	if meta, err := w.lookUpOwn(ctx, t, t.Staging.Name); meta == nil {
+		return err
+	}
+	return w.remove(ctx, t.Staging.Name)
+}
+
 // fitStaging gives staging the columns that a table has come to need. It goes by
 // what staging has now, so it can be repeated after a crash.
 func (w *Warehouse) fitStaging(ctx context.Context, t *table) error {

@@ -129,7 +129,9 @@ func (tx *tx) encode(ctx context.Context, t *table) error {
 // prepare fits a table's staging, looks at its replica, and loads its rows.
 func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 	w := tx.w
-	if t.Staging.Columns != nil {
+	if t.Staging.Drop {
+		err = w.dropStaging(ctx, t)
+	} else if t.Staging.Columns != nil {
 		err = w.fitStaging(ctx, t)
 	}
 	if err == nil && t.Adopts != nil && t.Adopts.Columns != nil {

@@ -108,7 +108,9 @@ func createTable(name change.Name, columns []warehouse.Column) []string {
 func dropTable(name change.Name) string { return "DROP TABLE IF EXISTS " + quoteTable(name) }
 
 func alterStaging(s *warehouse.Staging) (statements []string) {
-	if s.Create {
+	if s.Drop {
+		return []string{dropTable(s.Name)}
+	} else if s.Create {
 		return createTable(s.Name, s.Columns)
 	}
 	alter := "ALTER TABLE " + quoteTable(s.Name)

@@ -46,6 +46,8 @@ func indexes(s *warehouse.Staging, table change.Name) (statements []string) {
 func (tx *tx) alterStaging(c *warehouse.Change) error {
 	s, alter := &c.Staging, "ALTER TABLE "+quoteTable(c.Staging.Name)
 	switch {
+	case s.Drop:
+		return tx.dropStaging(s)
 	case s.Columns == nil:
 		return nil
 	case s.Create:
@@ -66,6 +68,17 @@ func (tx *tx) alterStaging(c *warehouse.Change) error {
 		statements = append(statements, alter+" ADD COLUMN "+declare(i, column))
 	}
 	return tx.alter(s.Name, statements...)
+}
+
+func (tx *tx) dropStaging(s *warehouse.Staging) error {
+	if tx.relations[s.Name] == nil {
+		return nil
+	}
+	segments := sqlplan.List(tx.relations[s.Name].segments, func(_ int, s segment) string { return quoteTable(s.name) })
+	if err := tx.alter(s.Name, "DROP TABLE "+segments); err != nil {
+		return err
+	}
+	return tx.dropStrays(s)
 }
 
 func segmentPrefix(staging change.Name) string { return "staging_" + digest(staging.String()) + "_" }
@@ -134,7 +147,7 @@ func (tx *tx) expire(c *warehouse.Change, e warehouse.Expire) error {
 	for _, s := range segments {
 		var gone bool
 		var err error
-		if s.name != last {
+		if s.name != last && !e.Backfills {
 			gone, err = tx.dropSegment(c, e, s.name, last)
 		}
 		if err == nil && !gone {

@@ -92,7 +92,7 @@ func (r *Renderer) staged(values []warehouse.Value, rows warehouse.Rows) string 
 	return r.Staged(warehouse.WithMetadata(columns), rows)
 }
 
-// Selects holds for the staged rows that a merge covers.
+// Selects holds for the staged rows that a merge covers. Marks are not among them, since they have no read method.
 func Selects(alias string, rows warehouse.Rows) string {
 	if rows.Round > 0 {
 		return fmt.Sprintf("%s.%s = %d", alias, warehouse.RoundColumn, rows.Round)

@@ -35,6 +35,9 @@ func (r *Renderer) remove(s warehouse.Remove) string {
 	if s.Suffix != "" {
 		condition += fmt.Sprintf(" AND (%[1]s LIKE %[2]s OR %[1]s < %[3]s)", order, r.Text("%"+s.Suffix), r.Text(s.Floor))
 	}
+	if s.Within != nil {
+		condition += " AND " + r.within(s.Within)
+	}
 	if s.Mark {
 		return fmt.Sprintf("UPDATE %s r SET %[2]s = TRUE WHERE NOT r.%[2]s AND %s", r.Table(r.Replica.Name), warehouse.DeletedColumn, condition)
 	}
@@ -56,6 +59,9 @@ func (r *Renderer) deduplicate() string {
 // Expire returns that step's statements for a table that holds staged rows.
 func (r *Renderer) Expire(e warehouse.Expire, table string) []string {
 	old := fmt.Sprintf(" WHERE %s <= %d", e.By, e.Through)
+	if e.Backfills {
+		old += " AND " + warehouse.ReadMethodColumn + " LIKE '%backfill%'"
+	}
 	if e.Forget == nil {
 		return []string{"DELETE FROM " + table + old}
 	}
@@ -76,6 +82,7 @@ func (r *Renderer) StagingRows(s *warehouse.Staging) (statements []string) {
 	}
 	if u := s.Unload; u != nil {
 		statement := fmt.Sprintf("DELETE FROM %s WHERE %s BETWEEN %d AND %d", r.Table(s.Name), warehouse.SequenceColumn, u.From, u.Through)
+		statement += " AND " + unmarked(warehouse.ChangeTypeColumn)
 		if u.UUIDs != "" {
 			statement += " AND COALESCE(" + warehouse.UUIDColumn + " LIKE " + r.Text(u.UUIDs) + ", TRUE)"
 		}
@@ -84,11 +91,16 @@ func (r *Renderer) StagingRows(s *warehouse.Staging) (statements []string) {
 	return statements
 }
 
+// unmarked holds for the change type of any staged row but a mark.
+func unmarked(changeType string) string {
+	return fmt.Sprintf("COALESCE(%s, '') NOT IN ('%s', '%s')", changeType, change.TruncateMark, change.PartitionMark)
+}
+
 // Select renders a query. The table has the alias t. The warehouse gives the expression for each column to read, and the condition of each Among.
 func Select(d Dialect, q *warehouse.Query, read func(warehouse.Column) string, passes func(warehouse.Column, warehouse.Among) string) string {
 	var conditions []string
 	if q.From != 0 {
-		conditions = append(conditions, fmt.Sprintf("t.%s >= %d", warehouse.SequenceColumn, q.From))
+		conditions = append(conditions, fmt.Sprintf("t.%s >= %d", warehouse.SequenceColumn, q.From), unmarked("t."+warehouse.ChangeTypeColumn))
 	}
 	if q.Through != 0 {
 		conditions = append(conditions, fmt.Sprintf("t.%s <= %d", warehouse.SequenceColumn, q.Through))

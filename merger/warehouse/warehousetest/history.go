@@ -43,7 +43,7 @@ func tell(s *stream, random *rand.Rand, steps int) {
 	}
 	happenings := []func(*table){h.changes, h.changes, h.truncate, h.backfill, h.resync, h.alter, h.recreate}
 	if s.mode == state.Merged || s.mode == state.SoftDelete { // in the others a renamed table goes on as a new one, or is backfilled
-		happenings = append(happenings, h.resync, h.rename, h.swapIn)
+		happenings = append(happenings, h.resync, h.rename, h.swapIn, h.dropPartition, h.patch)
 	}
 	for range steps {
 		t := h.tables[random.IntN(3*len(keys))/5]
@@ -68,6 +68,9 @@ func (h *teller) event(t *table, kind change.EventKind) int64 {
 	e := change.Event{Kind: kind, Table: t.schema.Name, Sequence: h.clock.Next()}
 	if kind == change.SchemaChanged {
 		e.Schema, t.waiting = t.schema, true
+	}
+	if kind == change.Truncated {
+		h.mark(t, &e)
 	}
 	h.note("%d %s %s %v", e.Sequence, kind, e.Table, t.schema.Columns)
 	h.must(h.writer.Event(e))
@@ -141,7 +144,14 @@ func (h *teller) backfill(t *table) {
 	if h.changes(t); t.keyed() {
 		read = slices.Clone(t.live)
 	}
-	h.changes(t)
+	if h.changes(t); h.random.IntN(3) == 0 && (h.mode == state.Merged || h.mode == state.SoftDelete && !t.first) {
+		h.dropPartition(t)
+	}
+	h.backfilled(t, sequence, read)
+}
+
+// backfilled ends a backfill that has read some rows.
+func (h *teller) backfilled(t *table, sequence int64, read []record) {
 	chunk := h.writer.Chunk(t.schema)
 	envelope := avro.NewEnvelope(t.schema, "", true)
 	for _, r := range read {

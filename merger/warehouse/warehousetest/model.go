@@ -35,6 +35,7 @@ type table struct {
 	// deleted has the last values of each key that is gone.
 	deleted map[string]record
 	changes []staged
+	marks   int
 	// waiting is true while it needs a backfill, and first until it has had one.
 	waiting, first bool
 }
@@ -46,6 +47,8 @@ func (t *table) expected(mode state.Mode) (columns, rows []string) {
 	if mode == state.AppendOnly || mode == state.StagingOnly {
 		if mode == state.AppendOnly { // staging has a column for each type that these have had
 			columns = []string{"k", "v"}
+		} else {
+			rows = slices.Repeat([]string{record{}.format(nil, true)}, t.marks)
 		}
 		for _, c := range t.changes {
 			rows = append(rows, c.values.format(columns, c.deleted))

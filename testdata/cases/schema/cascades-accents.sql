@@ -1,5 +1,4 @@
 -- Only the source knows that é refers to e. The merger finds that it cannot tell, and asks for a resync.
--- resyncs: cup, drop_
 CREATE TABLE cafe (name VARCHAR(9) PRIMARY KEY);
 CREATE TABLE cup (id INT PRIMARY KEY, cafe VARCHAR(9), FOREIGN KEY (cafe) REFERENCES cafe (name) ON DELETE CASCADE);
 CREATE TABLE drop_ (id INT PRIMARY KEY, cup INT, FOREIGN KEY (cup) REFERENCES cup (id) ON DELETE CASCADE);

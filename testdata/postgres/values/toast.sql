@@ -19,4 +19,4 @@ UPDATE essay SET rev = 3 WHERE id = 40; DELETE FROM essay WHERE id = 40; DELETE 
 -- same: SELECT id, rev, md5(body) FROM app.loose
 -- same: SELECT md5(name), rev FROM app.named
 -- source: SELECT 0
--- replica: SELECT count(*) FROM app_log.essay_log WHERE body IS NULL AND NOT _metadata_deleted AND coalesce(_metadata_missing, '') NOT LIKE '%body%'
+-- replica: SELECT count(*) FROM app_log.essay_log e WHERE body IS NULL AND NOT _metadata_deleted AND coalesce(to_json(e) ->> '_metadata_missing', '') NOT LIKE '%body%'
