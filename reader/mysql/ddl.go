@@ -29,9 +29,10 @@ type ddl struct {
 	moves   []reader.Move
 	dropped []change.Name
 	unsure  []change.Name
-	// emptied has lost all its rows, or those of a subset. stale has lost or changed rows that are not known.
-	emptied, stale *change.Name
-	subset         *change.Subset
+	// stale are the tables that keep their schemas, and have other rows. emptied has lost all its rows, or those of a subset.
+	stale   []change.Name
+	emptied *change.Name
+	subset  *change.Subset
 	// renamed gives tables' new names, and columns those of one table's columns, by their old ones in lower case.
 	renamed map[change.Name]change.Name
 	columns map[string]string
@@ -230,11 +231,13 @@ func (s *ddl) noteLoss(t *change.Table, d *draft) {
 		s.subset = d.loss.subset(d.fields)
 	}
 	switch {
+	case d.exchanges:
+		s.stale = s.tables
 	case d.empty:
 	case d.loss != nil && (d.loss.all || s.subset != nil):
 		s.emptied = &t.Name
 	case d.loss != nil || d.recomputes:
-		s.stale = &t.Name
+		s.stale = []change.Name{t.Name}
 	}
 }
 
@@ -315,6 +318,9 @@ func (s *ddl) report(reason string) error {
 	for _, name := range s.unsure {
 		s.capture.Changed(name, reason)
 	}
+	for _, name := range s.stale {
+		s.capture.Resync(name, reason)
+	}
 	for _, name := range s.dropped {
 		if err := s.capture.Dropped(name, reason); err != nil {
 			return err
@@ -323,8 +329,6 @@ func (s *ddl) report(reason string) error {
 	switch {
 	case s.created != nil:
 		return s.capture.Created(s.created, reason, s.trx.time())
-	case s.stale != nil:
-		s.capture.Resync(*s.stale, reason)
 	case s.emptied != nil && s.subset != nil:
 		return s.capture.Removed(*s.emptied, *s.subset, reason, s.trx.time())
 	case s.emptied != nil:

@@ -166,6 +166,8 @@ func (d *draft) partitionClause() {
 		} else if len(added) > 1 {
 			p.refuse(unknownSyntax)
 		}
+	case "EXCHANGE":
+		d.exchanges = true
 	case "TRUNCATE":
 		d.loss = &loss{all: slices.Equal(names, []string{"all"}) && (was == nil || was.index("all") < 0), from: was, names: names}
 	case "DROP":

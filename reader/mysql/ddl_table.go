@@ -30,9 +30,10 @@ type draft struct {
 	// empty is true if the table has no rows, and rewritten if it would have changed them in a way that is not known.
 	empty, rewritten bool
 
-	// recomputes is true if it may give stored columns other values, and loss says which rows go with some partitions.
-	recomputes bool
-	loss       *loss
+	// recomputes is true if it may give stored columns other values, and exchanges if it trades rows with another table.
+	recomputes, exchanges bool
+	// loss says which rows go with some partitions.
+	loss *loss
 
 	charset, collation string // as its options give them
 	namesEngine        bool

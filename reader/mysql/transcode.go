@@ -190,7 +190,8 @@ func enumTranscoder(c *column, key []byte, inKey bool) transcoder {
 	ambiguous := inKey && c.hasEmptyLabel()
 	return func(o *output, v []byte) error {
 		o.scratch = o.scratch[:0]
-		if n, known := littleEndian(v), true; n == 0 && ambiguous {
+		var known bool
+		if n := littleEndian(v); n == 0 && ambiguous {
 			o.Original(key, []byte("0"))
 		} else if n > 0 {
 			if o.scratch, known = c.appendLabel(o.scratch, n-1); !known {
@@ -205,7 +206,8 @@ func enumTranscoder(c *column, key []byte, inKey bool) transcoder {
 func setTranscoder(c *column, key []byte) transcoder {
 	return func(o *output, v []byte) error {
 		o.scratch = o.scratch[:0]
-		for members, known := littleEndian(v), true; members != 0; members &= members - 1 {
+		var known bool
+		for members := littleEndian(v); members != 0; members &= members - 1 {
 			if len(o.scratch) > 0 {
 				o.scratch = append(o.scratch, ',')
 			}

@@ -53,7 +53,8 @@ var boundValue = regexp.MustCompile(`'(?:[^']|'')*'|-?\d+|NULL|MINVALUE|MAXVALUE
 func addBound(to *change.Subset, bound string, public change.Column, c column) {
 	ordered := public.Kind == change.Int32 || public.Kind == change.Int64 || public.Kind.Dated()
 	list := strings.HasPrefix(bound, "FOR VALUES IN ")
-	if !list && !strings.HasPrefix(bound, "FOR VALUES FROM ") || !ordered && !(list && (c.Enum || c.Base == pgtype.TextOID || c.Base == pgtype.VarcharOID)) {
+	text := c.Enum || c.Base == pgtype.TextOID || c.Base == pgtype.VarcharOID
+	if known := list && (ordered || text) || ordered && strings.HasPrefix(bound, "FOR VALUES FROM "); !known {
 		return
 	}
 	var values []*string

@@ -69,7 +69,7 @@ function streamFigures(s) {
 
 function eventsTab(body, page) {
   const words = {
-    'schema': 'Columns read', 'started': 'Followed with no backfill', 'truncated': 'Created or emptied', 'altered': 'Altered in place',
+    'schema': 'Columns read', 'started': 'Followed with no backfill', 'truncated': 'Created or emptied', 'removed': 'Partition removed', 'altered': 'Altered in place',
     'backfill-begun': 'Backfill began', 'backfill-done': 'Backfill done', 'dropped': 'Dropped', 'excluded': 'Excluded',
   };
   let events = [];

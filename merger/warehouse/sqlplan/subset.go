@@ -25,7 +25,7 @@ func (r *Renderer) within(s *change.Subset) string {
 		held += " OR " + compared + " IN (" + List(s.Values, func(_ int, text string) string { return constant(text) }) + ")"
 	}
 	absent := strings.ToUpper(fmt.Sprint(s.Null))
-	if column.Type.Kind.Dated() {
+	if column.Kind.Dated() {
 		original := r.Member(stored.Values[r.Replica.Index(warehouse.OriginalColumn)], column.SourceName)
 		null, text := original+" IS NULL", original
 		for _, pattern := range s.AsNull {
