@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -206,4 +207,46 @@ func TestKeylessBackfillUnderOverlappingWriters(t *testing.T) {
 			r.ExpectBackfills(1)
 		})
 	}
+}
+
+// Each parent's key changes many times during the backfill, and with it the children's own keys.
+func TestBackfillEndsWhileParentsChangeKeys(t *testing.T) {
+	t.Parallel()
+	harness.EachWarehouse(t, func(t *testing.T, newReplica harness.NewFunc) {
+		s := harness.MySQL(t, true)
+		s.Exec(`CREATE TABLE owner (id INT PRIMARY KEY, seat INT UNIQUE);
+			CREATE TABLE pet (parent INT, n INT, age INT, PRIMARY KEY (parent, n), FOREIGN KEY (parent) REFERENCES owner (id) ON UPDATE CASCADE ON DELETE CASCADE);
+			INSERT INTO owner SELECT n, n FROM %s; INSERT INTO pet SELECT 1 + n %% 100, n, 0 FROM %s`, harness.Numbers(100), harness.Numbers(3000))
+		w := harness.Workload{Script: func(int) string {
+			return fmt.Sprintf("UPDATE app.owner SET id = id + 100 WHERE seat = %d; UPDATE app.pet SET age = age + 1 WHERE n = %d; DELETE FROM app.owner WHERE id %% 700 = 7",
+				1+rand.IntN(100), 1+rand.IntN(3000))
+		}}
+		r := newReplica(t, s, "--backfill-chunk-rows=100")
+		stop := w.Run(s, 1)
+		d := r.Start("--backfill-rows-per-second=2000")
+		d.AwaitStatus("the table has a replica", func(harness.Status) bool { _, err := r.TryQuery(orphans("pet", "owner")); return err == nil })
+		d.Kill()
+		r.KillOften(1, func() { r.Expect(orphans("pet", "owner"), "0") })
+		stop()
+		r.Sync()
+		r.Equal(s, "SELECT parent, n, age FROM app.pet")
+		r.ExpectBackfills(3)
+	})
+}
+
+// The trigger's name is looked up long before its body.
+func TestTriggerReplacedWhileTheLogWaits(t *testing.T) {
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec(`CREATE TABLE door (id INT PRIMARY KEY); CREATE TABLE trail LIKE door; CREATE TABLE pulse LIKE door;
+		CREATE TRIGGER record AFTER INSERT ON door FOR EACH ROW INSERT INTO trail VALUES (NEW.id)`)
+	r := harness.NewReplica(t, s)
+	r.Sync()
+	d := r.Start()
+	s.Exec("SET binlog_format = 'STATEMENT'; INSERT INTO pulse VALUES (1)")
+	r.BecomesEqual(s, "SELECT id FROM app.pulse")
+	d.Signal(syscall.SIGSTOP)
+	s.Exec("SET binlog_format = 'STATEMENT'; INSERT INTO door VALUES (1); DROP TRIGGER record; CREATE TRIGGER record AFTER INSERT ON door FOR EACH ROW SET @unused = 1")
+	d.Signal(syscall.SIGCONT)
+	r.BecomesEqual(s, "SELECT id FROM app.trail")
 }

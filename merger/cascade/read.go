@@ -15,9 +15,11 @@ import (
 // readCauses reads the logged deletes and updates of a table that others refer to.
 func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name) error {
 	files, t := b.Files[parent], b.Table(parent)
-	if b.Missed && (t == nil || !t.Following() && t.Backfill == nil) { // it is not captured
+	captured := t != nil && (t.Following() || t.Backfill != nil)
+	// Staging has a captured parent's deletes, its own cascades' too. Only the files say which of its updates have cascaded.
+	if b.Missed && (!captured || s.tables[0].followsUpdates(parent)) {
 		var err error
-		if files, err = b.keysSince(ctx, parent, s.tables[0].Backfill.Cut); err != nil {
+		if files, err = b.filesSince(ctx, parent, s.tables[0].Backfill.Cut); err != nil {
 			return err
 		}
 	}
@@ -31,6 +33,8 @@ func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name
 	}
 	if !b.Missed {
 		return nil
+	} else if captured {
+		s.causes = slices.DeleteFunc(s.causes, func(c *parentChange) bool { return c.table == parent && c.op == change.Delete.String() })
 	}
 	from := s.tables[0].Backfill.Sequence
 	if t != nil && t.Stopped != nil {
@@ -45,15 +49,19 @@ func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name
 	})
 }
 
-// keysSince returns a table's files of Keys, from a cut to the last that is merged.
-func (b *Batch) keysSince(ctx context.Context, name change.Name, first int64) (files []*change.File, err error) {
+func (t *table) followsUpdates(parent change.Name) bool {
+	return slices.ContainsFunc(t.References, func(r change.Reference) bool { return r.Parent == parent && r.OnUpdate != "" })
+}
+
+// filesSince returns a table's files that cascade, from a cut to the last that is merged.
+func (b *Batch) filesSince(ctx context.Context, name change.Name, first int64) (files []*change.File, err error) {
 	for number := first; number <= b.Cut; number++ {
 		cut, err := b.Cuts.Read(ctx, number)
 		if cut == nil {
 			return nil, cmp.Or(err, errUnreadable)
 		}
 		for i, f := range cut.Files {
-			if f.Keys && f.Table == name {
+			if f.Cascades && f.Table == name {
 				files = append(files, &cut.Files[i])
 			}
 		}

@@ -73,6 +73,8 @@ type wave struct {
 	columns string
 	// exact is true if the merger will know the rows. pinned is true if it will when the table's backfill ends, and does that table's deletes again.
 	exact, pinned bool
+	// carried is true if it has come through a foreign key.
+	carried bool
 }
 
 // cascade follows a delete or an update through the foreign keys. The merger
@@ -97,7 +99,7 @@ func (f *follower) follow(w wave, e edge) (next wave, reached bool) {
 		!slices.ContainsFunc(r.Columns, func(c change.Referring) bool { return strings.Contains(w.columns, ","+c.Parent+",") }) {
 		return next, false
 	}
-	next = wave{table: e.Child, update: w.update || action == change.SetNull}
+	next = wave{table: e.Child, update: w.update || action == change.SetNull, carried: true}
 	if r == nil || child == nil {
 		return next, true
 	}
@@ -108,16 +110,17 @@ func (f *follower) follow(w wave, e edge) (next wave, reached bool) {
 	}
 	t := f.capture.Table(e.Child)
 
-	// A delete can be done again to rows that were read after it. An update may move a row twice, or out of a backfill's sight.
-	whole, tree := f.capture.Whole(t), e.Child == w.table && !w.update
-	switch exact := w.exact || w.pinned && tree; {
-	case !exact && tree: // the rows between the deleted one and those in early chunks may be in no chunk
-		f.capture.Retake(e.Child, f.because(carried(w.table)))
-	case !exact || w.update && !whole || f.capture.Veiled(w.table):
-		f.capture.Resync(e.Child, f.because(carried(w.table)))
+	// A delete can be done again to rows that were read after it. An update may move a row twice, or out of a backfill's
+	// sight, and the rows between a tree's deleted one and those of early chunks may be in no chunk. Those need a snapshot.
+	whole, pinned, tree := f.capture.Whole(t), f.capture.Pinned(t), e.Child == w.table && !w.update
+	switch exact, reason := w.exact || w.pinned && tree, f.because(carried(w.table)); {
+	case !exact && !tree || w.update && w.carried && !whole || f.capture.Veiled(w.table):
+		f.capture.Resync(e.Child, reason)
+	case !exact || w.update && !whole && !pinned:
+		f.capture.Retake(e.Child, reason)
 	default:
 		f.capture.Reach(t)
-		next.exact, next.pinned = whole, f.capture.Pinned(t)
+		next.exact, next.pinned = whole, pinned
 	}
 	return next, true
 }

@@ -69,7 +69,7 @@ func (p *parser) definition(e *effect) {
 		case t.is("TEMPORARY") || slices.ContainsFunc(otherObjects, t.is):
 			e.object = strings.ToUpper(t.text)
 			p.accept("BODY")
-			p.accept("IF", "NOT", "EXISTS")
+			e.ifAbsent = p.accept("IF", "NOT", "EXISTS")
 			p.accept("IF", "EXISTS")
 			e.objectRest = p.tokens
 		case t.is("DATABASE") || t.is("SCHEMA"):

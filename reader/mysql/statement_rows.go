@@ -31,7 +31,7 @@ type spared struct {
 // statements is what a follower keeps for them.
 type statements struct {
 	programs *programs
-	// looked is the end of the log after the catalog was read.
+	// looked is the end of the log after the latest look at the catalog.
 	looked reader.Point
 	// logged are the triggers that the log has created, by name, with their tables.
 	logged map[change.Name]*loggedTrigger
@@ -84,7 +84,7 @@ func (f *follower) suspects(schemas []string) []change.Name {
 // isHousekeeping reports whether a statement is the server's own, like Amazon RDS's heartbeat. A system table can have no trigger.
 func isHousekeeping(tokens []token, schema string, u usage) bool {
 	for i, t := range tokens {
-		if t.is(".") && i > 0 && !SystemSchema(strings.ToLower(tokens[i-1].text)) && !digit(tokens[i-1]) {
+		if t.is(".") && i > 0 && namesAt(tokens[i-1:], schema) != nil && !SystemSchema(strings.ToLower(tokens[i-1].text)) {
 			return false
 		}
 	}
@@ -97,24 +97,32 @@ var unlexable = []string{"big5", "cp932", "gb18030", "gbk", "sjis"}
 // widen adds to a statement's usage that of the programs that it may have run. It reports whether those are all known.
 func (s *ddl) widen(u usage, whole bool) (known bool, err error) {
 	st := &s.statements
-	if st.programs == nil {
-		all, err := s.loadPrograms(s.ctx)
-		if err != nil {
+	looks := st.programs == nil
+	defer func() {
+		if looks && err == nil {
+			var head reader.Head
+			head, err = s.Head(s.ctx)
+			st.looked = head.Point
+		}
+	}()
+	if looks {
+		if st.programs, err = s.loadPrograms(s.ctx); err != nil {
 			return false, err
 		}
-		head, err := s.Head(s.ctx)
-		if err != nil {
-			return false, err
-		}
-		st.programs, st.looked = all, head.Point
 	}
-	if !st.programs.complete || !whole && st.programs.routines || slices.Contains(unlexable, s.dialect.client) {
+	// Of a statement that is cut short, only an insert has surely named its target. It may update that after all.
+	inserts, calls := s.verb == "INSERT" || s.verb == "REPLACE", s.verb == "SELECT" || s.verb == "DO"
+	if !st.programs.complete || !whole && (st.programs.routines || !inserts) || len(u.written) == 0 && !calls || slices.Contains(unlexable, s.dialect.client) {
 		return false, nil
+	}
+	for name := range u.written {
+		u.written[name] = u.written[name] || !whole
 	}
 	for size := -1; size < u.size(); {
 		size = u.size()
 		for _, p := range st.reachedBy(u) {
 			if p.usage == nil {
+				looks = true
 				if err := s.read(s.ctx, p); err != nil || p.usage == nil {
 					return false, err
 				}
@@ -190,6 +198,7 @@ func (s *ddl) followPrograms() {
 		return slices.ContainsFunc(sp.Written, func(n change.Name) bool { return n.Schema == schema })
 	}
 	switch replaced := s.verb != "CREATE" || s.replaces; {
+	case s.object == "TRIGGER" && s.ifAbsent: // which may have done nothing
 	case s.object == "TRIGGER":
 		gone = replaced && !known && inSchema(name.Schema)
 		if delete(st.logged, name); s.verb == "CREATE" && p.skipPast("ON") {

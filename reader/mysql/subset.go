@@ -19,6 +19,8 @@ type subsetter struct {
 	change.Subset
 	function string
 	public   change.Column
+	// fraction is the digits of a second that the column has. A bound with more is rounded in some way.
+	fraction int
 	// unknown is true once it has met a value that it cannot place.
 	unknown bool
 }
@@ -30,7 +32,7 @@ func (l *loss) subset(fields []field) *change.Subset {
 	if at < 0 {
 		return nil
 	}
-	s := &subsetter{Subset: change.Subset{Column: at, Collation: fields[at].stored.Collation}, function: all.Function, public: fields[at].public}
+	s := &subsetter{Subset: change.Subset{Column: at, Collation: fields[at].stored.Collation}, function: all.Function, public: fields[at].public, fraction: fields[at].stored.Meta}
 	if !s.begin(&fields[at].stored) {
 		return nil
 	}
@@ -141,8 +143,7 @@ func (s *subsetter) moment(seconds int64) *string {
 // plain gives a value of the column's own.
 func (s *subsetter) plain(value *string) *string {
 	if s.public.Kind.Dated() {
-		const digits = 6
-		origin, ok := new(dialect).datedValue(constant{kind: textConstant, text: *value}, s.public.Kind, digits)
+		origin, ok := new(dialect).datedValue(constant{kind: textConstant, text: *value}, s.public.Kind, s.fraction)
 		if s.unknown = s.unknown || !ok || origin.Value == nil; !s.unknown {
 			return origin.Value
 		}

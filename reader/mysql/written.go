@@ -27,7 +27,7 @@ func usageOf(tokens []token, schema string) usage {
 		for _, name := range namesAt(tokens[i:], schema) {
 			u.named[name] = true
 		}
-		if i > 0 && (tokens[i-1].is(".") || t.is("UPDATE") && (tokens[i-1].is("KEY") || tokens[i-1].is("FOR"))) {
+		if i > 0 && (tokens[i-1].is(".") || t.is("UPDATE") && tokens[i-1].is("KEY")) {
 			continue
 		}
 		switch {
@@ -89,10 +89,15 @@ func assignedTables(list []token) (tables []string) {
 
 // delete reads what follows that word.
 func (u usage) delete(p *parser) {
-	for p.either("LOW_PRIORITY", "QUICK", "IGNORE", "FROM") {
+	for p.either("LOW_PRIORITY", "QUICK", "IGNORE") {
 	}
-	first := p.until("FROM", "USING", "WHERE", "ORDER", "LIMIT", "RETURNING")
-	if !p.either("FROM", "USING") {
+	// The targets come before this word if it joins several tables.
+	joins := "FROM"
+	if p.accept("FROM") {
+		joins = "USING"
+	}
+	first := p.until(joins, "WHERE", "ORDER", "LIMIT", "RETURNING")
+	if !p.accept(joins) {
 		u.write(first, p.schema, nil)
 		return
 	}
