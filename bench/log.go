@@ -41,6 +41,11 @@ func (b *bench) work(w workload) error {
 	if err := execute(b.millrace(start, "run", "--until-caught-up")); err != nil {
 		return err
 	}
+	if earlier := b.ofEarlier(); b.earlier != "" {
+		if err := errors.Join(os.RemoveAll(earlier.dir), execute(earlier.millrace(start, "run", "--until-caught-up"))); err != nil {
+			return err
+		}
+	}
 	if w.peers && !b.skip.MatchString(debeziumRead) {
 		if err := execute(b.java("mark", 0)); err != nil {
 			return err

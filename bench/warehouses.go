@@ -37,13 +37,17 @@ func (b *bench) otherWays(w workload) []contender {
 		{mergeDatastream, merge(change.DefaultPrefix, b.sourceRows)}, // files with no cuts are taken for Datastream's
 	}
 	if b.earlier != "" {
-		contenders = append(contenders, contender{earlierBuild, func() (measure, error) {
-			earlier := *b
-			earlier.binary = b.earlier
-			return earlier.equal(func() (measure, error) { return earlier.followAnew(w) })()
-		}})
+		earlier := b.ofEarlier()
+		contenders = append(contenders, contender{earlierBuild, earlier.equal(func() (measure, error) { return earlier.follow(w.changes) })})
 	}
 	return contenders
+}
+
+// ofEarlier runs the earlier build, in data directories of its own, since it may not read today's format.
+func (b *bench) ofEarlier() *bench {
+	earlier := *b
+	earlier.binary, earlier.dir = b.earlier, b.path("earlier")
+	return &earlier
 }
 
 // copyBucket gives the latest contender a folder of another's bucket, and no warehouse.
