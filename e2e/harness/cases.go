@@ -19,8 +19,8 @@ type Case struct {
 	// resyncs are the tables that may be backfilled, and Args more settings.
 	resyncs, Args []string
 	// Values is true for a case of values, and not of schemas.
-	Values   bool
-	postgres bool
+	Values         bool
+	postgres, load bool
 }
 
 func parseCase(text string) (c Case) {
@@ -38,6 +38,8 @@ func parseCase(text string) (c Case) {
 			c.queries = append(c.queries, [2]string{pending, argument})
 		case "-- resyncs":
 			c.resyncs = strings.Split(argument, ", ")
+		case "-- load":
+			c.load = true
 		case "-- flags":
 			c.Args = strings.Fields(argument)
 		case "-- needs":
@@ -123,6 +125,34 @@ func (c Case) FollowLog(t *testing.T) {
 	c.CheckResyncs(t, late.SyncEvents())
 	c.compare(s, ways)
 	late.Do("verify", "--source", s.URL())
+}
+
+// UnderLoad runs the steps of a case that asks for it beside transfers, and kills the daemon after each.
+func (c Case) UnderLoad(t *testing.T) {
+	if Slow(t); !c.load {
+		t.Skip("the case does not ask for it")
+	}
+	s, steps := c.Source(t), c.Steps
+	b := NewBank(s, 50)
+	if c.postgres {
+		runStep(s, steps[0])
+		steps = steps[1:]
+	}
+	r := c.newReplica(s)
+	r.Sync()
+	c.CheckResyncs(t, r.EventsDuring(func() {
+		stop := b.Run(2)
+		for _, step := range steps {
+			d := r.Start()
+			runStep(s, step)
+			d.Kill()
+			r.KillOften(1, func() { r.Expect(BankTotal, "0") })
+		}
+		stop()
+		r.Sync()
+	}))
+	c.compare(s, map[string]*Replica{"under load": r})
+	b.ExactlyOnce(r)
 }
 
 // Backfill replicates what the case leaves behind in two ways: in chunks of the default size, and in tiny ones.

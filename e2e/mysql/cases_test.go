@@ -17,6 +17,11 @@ func TestCasesByBackfill(t *testing.T) {
 	harness.EachMySQLCase(t, harness.Case.Backfill)
 }
 
+func TestCasesUnderLoad(t *testing.T) {
+	t.Parallel()
+	harness.EachMySQLCase(t, harness.Case.UnderLoad)
+}
+
 // The guards against hidden backfills must see one that really happens, and only then.
 func TestHiddenBackfillIsSeen(t *testing.T) {
 	t.Parallel()

@@ -250,3 +250,59 @@ func TestTriggerReplacedWhileTheLogWaits(t *testing.T) {
 	d.Signal(syscall.SIGCONT)
 	r.BecomesEqual(s, "SELECT id FROM app.trail")
 }
+
+// A team takes its members along, and is left with no leader when that one goes. Neither table's backfill may keep asking for the other's.
+func TestBackfillsOfTablesThatReferToEachOtherEnd(t *testing.T) {
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec(`CREATE TABLE team (id INT PRIMARY KEY, parent INT); CREATE TABLE member (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES team (id) ON DELETE CASCADE);
+		INSERT INTO team SELECT n, 1 + n * 7 %% 2000 FROM %[1]s; INSERT INTO member SELECT n, n FROM %[1]s;
+		ALTER TABLE team ADD FOREIGN KEY (parent) REFERENCES member (id) ON DELETE SET NULL`, harness.Numbers(2000))
+	w := harness.Workload{Script: func(int) string {
+		return fmt.Sprintf("DELETE FROM app.team WHERE id = %d; INSERT INTO app.team VALUES (%[1]d, NULL)", 1+rand.IntN(2000))
+	}}
+	r := harness.NewReplica(t, s, "--backfill-chunk-rows=100", "--backfill-rows-per-second=3000")
+	stop := w.Run(s, 1)
+	d := r.Start()
+	d.AwaitStatus("both follow the log", func(s harness.Status) bool {
+		return s.Table("app.team").State == "streaming" && s.Table("app.member").State == "streaming"
+	})
+	d.Kill()
+	events := r.EventsDuring(func() {
+		r.KillOften(2, func() { r.Expect(orphans("member", "team"), "0") })
+		stop()
+		r.Sync()
+	})
+	if backfills := events.Backfills(); len(backfills) > 0 {
+		t.Errorf("they have not ended:\n%s", backfills)
+	}
+	r.Equal(s, "SELECT id, parent FROM app.team")
+	r.Equal(s, "SELECT id, parent FROM app.member")
+}
+
+func TestStagingFollowsTruncationsAndDrops(t *testing.T) {
+	t.Parallel()
+	harness.EachWarehouse(t, func(t *testing.T, newReplica harness.NewFunc) {
+		s := harness.MySQL(t, true)
+		b := harness.NewBank(s, 50)
+		r := newReplica(t, s)
+		r.Sync()
+		stop := b.Run(1)
+		s.Exec("CREATE TABLE brief (n INT); INSERT INTO brief VALUES (1); TRUNCATE brief; INSERT INTO brief VALUES (2); DROP TABLE brief")
+		r.KillOften(1, func() { r.Expect(harness.BankTotal, "0") })
+		r.Sync()
+		r.Expect("SELECT string_agg(_metadata_change_type, ' ' ORDER BY _metadata_sequence) FROM app_log.brief_log", "INSERT TRUNCATE INSERT")
+
+		d := r.Start("--staging-retention=2s")
+		d.AwaitStatus("its staging is gone", func(harness.Status) bool {
+			return r.Value("SELECT count(*) FROM information_schema.tables WHERE table_name = 'brief_log'") == "0"
+		})
+		d.Kill()
+		s.Exec("CREATE TABLE brief (n TEXT); INSERT INTO brief VALUES ('again')")
+		stop()
+		r.Sync()
+		r.Expect("SELECT string_agg(n, ' ') FROM app_log.brief_log", "again")
+		b.Equal(r)
+		r.ExpectBackfills(3)
+	})
+}

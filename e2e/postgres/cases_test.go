@@ -15,3 +15,8 @@ func TestPostgresCasesByBackfill(t *testing.T) {
 	t.Parallel()
 	harness.EachPostgresCase(t, harness.Case.Backfill)
 }
+
+func TestPostgresCasesUnderLoad(t *testing.T) {
+	t.Parallel()
+	harness.EachPostgresCase(t, harness.Case.UnderLoad)
+}

@@ -85,3 +85,32 @@ func TestPartitionsRotate(t *testing.T) {
 		r.ExpectBackfills(1)
 	})
 }
+
+// The daemon is killed between its copies, and its clock then moves on by an hour.
+func TestReplacedCopiesExpire(t *testing.T) {
+	t.Parallel()
+	s := harness.Postgres(t)
+	b := harness.NewBank(s, 50)
+	s.Exec("CREATE TABLE note (n int); INSERT INTO note VALUES (0)")
+	r := harness.NewReplica(t, s)
+	setClock := r.Clock()
+	r.Sync()
+	stop := b.Run(1)
+	for range 2 {
+		s.Exec("UPDATE note SET n = n + 1")
+		d := r.Start()
+		r.BecomesEqual(s, "SELECT n FROM app.note")
+		d.Kill()
+	}
+	r.Expect("SELECT count(DISTINCT n) FROM app_log.note_log", "3")
+	setClock(time.Hour)
+	r.Start()
+	stop()
+	r.Await("only the last copy is left", func() bool { return r.Value("SELECT min(n) FROM app_log.note_log") == "2" })
+	for _, record := range r.Records()["note"] {
+		if n := fmt.Sprint(harness.Plain(record.Payload["n"])); n != "2" {
+			t.Errorf("%s still has the copy %s", record.File, n)
+		}
+	}
+	r.Do("verify")
+}

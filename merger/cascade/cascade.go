@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"millrace/change"
 	"millrace/merger/cuts"
@@ -52,7 +53,7 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 	for i, t := range family {
 		results[i] = &Result{table: t}
 		for _, r := range t.References {
-			if b.Reached[r.Parent] && !slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == r.Parent }) {
+			if b.Reached[r.Parent] && passesOn(b.Table(r.Parent), r) && !slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == r.Parent }) {
 				results[i].Resync = "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
 			}
 		}
@@ -69,6 +70,16 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 		return nil, fmt.Errorf("follow the foreign keys: %w", err)
 	}
 	return results, nil
+}
+
+// passesOn reports whether a change that comes to a table through its own foreign keys can go on through a reference to it.
+func passesOn(parent *state.Table, to change.Reference) bool {
+	return parent == nil || len(parent.References) == 0 || slices.ContainsFunc(parent.References, func(r change.Reference) bool {
+		return r.OnDelete == change.Cascade && to.OnDelete != "" || to.OnUpdate != "" && slices.ContainsFunc(r.Columns, func(c change.Referring) bool {
+			name := parent.Columns[c.Column].Source.Name
+			return slices.ContainsFunc(to.Columns, func(referring change.Referring) bool { return strings.EqualFold(referring.Parent, name) })
+		})
+	})
 }
 
 // simulateInTurn takes as many of the causes at a time as fit in the memory.

@@ -1,4 +1,5 @@
 -- A new table costs no backfill, however it is spelt.
+-- load
 CREATE TABLE raw (id INT PRIMARY KEY, a CHAR(3), b VARCHAR(4), c TEXT, d TINYTEXT, e TEXT(70000), f ENUM('x ', 'y'), g VARCHAR(2) CHARACTER SET utf8mb4, h CHAR(2) BINARY) DEFAULT CHARSET=binary;
 INSERT INTO raw VALUES (1, 'a', 'b ', 'c', 'd', 'e', 1, 'é', 'h');
 CREATE TABLE owner (id INT SERIAL DEFAULT VALUE, a CHAR(2) BYTE, b CHAR(2) ASCII, c VARCHAR(2) UNICODE, d ENUM(0x61, x'62'), e VARCHAR(2) COLLATE `binary`) INSERT_METHOD = NO PASSWORD = 'unused' CONNECTION = '';

@@ -1,5 +1,6 @@
 -- Labels whose bytes are not UTF-8 stay apart: the original has the bytes.
 -- needs: MySQL 8
+-- load
 CREATE TABLE signal_ (id INT, one ENUM('a', 0xFE, 0xFF) CHARACTER SET binary, PRIMARY KEY (id, one));
 INSERT INTO signal_ VALUES (1, 1), (1, 2), (1, 3);
 -- sync

@@ -1,5 +1,6 @@
 -- Rows are written while a type has other labels or one more attribute. It is then as it was.
 -- resyncs: lamp, lamps, place
+-- load
 CREATE TYPE state AS ENUM ('on', 'off'); CREATE TYPE spot AS (x int, y int);
 CREATE TABLE lamp (id int PRIMARY KEY, s state); CREATE TABLE lamps (id int PRIMARY KEY, s state[]); CREATE TABLE place (id int PRIMARY KEY, s spot);
 -- sync
