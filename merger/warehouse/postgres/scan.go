@@ -60,7 +60,7 @@ func passes(c warehouse.Column, among warehouse.Among) string {
 	if among.Match == change.Padded || among.Match == change.Caseless {
 		name, c.Native = name+`::text COLLATE "C"`, ""
 	}
-	in := " IN (SELECT " + fromText("v", c) + " FROM json_array_elements_text(" + quoteText(string(list)) + ") v)"
+	in := " IN (SELECT " + fromText("u.value", c) + " FROM json_array_elements_text(" + quoteText(string(list)) + ") u)"
 	switch among.Match {
 	case change.Padded:
 		return "rtrim(" + name + ", ' ')" + in

@@ -122,8 +122,11 @@ func (s *stream) cut(last bool, tables ...*table) {
 	s.note("merge")
 	s.must(s.merger.Drain(s.Context()))
 	l := s.merger.Ledger()
-	if s.must(l.Refusals()); l.Resyncs()+l.Letters() > 0 {
-		s.must(fmt.Errorf("there are %d resyncs and %d dead letters", l.Resyncs(), l.Letters()))
+	s.must(l.Refusals())
+	for _, t := range l.Tables {
+		if t.Resync != nil || len(t.Letters) > 0 {
+			s.must(fmt.Errorf("%s has %d dead letters, and the resync %v", t.Source, len(t.Letters), t.Resync))
+		}
 	}
 	for _, t := range tables {
 		s.check(t, l.Tables[t.schema.Name])
