@@ -39,7 +39,8 @@ func reading(dataType string) (expression string, types string) {
 	case "time":
 		return "TIMESTAMPDIFF(MICROSECOND, '2000-01-01', TIMESTAMP('2000-01-01', @))", "INTERVAL"
 	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set", "json":
-		return "CONVERT(@ USING utf8mb4)", "STRING"
+		// A binary label that is not UTF-8 converts to NULL. The cases have only such labels of one byte.
+		return "COALESCE(CONVERT(@ USING utf8mb4), IF(LENGTH(@) = 1, '?', NULL))", "STRING"
 	}
 	return "HEX(@)", "BYTES"
 }

@@ -1,5 +1,5 @@
 -- A statement in the log costs no backfill of the tables that it only reads: a checksum, a heartbeat, a join.
--- flags: --exclude=app.pulse,audit.*
+-- flags: --exclude=app.pulse --exclude=audit.totals
 CREATE DATABASE audit; CREATE TABLE audit.totals (name CHAR(9) PRIMARY KEY, n INT); CREATE TABLE pulse (id INT PRIMARY KEY, n INT);
 CREATE TABLE item (id INT PRIMARY KEY, n INT); INSERT INTO item VALUES (1, 1), (2, 2);
 CREATE VIEW large AS SELECT * FROM item WHERE n > 1;
