@@ -41,7 +41,7 @@ func (b *Bank) AddDocuments(bytes int) {
 		if b.Postgres != nil {
 			b.Exec("ALTER TABLE %s ALTER body SET STORAGE EXTERNAL", table)
 		}
-		b.Exec("UPDATE %s SET body = repeat(md5(concat('%[1]s', id)), %d)", table, bytes/32)
+		b.Exec("UPDATE %s SET body = repeat(lpad(concat('%[1]s', id), 32, '.'), %d)", table, bytes/32)
 	}
 }
 

@@ -34,7 +34,7 @@ func TestPartialRowsUnderLoad(t *testing.T) {
 			stop()
 			r.Sync()
 			b.Equal(r)
-			r.Equal(s, "SELECT id, md5(body) FROM app.debit")
+			r.Equal(s, "SELECT id, body FROM app.debit")
 			b.ExactlyOnce(r)
 			r.ExpectBackfills(3)
 		})
@@ -44,6 +44,14 @@ func TestPartialRowsUnderLoad(t *testing.T) {
 // orphans counts the rows of child that refer to no row of parent.
 func orphans(child, parent string) string {
 	return fmt.Sprintf("SELECT count(*) FROM app.%s c WHERE parent IS NOT NULL AND NOT EXISTS (SELECT 1 FROM app.%s p WHERE p.id = c.parent)", child, parent)
+}
+
+// retakes is 1 for a backfill that is given up at its first cascade, and 0 from the version on that logs those.
+func retakes(s harness.Source) int {
+	if !s.MariaDB && s.Rows("SELECT VERSION()")[0][0] >= "9.6" {
+		return 0
+	}
+	return 1
 }
 
 // Rows are deleted all the while, each with two levels below it, which early chunks have.
@@ -66,7 +74,7 @@ func TestBackfillOfATreeEnds(t *testing.T) {
 		r.Sync()
 		r.Equal(s, "SELECT id, coalesce(parent, 0) FROM app.node")
 		r.Expect("SELECT count(*) - count(DISTINCT id) FROM app_log.node_log WHERE _metadata_deleted AND id <= 4000", "0")
-		r.ExpectBackfills(2) // the first is given up at the first delete
+		r.ExpectBackfills(1 + retakes(s))
 	})
 }
 
@@ -230,7 +238,7 @@ func TestBackfillEndsWhileParentsChangeKeys(t *testing.T) {
 		stop()
 		r.Sync()
 		r.Equal(s, "SELECT parent, n, age FROM app.pet")
-		r.ExpectBackfills(3)
+		r.ExpectBackfills(2 + retakes(s))
 	})
 }
 
