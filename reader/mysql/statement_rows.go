@@ -83,12 +83,22 @@ func (f *follower) suspects(schemas []string) []change.Name {
 
 // isHousekeeping reports whether a statement is the server's own, like Amazon RDS's heartbeat. A system table can have no trigger.
 func isHousekeeping(tokens []token, schema string, u usage) bool {
-	for i, t := range tokens {
-		if t.is(".") && i > 0 && namesAt(tokens[i-1:], schema) != nil && !SystemSchema(strings.ToLower(tokens[i-1].text)) {
+	// In a user's schema, a bare name may be one of its views or functions.
+	bare := schema != "" && !SystemSchema(schema)
+	for i := 1; i < len(tokens); i++ {
+		t, before := tokens[i], tokens[i-1]
+		named := namesAt(tokens[i-1:], schema) != nil
+		calls := t.is("(") && named && !before.is("VALUES") && (i == 1 || !tokens[i-2].is("."))
+		if t.is(".") && named && !SystemSchema(strings.ToLower(before.text)) || bare && (calls || t.is("SELECT") || t.is("TABLE") || t.is("JOIN")) {
 			return false
 		}
 	}
-	return len(u.written) > 0 && (schema == "" || SystemSchema(schema))
+	for name := range u.written {
+		if bare && !SystemSchema(name.Schema) {
+			return false
+		}
+	}
+	return len(u.written) > 0
 }
 
 // unlexable are the character sets in which a byte of a character can be a quote or a backslash, and binary values throw a conversion off.

@@ -30,9 +30,9 @@ func (s *Source) copyIfDue(c *reader.Capture, f finding) {
 	last, copied := s.watch.copies[e.OID]
 	since := time.Since(last.at)
 	changed, counted := !copied || writes != last.writes, false
-	// A run that ends cannot wait for the statistics, which lag. Version 14 may drop some.
-	if was.Inserts && now.Inserts && !c.Once() {
-		changed, counted = now.changedSince(was), now.Counted != "" && s.server.version >= 15_00_00
+	// A run that ends cannot wait for the statistics, which lag.
+	if was.Inserts && now.Inserts && now.Counted != "" && !c.Once() {
+		changed, counted = now.changedSince(was), s.server.version >= 15_00_00 // version 14 may drop some
 	}
 	if s.watch.copies == nil {
 		s.watch.copies = map[uint32]lastCopy{}
@@ -42,9 +42,9 @@ func (s *Source) copyIfDue(c *reader.Capture, f finding) {
 		return
 	case !copied && c.Fresh(e.Name): // that backfill may be older than these statistics
 		writes = ""
-	case changed || !counted && (!copied || since >= copyAnyway*s.cfg.CopyInterval):
+	case changed || !counted && copied && since >= copyAnyway*s.cfg.CopyInterval:
 		c.Resync(e.Name, reader.ReasonCopy)
-	default:
+	case copied || counted:
 		return
 	}
 	s.watch.copies[e.OID] = lastCopy{time.Now(), writes}
