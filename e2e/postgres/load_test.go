@@ -92,7 +92,7 @@ func TestReplacedCopiesExpire(t *testing.T) {
 	s := harness.Postgres(t)
 	b := harness.NewBank(s, 50)
 	s.Exec("CREATE TABLE note (n int); INSERT INTO note VALUES (0)")
-	r := harness.NewReplica(t, s)
+	r := harness.NewReplica(t, s, "--copy-interval=1s")
 	setClock := r.Clock()
 	r.Sync()
 	stop := b.Run(1)
