@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -182,6 +183,24 @@ func byRounds(w *Warehouse, t *table, adopted bool, names ...string) {
 	t.Steps = []warehouse.Step{warehouse.Deduplicate{}, warehouse.Purge{}, *m, warehouse.Remove{Before: "m1", Suffix: " a", Floor: "m"}}
 }
 
+// carrying has partial rows, for which the merger allows a table several times its share of a script.
+func carrying(_ *Warehouse, t *table) {
+	missing := warehouse.Column{Name: change.Missing.Name, Type: change.Missing.Type}
+	m := *mergeOf(t)
+	m.Rows.Missing = missing.Name
+	carry := warehouse.Carry{Merge: m}
+	carry.Rows.Updates = true
+	for _, c := range t.Replica.Columns {
+		carry.Originals = append(carry.Originals, map[bool]string{true: `"a":"`}[c.Kind.Dated() || c.Kind == change.Text])
+	}
+	t.Staging.Columns = append(slices.Clone(t.Staging.Columns), missing)
+	s := newSegment(t.Staging.Columns, nil, "", digest())
+	s.tables = t.segments[0].tables
+	if t.segments, t.Steps = []*segment{s}, []warehouse.Step{m}; t.Replica.Key != nil {
+		t.Steps = append(t.Steps, carry)
+	}
+}
+
 // actions are all that a commit can do to a table.
 var actions = map[string]func(w *Warehouse, t *table){
 	"merge":   func(_ *Warehouse, t *table) { merging(t) },
@@ -223,12 +242,23 @@ var actions = map[string]func(w *Warehouse, t *table){
 		byRounds(w, t, true)
 		t.Steps = []warehouse.Step{warehouse.Expire{By: warehouse.RoundColumn, Through: 1, Forget: t.Staging.Columns[:1]}}
 	},
+	"subsets": func(_ *Warehouse, t *table) {
+		for i, c := range t.Replica.Columns[:min(len(t.Replica.Columns), len(everyType))] {
+			s := change.Subset{Column: i, Values: []string{textOf(i)}, Spans: []change.Span{{From: new(textOf(i))}}, AsNull: []string{"%"}, Originals: []change.Span{{Below: new("a")}}}
+			if c.Kind.Dated() || c.Kind == change.Int64 || c.Kind == change.Uint64 || c.Kind == change.Text {
+				t.Steps = append(t.Steps, warehouse.Remove{Before: "9", Within: new(s)})
+			}
+			if s.Part, s.Values, s.Spans, s.Except = change.Month, nil, []change.Span{{Below: new("3")}}, true; c.Kind.Dated() {
+				t.Steps = append(t.Steps, warehouse.Remove{Before: "9", Within: &s, Mark: true})
+			}
+		}
+	},
 	"drop": func(_ *Warehouse, t *table) { t.Drop = true },
 	"unload": func(_ *Warehouse, t *table) {
 		t.Staging.Unload = &warehouse.Unload{From: 1, Through: 2, UUIDs: change.CapturedUUID}
 	},
 	"expire": func(_ *Warehouse, t *table) {
-		t.Steps = []warehouse.Step{warehouse.Expire{By: warehouse.SequenceColumn, Through: 1}}
+		t.Steps = []warehouse.Step{warehouse.Expire{By: warehouse.SequenceColumn, Through: 1, Backfills: true}}
 	},
 }
 
@@ -240,6 +270,8 @@ func TestCorpus(t *testing.T) {
 		}
 	}
 	var corpus []sample
+	actions := maps.Clone(actions)
+	actions["carry"] = carrying
 	for keys, key := range map[string][]int{"no key": nil, "one column": {0}, "every type": all, "logical": all} {
 		for i, design := range []Design{
 			{}, {Partition: "changes", Unit: "DAY"}, {Partition: "changes", Unit: "YEAR"}, {Partition: "a.b", Unit: "HOUR"},
@@ -295,6 +327,15 @@ func TestScriptsFit(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// The manual gives this limit.
+func TestPartialRowsOfAWideTableFit(t *testing.T) {
+	w, tb := fixture(t, 850, []int{0}, false)
+	carrying(w, tb)
+	if length := len([]rune(sampleOf(t, "carry", w, tb).Script)); length > maxScript {
+		t.Errorf("they take %d characters", length)
 	}
 }
 

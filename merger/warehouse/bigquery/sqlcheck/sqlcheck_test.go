@@ -82,6 +82,7 @@ func (a *analyser) typeOf(name string) sql.Googlesql_TypeNode {
 func (a *analyser) analyse(statement string) (created [][2]string, err error) {
 	// Variables belong to BigQuery's scripts, which the library only parses. A parameter of their type stands in.
 	const variable = "_millrace_days_0"
+	statement = strings.ReplaceAll(statement, "_millrace_days_1", variable) // a table's second upsert has its own
 	if strings.HasPrefix(statement, "DECLARE "+variable+" ARRAY<DATE>") {
 		return nil, nil
 	} else if value, ok := strings.CutPrefix(statement, "SET "+variable+" = "); ok {
