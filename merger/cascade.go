@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"millrace/change"
@@ -16,19 +17,19 @@ import (
 // cascade gives each of a commit's tables the changes that came to it through its foreign keys. They are staged like any other.
 func (a *attempt) cascade(ctx context.Context, inputs []*plan.Input) error {
 	b := a.b
+	if b.job.ReplayCascades {
+		return a.deriveMissed(ctx, inputs)
+	}
 	var family []*plan.Input
 	for _, in := range inputs {
 		switch t := in.Table; {
-		case b.job.ReplayCascades:
-			if err := a.derive(ctx, []*plan.Input{in}); err != nil {
-				return err
-			}
 		case t.Cut >= b.job.Through || t.Mode == state.StagingOnly || t.Mode == state.AppendOnly:
 		case !b.reached[t.Source] && !slices.ContainsFunc(in.Items, moves):
 		case in.Observed != nil || t.Inferred && !in.Exact:
 			in.Resync = "a foreign key carried a change to it, and its rows are transformed"
 		case t.Backfill != nil: // some of its rows are yet to come
 			in.MissedCascades = b.reached[t.Source]
+			in.Resync = cmp.Or(in.Resync, b.cascades().Untraced(t, func(parent change.Name) bool { return b.willStageCascades(b.table(parent), t.Backfill) }))
 			if t.Backfill.Complete && slices.ContainsFunc(in.Items, moves) {
 				in.Resync = "a row's key changed while it lacked rows"
 			}
@@ -41,6 +42,38 @@ func (a *attempt) cascade(ctx context.Context, inputs []*plan.Input) error {
 	return a.derive(ctx, family)
 }
 
+// willStageCascades reports whether a parent's own cascades will be known when its child's backfill ends.
+func (b *batch) willStageCascades(parent *state.Table, child *state.Backfill) bool {
+	if parent == nil || parent.Mode == state.StagingOnly || parent.LacksRows() {
+		return false
+	}
+	return child.Family == 0 || b.m.Shard.Has(parent.Source)
+}
+
+func (b *batch) cascades() *cascade.Batch {
+	return &cascade.Batch{
+		Cuts: b.m.cuts, Warehouse: b.m.Warehouse, Table: b.table, Files: b.files, Reached: b.reached,
+		Cut: b.before.Cut, Sequence: b.sequence, Missed: b.job.ReplayCascades,
+	}
+}
+
+// deriveMissed takes the tables of each snapshot together.
+func (a *attempt) deriveMissed(ctx context.Context, inputs []*plan.Input) error {
+	families := map[int64][]*plan.Input{}
+	for _, in := range inputs {
+		families[snapshotOf(in.Table)] = append(families[snapshotOf(in.Table)], in)
+	}
+	for _, family := range families {
+		if err := a.derive(ctx, family); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// snapshotOf tells the backfills that have one snapshot from all others.
+func snapshotOf(t *state.Table) int64 { return cmp.Or(t.Backfill.Family, t.Backfill.Sequence) }
+
 func moves(item plan.Item) bool { return item.Part != nil && item.Part.File.Moves }
 
 func (a *attempt) derive(ctx context.Context, family []*plan.Input) error {
@@ -50,11 +83,7 @@ func (a *attempt) derive(ctx context.Context, family []*plan.Input) error {
 	for _, in := range family {
 		tables, names = append(tables, in.Table), append(names, in.Table.Source)
 	}
-	cascades := cascade.Batch{
-		Cuts: b.m.cuts, Warehouse: b.m.Warehouse, Table: b.table, Files: b.files, Reached: b.reached,
-		Cut: b.before.Cut, Sequence: b.sequence, Missed: b.job.ReplayCascades,
-	}
-	results, err := cascades.Derive(ctx, tables)
+	results, err := b.cascades().Derive(ctx, tables)
 	if err != nil && b.m.capabilities.Refuses(err) {
 		return &warehouse.RejectedTables{Tables: names, Err: err}
 	}
@@ -106,5 +135,13 @@ func (m *Merger) replayCascades(ctx context.Context) error {
 			return fmt.Errorf("a backfill cannot end until every shard has merged cut %d", l.Cut)
 		}
 	}
-	return m.newBatch(&state.Job{ReplayCascades: true, Groups: m.groupsOf(waiting())}).run(ctx)
+	families := map[int64][]change.Name{}
+	for _, t := range waiting() {
+		families[snapshotOf(t)] = append(families[snapshotOf(t)], t.Source)
+	}
+	job := &state.Job{ReplayCascades: true}
+	for _, sequence := range slices.Sorted(maps.Keys(families)) {
+		job.Groups = append(job.Groups, slices.SortedFunc(slices.Values(families[sequence]), change.Name.Compare))
+	}
+	return m.newBatch(job).run(ctx)
 }

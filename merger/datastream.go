@@ -39,11 +39,14 @@ func (m *Merger) drainDatastream(ctx context.Context) error {
 			err = m.updateFolders(ctx, found.Update)
 		}
 		if err == nil {
-			due, err = m.mergeFiles(ctx, found.Files, due)
+			due, err = m.mergeFiles(ctx, found, due)
 		}
 		more = found.More
 		if err == nil && !more {
 			err = m.release(ctx, due)
+		}
+		if err == nil && !more {
+			err = m.reveal(ctx)
 		}
 		if err != nil {
 			m.finder.Rewind() // the notices are spent
@@ -57,7 +60,8 @@ func (m *Merger) drainDatastream(ctx context.Context) error {
 }
 
 // mergeFiles lets some stopped tables take part, and returns those that were not refused again.
-func (m *Merger) mergeFiles(ctx context.Context, files []bucket.Object, due []change.Name) ([]change.Name, error) {
+func (m *Merger) mergeFiles(ctx context.Context, found dataflow.Found, due []change.Name) ([]change.Name, error) {
+	files := found.Files
 	if len(files) > 0 && m.Shard.Count > 1 {
 		return nil, &change.Problem{Cause: "the bucket has Datastream's files, which shards cannot share", Fix: "leave out the setting shard"}
 	}
@@ -66,6 +70,7 @@ func (m *Merger) mergeFiles(ctx context.Context, files []bucket.Object, due []ch
 			return nil, cmp.Or(m.retryLetters(ctx), errQueueFull)
 		}
 		b := m.newBatch(&state.Job{Files: dataflow.FirstBatch(m.Ledger(), files), Resume: due})
+		b.job.Backlog = found.More || len(b.job.Files) < len(files)
 		err := m.rest(ctx)
 		if err == nil {
 			err = b.run(ctx)
@@ -92,6 +97,15 @@ func (m *Merger) release(ctx context.Context, tables []change.Name) error {
 		return nil
 	}
 	return m.newBatch(job).run(ctx)
+}
+
+// reveal gives the tables that have waited for the end of a backlog their replicas.
+func (m *Merger) reveal(ctx context.Context) error {
+	held := slices.DeleteFunc(m.Ledger().Own(), func(t *state.Table) bool { return t.HeldRound == 0 || t.Stopped != nil })
+	if len(held) == 0 {
+		return nil
+	}
+	return m.newBatch(&state.Job{Reveal: true, Groups: m.groupsOf(held)}).run(ctx)
 }
 
 func (m *Merger) updateFolders(ctx context.Context, u dataflow.Update) error {

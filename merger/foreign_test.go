@@ -1,17 +1,20 @@
 package merger_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"millrace/change"
+	"millrace/change/row"
 	"millrace/internal/faults"
 	"millrace/merger/state"
 	"millrace/merger/warehouse"
@@ -438,4 +441,50 @@ func TestTimesThatWereTextAreBackfilled(t *testing.T) {
 	if r.drain().Resyncs() != 1 {
 		t.Error("the table goes on with a key that no change would match")
 	}
+}
+
+// smallBatches ends a batch of Datastream's files as soon as it can, and calls a function after each commit.
+type smallBatches struct {
+	warehouse.Warehouse
+	committed func()
+}
+
+func (w smallBatches) Capabilities() warehouse.Capabilities {
+	c := w.Warehouse.Capabilities()
+	c.BatchBytes = 1
+	return c
+}
+
+func (w smallBatches) Apply(ctx context.Context, c *warehouse.Commit) error {
+	defer w.committed()
+	return w.Warehouse.Apply(ctx, c)
+}
+
+func TestBacklogOfFilesAppearsWhole(t *testing.T) {
+	eachWarehouse(t, func(r *rig) {
+		s := tell(rand.New(rand.NewPCG(1, 0)), "mysql", "my", "k")
+		for i, events := range slices.Repeat(s.files, 1+runtime.GOMAXPROCS(0)/len(s.files)) {
+			r.deliver(fmt.Sprintf("p/my/2020/01/01/00/00/%d.avro", i), events...)
+		}
+		waited := 0
+		r.wrap = func(w warehouse.Warehouse) warehouse.Warehouse {
+			return smallBatches{w, func() {
+				l, err := state.Read(r.Context(), w, state.Whole)
+				must(r.T, err)
+				t := l.Own()[0]
+				if !t.Exists {
+					waited++
+					return
+				}
+				rows := 0
+				must(r.T, state.Selection{Table: t}.Scan(r.Context(), w, func(b *row.Batch) error { rows += b.Rows; return nil }))
+				if rows != len(s.rows) || t.Changes < int64(s.count) {
+					r.Errorf("a reader can see %d rows of %d, after %d changes of %d", rows, len(s.rows), t.Changes, s.count)
+				}
+			}}
+		}
+		if l := r.drain(); waited < 2 || !l.Own()[0].Exists {
+			r.Errorf("the table waited for %d commits, and is now %+v", waited, l.Own()[0])
+		}
+	})
 }

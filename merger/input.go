@@ -212,6 +212,7 @@ func (in *input) takeDatastream(ctx context.Context) error {
 		enough, in.router.CaptureHasBegun = 0, b.m.finder.CaptureHasBegun
 	}
 	taken, err := in.router.TakeFiles(ctx, b.job.Files, min(enough, maxSpool))
+	b.job.Backlog = b.job.Backlog || taken < len(b.job.Files)
 	b.job.Files = b.job.Files[:taken]
 	return err
 }

@@ -31,6 +31,8 @@ type backfill struct {
 	settled   bool
 	ending    bool
 	until     Point
+	// family is set once a snapshot is being read.
+	family *family
 	// changes counts what the log has done to the table since it began.
 	changes atomic.Int64
 }
@@ -100,7 +102,11 @@ func (c *Capture) rank(t *Table, head Head) (err error) {
 	if within != nil {
 		err = c.rankPatch(t, within, head)
 	} else {
-		err = c.event(change.BackfillBegun, t, b.Reason)
+		e := change.Event{Kind: change.BackfillBegun, Reason: b.Reason, Since: t.behind}
+		if b.family != nil {
+			e.Family = b.family.sequence
+		}
+		err = c.emit(t, e)
 		c.opts.Log.Info("backfill begins", "table", t.name, "reason", b.Reason)
 		t.ahead = Point{}
 		c.dropStale(t)
@@ -114,13 +120,25 @@ func (c *Capture) rank(t *Table, head Head) (err error) {
 	return err
 }
 
-// cancelBackfill ends a table's backfill, which is then owed again.
+// cancelBackfill ends a table's backfill and those of its family, which are then owed again.
 func (c *Capture) cancelBackfill(t *Table) {
-	if b := t.run; b != nil {
+	for _, t := range t.running() {
+		b := t.run
 		b.cancel()
 		t.behind = change.Earliest(t.behind, b.Since)
 		t.run, t.owed, t.urgent, t.patch = nil, cmp.Or(t.owed, b.Reason), t.urgent || b.urgent, false
 	}
+}
+
+// running returns the tables whose backfills share the fate of this one's, which may be none.
+func (t *Table) running() []*Table {
+	switch {
+	case t.run == nil:
+		return nil
+	case t.run.family == nil:
+		return []*Table{t}
+	}
+	return t.run.family.tables
 }
 
 // schedule gives each free worker a task, earlier tables first.
@@ -158,7 +176,7 @@ func (c *Capture) assign(t *Table, b *backfill) {
 	}
 	for _, ch := range b.chunks {
 		if !ch.reading && c.workers < c.opts.Backfill.Workers {
-			c.read(t, b, ch)
+			c.read(t, ch)
 		}
 	}
 }
@@ -219,10 +237,17 @@ func (c *Capture) keep(t *Table, b *backfill, ch *chunk, out change.Chunk, head 
 	}
 }
 
-func (c *Capture) finish(t *Table, b *backfill) error {
-	if t.run != b {
-		return nil
+func (c *Capture) finish(t *Table, b *backfill) (err error) {
+	if t.run == b {
+		for _, t := range t.running() {
+			err = cmp.Or(err, c.finishOne(t))
+		}
 	}
+	return err
+}
+
+func (c *Capture) finishOne(t *Table) error {
+	b := t.run
 	b.cancel()
 	t.run, t.backfilled, t.snapshot = nil, true, t.snapshot && t.owed != ""
 	t.recovered()

@@ -47,47 +47,67 @@ func (o BackfillOptions) Chunk() int64 {
 	return min(o.ChunkRows, max(1, o.RowsPerSecond/int64(o.Workers)))
 }
 
-// read starts a worker on a chunk.
-func (c *Capture) read(t *Table, b *backfill, ch *chunk) {
-	ch.reading = true
-	ch.rows.Store(0)
-	c.workers++
-	schema, out := t.schema, c.opts.Sink.Chunk(t.mask.Schema)
-	w := &chunkWriter{
-		capture: c, ctx: b.ctx, chunk: ch, out: out, mask: c.newMask(t),
-		envelope: avro.NewEnvelope(t.mask.Schema, c.opts.Stream, true),
-		header:   b.header(),
+// read starts a worker on a chunk. That of a snapshot brings the table's kin along.
+func (c *Capture) read(t *Table, ch *chunk) {
+	first := c.newChunkWriter(t, ch)
+	writers, b := []*chunkWriter{first}, t.run
+	if b.Snapshot {
+		b.family = &family{tables: c.kin(t, func(o *Table) bool { return o.run != nil && o.run.Snapshot && o.run.family == nil })}
+		for _, other := range b.family.tables[1:] {
+			other.run.family = b.family
+			writers = append(writers, c.newChunkWriter(other, other.run.chunks[0]))
+		}
 	}
+	discard := func() {
+		for _, w := range writers {
+			w.out.Discard()
+		}
+	}
+	c.workers++
 	c.tasks.Go(func() {
 		var err error
-		if !b.Snapshot {
-			err = c.opts.Source.Scan(b.ctx, schema, ch.Range, w.write)
+		if b.Snapshot {
+			err = c.snapshot(writers)
 		} else {
-			err = c.snapshot(t, b, schema, w)
+			err = c.opts.Source.Scan(b.ctx, first.schema, ch.Range, first.write)
+		}
+		for _, w := range writers {
+			err = errors.Join(err, w.out.Close(), w.throttle(int(w.chunk.rows.Load()%ThrottleRows)))
 		}
 		var head Head
-		if err = errors.Join(err, out.Close(), w.throttle(int(ch.rows.Load()%ThrottleRows))); err == nil {
+		if err == nil {
 			head, err = c.opts.Source.Head(b.ctx)
 		}
 		// If the capture ends first, the result below is never looked at.
-		unclaimed := context.AfterFunc(b.ctx, out.Discard)
+		unclaimed := context.AfterFunc(b.ctx, discard)
 		c.post(func() error {
 			c.workers--
 			ch.reading = false
 			switch {
 			case !unclaimed():
 			case err == nil:
-				c.keep(t, b, ch, out, head)
+				for _, w := range writers {
+					c.keep(w.table, w.run, w.chunk, w.out, head)
+				}
 			default:
-				out.Discard()
+				discard()
 				if b.Snapshot {
 					c.cancelBackfill(t)
 				}
-				c.fail(t, err)
+				c.fail(c.culprit(t, err), err)
 			}
 			return nil
 		})
 	})
+}
+
+func (c *Capture) newChunkWriter(t *Table, ch *chunk) *chunkWriter {
+	ch.reading = true
+	ch.rows.Store(0)
+	return &chunkWriter{
+		capture: c, table: t, run: t.run, schema: t.schema, chunk: ch, out: c.opts.Sink.Chunk(t.mask.Schema), mask: c.newMask(t),
+		envelope: avro.NewEnvelope(t.mask.Schema, c.opts.Stream, true), header: t.run.header(),
+	}
 }
 
 func (b *backfill) header() avro.Header {
@@ -97,7 +117,9 @@ func (b *backfill) header() avro.Header {
 // chunkWriter writes the rows of one chunk, no faster than the limit.
 type chunkWriter struct {
 	capture  *Capture
-	ctx      context.Context
+	table    *Table
+	run      *backfill
+	schema   *change.Table
 	chunk    *chunk
 	out      change.Chunk
 	mask     *avro.Mask
@@ -117,4 +139,4 @@ func (w *chunkWriter) write(row *avro.Row) error {
 	return w.envelope.Write(w.out, &w.header, w.mask.Apply(row))
 }
 
-func (w *chunkWriter) throttle(rows int) error { return w.capture.limiter.WaitN(w.ctx, rows) }
+func (w *chunkWriter) throttle(rows int) error { return w.capture.limiter.WaitN(w.run.ctx, rows) }

@@ -80,9 +80,8 @@ func (c *Capture) describe() {
 		return
 	}
 	var answers []answer
-	now := c.opts.Now()
 	for _, t := range c.pending {
-		if t.run == nil && !t.steady() && !t.held && !now.Before(t.notBefore) && !c.awaitsParent(t) {
+		if c.mayBegin(t) {
 			answers = append(answers, answer{table: t, epoch: t.epoch})
 		}
 	}
@@ -106,32 +105,6 @@ func (c *Capture) describe() {
 			return nil
 		})
 	})
-}
-
-// awaitsParent reports whether a resync must wait for that of a table that it
-// refers to. Until that one is whole, each cascade through it would ask for another.
-func (c *Capture) awaitsParent(t *Table) bool {
-	if t.schema == nil || len(t.schema.References) == 0 {
-		return false
-	}
-	return slices.ContainsFunc(c.ancestors(t), func(p *Table) bool {
-		return !p.steady() && !p.hopeless && !p.held && (p.run != nil || !slices.Contains(c.ancestors(p), t))
-	})
-}
-
-func (c *Capture) ancestors(t *Table) []*Table {
-	found := []*Table{t}
-	for i := 0; i < len(found); i++ {
-		if found[i].schema == nil {
-			continue
-		}
-		for _, r := range found[i].schema.References {
-			if p := c.tables[r.Parent]; p != nil && !slices.Contains(found, p) {
-				found = append(found, p)
-			}
-		}
-	}
-	return found[1:]
 }
 
 func (c *Capture) adoptAll(answers []answer, head Head, failure error) error {

@@ -2,15 +2,14 @@ package reader
 
 import (
 	"millrace/avro"
-	"millrace/change"
 )
 
 // Pin gives a snapshot its rank in the log, in one of two ways.
 type Pin struct {
 	capture *Capture
-	table   *Table
-	run     *backfill
-	ranked  chan avro.Header
+	// writers has one for each table of the snapshot.
+	writers []*chunkWriter
+	ranked  chan struct{}
 }
 
 // At is for a snapshot that is exactly at a point. It must be called before the table can change again.
@@ -19,9 +18,8 @@ func (p *Pin) At(head Head) { p.rankIf(head, func() bool { return true }) }
 // Try needs no lock. It has open take a snapshot and return the end of the log after that.
 // It reports whether the snapshot has a rank, which it has if the log shows no change to the table meanwhile.
 func (p *Pin) Try(open func() (Head, error)) (bool, error) {
-	b := p.run
-	before := b.changes.Load()
-	if err := p.capture.opts.Source.Settle(b.ctx); err != nil {
+	ctx, before := p.writers[0].run.ctx, p.changes()
+	if err := p.capture.opts.Source.Settle(ctx); err != nil {
 		return false, err
 	}
 	head, err := open()
@@ -30,28 +28,43 @@ func (p *Pin) Try(open func() (Head, error)) (bool, error) {
 	}
 	verdict := make(chan bool, 1)
 	p.rankIf(head, func() bool {
-		undisturbed := b.changes.Load() == before
+		undisturbed := p.changes() == before
 		verdict <- undisturbed
 		return undisturbed
 	})
 	select {
 	case undisturbed := <-verdict:
 		return undisturbed, nil
-	case <-b.ctx.Done():
-		return false, b.ctx.Err()
+	case <-ctx.Done():
+		return false, ctx.Err()
 	}
 }
 
+func (p *Pin) changes() (count int64) {
+	for _, w := range p.writers {
+		count += w.run.changes.Load()
+	}
+	return count
+}
+
 func (p *Pin) rankIf(head Head, holds func() bool) {
-	c := p.capture
+	c, first := p.capture, p.writers[0]
 	c.post(func() error {
 		c.when(head.Point, func() error {
-			if p.table.run != p.run || !holds() {
+			if first.table.run != first.run || !holds() {
 				return nil
 			}
-			err := c.rank(p.table, head)
-			p.ranked <- p.run.header()
-			return err
+			if f := first.run.family; len(f.tables) > 1 {
+				f.sequence = c.clock.Sequence + 1
+			}
+			for _, w := range p.writers {
+				if err := c.rank(w.table, head); err != nil {
+					return err
+				}
+				w.header = w.run.header()
+			}
+			close(p.ranked)
+			return nil
 		})
 		return nil
 	})
@@ -64,25 +77,36 @@ func (t *Table) disturb() {
 	}
 }
 
-// snapshot reads a table in one piece. Its rows wait until the log has reached the snapshot's point, which is when their rank is known.
-func (c *Capture) snapshot(t *Table, b *backfill, schema *change.Table, w *chunkWriter) error {
-	pin := &Pin{capture: c, table: t, run: b, ranked: make(chan avro.Header, 1)}
+// snapshot reads some tables in one piece. Their rows wait until the log has reached the snapshot's point, which is when their rank is known.
+func (c *Capture) snapshot(writers []*chunkWriter) error {
+	pin := &Pin{capture: c, writers: writers, ranked: make(chan struct{})}
+	ctx, waiting := writers[0].run.ctx, true
 	awaitRank := func() error {
-		if w.header.Sequence == 0 {
+		if waiting {
 			select {
-			case w.header = <-pin.ranked:
-			case <-b.ctx.Done():
-				return b.ctx.Err()
+			case <-pin.ranked:
+				waiting = false
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
 		return nil
 	}
-	err := c.opts.Source.Snapshot(b.ctx, schema, w.chunk.Within, pin, func(row *avro.Row) error {
-		if err := awaitRank(); err != nil {
-			return err
-		}
-		return w.write(row)
-	})
+	parts := make([]Part, len(writers))
+	for i, w := range writers {
+		parts[i] = Part{Table: w.schema, Within: w.chunk.Within, Emit: func(row *avro.Row) error {
+			if err := awaitRank(); err != nil {
+				return err
+			}
+			return w.write(row)
+		}}
+	}
+	var err error
+	if len(parts) == 1 {
+		err = c.opts.Source.Snapshot(ctx, parts[0].Table, parts[0].Within, pin, parts[0].Emit)
+	} else {
+		err = c.opts.Source.(FamilyScanner).SnapshotAll(ctx, parts, pin)
+	}
 	if err != nil {
 		return err
 	}
@@ -92,14 +116,4 @@ func (c *Capture) snapshot(t *Table, b *backfill, schema *change.Table, w *chunk
 // Pinned reports whether a table will be Whole at this point of the log, once its running backfill has all its rows.
 func (c *Capture) Pinned(t *Table) bool {
 	return t.run != nil && t.run.Snapshot && t.owed == "" && !c.blurred(t) && !c.lacksValues(t)
-}
-
-// Retake is Resync for a cause that would spoil every backfill whose chunks are of different times. The table is read from one snapshot.
-func (c *Capture) Retake(name change.Name, reason string) {
-	c.Resync(name, reason)
-	if t := c.Table(name); t != nil {
-		if t.snapshot = true; t.run != nil && !t.run.Snapshot {
-			c.cancelBackfill(t)
-		}
-	}
 }

@@ -143,10 +143,7 @@ func (c *Capture) setSchema(t *Table, schema *change.Table) {
 func (c *Capture) event(kind change.EventKind, t *Table, reason string) error {
 	e := change.Event{Kind: kind, Reason: reason}
 	if kind == change.SchemaChanged {
-		e.Schema = t.mask.Schema
-	}
-	if kind == change.SchemaChanged || kind == change.BackfillBegun {
-		e.Since = t.behind
+		e.Schema, e.Since = t.mask.Schema, t.behind
 	}
 	return c.emit(t, e)
 }

@@ -43,7 +43,7 @@ type Batch struct {
 	Reached map[change.Name]bool
 	// Cut is the last that is merged, and Sequence the last that the batch has.
 	Cut, Sequence int64
-	// Missed is true if the cascades are instead all those since a table's backfill began, and act on that backfill's rows.
+	// Missed is true if the cascades are instead all those since the tables' backfills began, which was at one point, and act on those backfills' rows.
 	Missed bool
 }
 
@@ -51,12 +51,9 @@ type Batch struct {
 func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, error) {
 	results := make([]*Result, len(family))
 	for i, t := range family {
-		results[i] = &Result{table: t}
-		for _, r := range t.References {
-			if b.Reached[r.Parent] && passesOn(b.Table(r.Parent), r) && !slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == r.Parent }) {
-				results[i].Resync = "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
-			}
-		}
+		results[i] = &Result{table: t, Resync: b.Untraced(t, func(parent change.Name) bool {
+			return slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == parent })
+		})}
 	}
 	err := b.simulateInTurn(ctx, results)
 	if cuts.Unreadable(err) {
@@ -70,6 +67,16 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 		return nil, fmt.Errorf("follow the foreign keys: %w", err)
 	}
 	return results, nil
+}
+
+// Untraced gives the reason for a resync, if a cascade may have come to a table through a parent whose rows are not at hand.
+func (b *Batch) Untraced(t *state.Table, atHand func(parent change.Name) bool) string {
+	for _, r := range t.References {
+		if b.Reached[r.Parent] && passesOn(b.Table(r.Parent), r) && !atHand(r.Parent) {
+			return "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
+		}
+	}
+	return ""
 }
 
 // passesOn reports whether a change that comes to a table through its own foreign keys can go on through a reference to it.

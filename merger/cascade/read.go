@@ -17,7 +17,7 @@ func (b *Batch) readCauses(ctx context.Context, s *simulator, parent change.Name
 	files, t := b.Files[parent], b.Table(parent)
 	captured := t != nil && (t.Following() || t.Backfill != nil)
 	// Staging has a captured parent's deletes, its own cascades' too. Only the files say which of its updates have cascaded.
-	if b.Missed && (!captured || s.tables[0].followsUpdates(parent)) {
+	if b.Missed && (!captured || slices.ContainsFunc(s.tables, func(t *table) bool { return t.followsUpdates(parent) })) {
 		var err error
 		if files, err = b.filesSince(ctx, parent, s.tables[0].Backfill.Cut); err != nil {
 			return err

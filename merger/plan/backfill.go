@@ -17,7 +17,7 @@ func (p *planner) beginBackfill(cut int64, e *change.Event) {
 	} else if t.Backfill != nil && t.Backfill.Complete {
 		p.resync("a partition changed before its backfill had reached the replica", e.Sequence)
 	}
-	t.Backfill, t.Defaults = &state.Backfill{Cut: cut, Sequence: e.Sequence, Subset: e.Subset}, nil
+	t.Backfill, t.Defaults = &state.Backfill{Cut: cut, Sequence: e.Sequence, Subset: e.Subset, Family: e.Family}, nil
 }
 
 // endStored notes that no later cut has files of the backfills so far.

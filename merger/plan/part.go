@@ -28,11 +28,7 @@ func (p *planner) part(part *Part) {
 	switch {
 	case p.batch.Job.Reload != nil:
 	case part.Round > 0:
-		t.Round = part.Round
-		if t.Schema == nil {
-			t.Phase = state.Following
-		}
-		p.merge(warehouse.Rows{Round: part.Round})
+		p.round(part.Round)
 	case part.Replays && p.isOutdated(f):
 	case f.Backfill:
 		if part.Replays && !p.isRunning(f) {
@@ -46,6 +42,27 @@ func (p *planner) part(part *Part) {
 		p.mergeReplayed(warehouse.Rows{From: f.First})
 	default:
 		p.merge(warehouse.Rows{From: f.First})
+	}
+}
+
+// round merges rows of Datastream's. No file says that it is a backfill's last, so a first replica waits for all the files that the bucket has.
+func (p *planner) round(round int64) {
+	t := p.t
+	if t.Round = round; t.Schema == nil {
+		t.Phase = state.Following
+	}
+	if t.HeldRound > 0 || p.batch.Job.Backlog && !t.Exists && t.Mode != state.StagingOnly {
+		t.HeldRound = earliest(t.HeldRound, round)
+	} else {
+		p.merge(warehouse.Rows{Round: round})
+	}
+}
+
+// reveal merges the rounds that have waited.
+func (p *planner) reveal() {
+	if t := p.t; p.batch.Job.Reveal && t.HeldRound > 0 {
+		p.merge(warehouse.Rows{FirstRound: t.HeldRound, Round: t.Round})
+		t.HeldRound = 0
 	}
 }
 

@@ -167,6 +167,7 @@ func (p *planner) run() error {
 		}
 	}
 	t.Cut = max(t.Cut, p.batch.Job.Through)
+	p.reveal()
 	p.closeLetters()
 	p.finishBackfill()
 	if t.Following() && t.Resync == nil && t.Backfill == nil {

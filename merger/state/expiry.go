@@ -39,7 +39,7 @@ func (t *Table) needed() int64 {
 
 // ExpirableRound is the last round, up to a limit, that its staging can do without.
 func (t *Table) ExpirableRound(through int64) int64 {
-	if !t.Inferred || t.Mode == StagingOnly {
+	if !t.Inferred || t.Mode == StagingOnly || t.HeldRound > 0 {
 		return 0
 	}
 	return min(through, t.Round)

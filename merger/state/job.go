@@ -13,8 +13,11 @@ type Job struct {
 	// To merge cuts: Through is the last. SkipsGap is true if that is the first after some that are lost.
 	Through  int64 `json:"through,omitempty"`
 	SkipsGap bool  `json:"leap,omitempty"`
-	// To merge Datastream's files.
-	Files []bucket.Object `json:"files,omitempty"`
+	// To merge Datastream's files. Backlog is true if others are waiting, so that no table gets its first replica yet.
+	Files   []bucket.Object `json:"files,omitempty"`
+	Backlog bool            `json:"backlog,omitempty"`
+	// To give those tables their replicas, once no file is waiting.
+	Reveal bool `json:"reveal,omitempty"`
 	// To let stopped tables take part. If ResumesAfter is set no others do, and the cuts are those after it.
 	Resume       []change.Name `json:"resume,omitempty"`
 	ResumesAfter *int64        `json:"resumes_after,omitempty"`

@@ -91,6 +91,8 @@ type Inference struct {
 	// Round is the last that staged rows of Datastream's, and ExpiredRound the last that staging has let go of.
 	Round        int64 `json:"round,omitempty"`
 	ExpiredRound int64 `json:"cleared,omitempty"`
+	// HeldRound is the first whose rows wait in staging for the end of a backlog.
+	HeldRound int64 `json:"held_round,omitempty"`
 	// KeyOrder is the order of the row that its key was taken from. KeyGiven is true if that is a logical key.
 	KeyOrder string `json:"key_order,omitempty"`
 	KeyGiven bool   `json:"key_given,omitempty"`
@@ -110,6 +112,8 @@ type Backfill struct {
 	// Complete is true if all its rows have come. It then waits for a dead letter, or for the cascades that it has missed.
 	Complete       bool `json:"complete,omitempty"`
 	MissedCascades bool `json:"missed_cascades,omitempty"`
+	// Family, if set, is the same in the backfills that have one snapshot. Their cascades are played together.
+	Family int64 `json:"family,omitempty"`
 	// Subset is set if it replaces only those rows.
 	Subset *change.Subset `json:"subset,omitempty"`
 	// Removals have happened since it began.

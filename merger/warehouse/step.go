@@ -33,6 +33,8 @@ type Rows struct {
 	// Round, if set, selects the rows that have it in RoundColumn. Those come in any order and any number of
 	// times, so a row also loses to a later delete that staging has from an earlier round.
 	Round int64
+	// FirstRound, if set, adds the rounds from that one on, which earlier commits have staged.
+	FirstRound int64
 	// Missing, if set, is staging's column that marks partial rows. Those that change a row in place are left out, unless Updates selects only them.
 	Missing string
 	Updates bool

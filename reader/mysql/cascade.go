@@ -71,7 +71,7 @@ type wave struct {
 	update bool
 	// columns are the ones that an update changes, each in lower case and between commas. It is empty if they are not known.
 	columns string
-	// exact is true if the merger will know the rows. pinned is true if it will when the table's backfill ends, and does that table's deletes again.
+	// exact is true if the merger will know the rows. pinned is true if it will when the table's backfill ends, and plays the cascades on its snapshot.
 	exact, pinned bool
 	// carried is true if it has come through a foreign key.
 	carried bool
@@ -110,14 +110,18 @@ func (f *follower) follow(w wave, e edge) (next wave, reached bool) {
 	}
 	t := f.capture.Table(e.Child)
 
-	// A delete can be done again to rows that were read after it. An update may move a row twice, or out of a backfill's
-	// sight, and the rows between a tree's deleted one and those of early chunks may be in no chunk. Those need a snapshot.
-	whole, pinned, tree := f.capture.Whole(t), f.capture.Pinned(t), e.Child == w.table && !w.update
-	switch exact, reason := w.exact || w.pinned && tree, f.because(carried(w.table)); {
-	case !exact && !tree || w.update && w.carried && !whole || f.capture.Veiled(w.table):
+	// A delete can be done again to rows that were read after it. An update may move a row twice, or out of a backfill's sight,
+	// and that needs a snapshot. So do the tables on the way, if no file has their part in an update or if the way leads back to them.
+	whole, pinned := f.capture.Whole(t), f.capture.Pinned(t)
+	together := w.pinned && f.capture.Together(w.table, e.Child)
+	tied := w.update && w.carried && !(w.exact && whole) || !w.exact && slices.Contains(f.descendants(e.Child), w.table)
+	switch reason := f.because(carried(w.table)); {
+	case f.capture.Veiled(w.table) || !w.exact && (!together && !tied || f.capture.Known(w.table) == nil):
 		f.capture.Resync(e.Child, reason)
-	case !exact || w.update && !whole && !pinned:
-		f.capture.Retake(e.Child, reason)
+	case tied && !together && e.Child != w.table:
+		f.capture.Retake(append(f.descendants(w.table), w.table), reason)
+	case !w.exact && !together || w.update && !whole && !pinned:
+		f.capture.Retake([]change.Name{e.Child}, reason)
 	default:
 		f.capture.Reach(t)
 		next.exact, next.pinned = whole, pinned

@@ -3,6 +3,8 @@ package mysql
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -16,22 +18,38 @@ const unlockedTries = 20
 
 var errNoGap = errors.New("its backfill needs a moment between two commits to it, or one in which no transaction has it open")
 
-// Snapshot implements reader.Scanner. An engine that has no snapshots is locked for the whole read.
+// Snapshot implements reader.Scanner.
 func (s *Source) Snapshot(ctx context.Context, t *change.Table, _ *change.Subset, pin *reader.Pin, emit func(*avro.Row) error) error {
-	q, err := s.newScan(ctx, t, nil, "", emit)
-	if err != nil {
-		return err
+	return s.SnapshotAll(ctx, []reader.Part{{Table: t, Emit: emit}}, pin)
+}
+
+// SnapshotAll implements reader.FamilyScanner. An engine that has no snapshots is locked for the whole read.
+func (s *Source) SnapshotAll(ctx context.Context, parts []reader.Part, pin *reader.Pin) error {
+	var names []change.Name
+	var scans []*scan
+	for _, p := range parts {
+		q, err := s.newScan(ctx, p.Table, nil, "", p.Emit)
+		if err != nil {
+			return &reader.PartError{Table: p.Table.Name, Err: err}
+		}
+		q.whole = true
+		names, scans = append(names, p.Table.Name), append(scans, q)
 	}
-	q.whole = true
 	return s.pool.With(ctx, func(c *conn) error {
 		read := func() error {
-			if err := s.unchanged(c, t, q.def); err != nil {
-				return err
+			for i, q := range scans {
+				err := s.unchanged(c, parts[i].Table, q.def)
+				if err == nil {
+					err = s.readError(q.run(c))
+				}
+				if err != nil {
+					return &reader.PartError{Table: names[i], Err: err}
+				}
 			}
-			return s.readError(q.run(c))
+			return nil
 		}
-		if q.def.Engine != "innodb" {
-			return s.locked(c, t.Name, "READ", func() error {
+		if slices.ContainsFunc(scans, func(q *scan) bool { return q.def.Engine != "innodb" }) {
+			return s.locked(c, names, "READ", func() error {
 				head, err := s.headOn(c)
 				if err != nil {
 					return err
@@ -40,7 +58,7 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, _ *change.Subset
 				return read()
 			})
 		}
-		if err := s.pinSnapshot(ctx, c, t.Name, pin); err != nil {
+		if err := s.pinSnapshot(ctx, c, names, pin); err != nil {
 			return err
 		} else if err := read(); err != nil {
 			return err
@@ -49,8 +67,8 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, _ *change.Subset
 	})
 }
 
-// pinSnapshot begins a transaction between two commits to a table. Only if those leave no gap does it make one, with a lock.
-func (s *Source) pinSnapshot(ctx context.Context, c *conn, name change.Name, pin *reader.Pin) error {
+// pinSnapshot begins a transaction between two commits to some tables. Only if those leave no gap does it make one, with a lock.
+func (s *Source) pinSnapshot(ctx context.Context, c *conn, names []change.Name, pin *reader.Pin) error {
 	begin := func() (reader.Head, error) {
 		if err := c.exec("START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
 			return reader.Head{}, err
@@ -74,13 +92,13 @@ func (s *Source) pinSnapshot(ctx context.Context, c *conn, name change.Name, pin
 			}
 			return err
 		}
-		if err := s.locked(locker, name, "READ", work); !errors.Is(err, errNoGap) {
+		if err := s.locked(locker, names, "READ", work); !errors.Is(err, errNoGap) {
 			return err
 		}
 		// New writers overtake a wait for that lock, so those that overlap keep it off for ever. They queue behind this one.
 		if err := locker.exec("SET SESSION TRANSACTION READ WRITE"); err != nil {
 			return err
-		} else if err := s.locked(locker, name, "WRITE", work); code(err) == proto.ER_OPTION_PREVENTS_STATEMENT { // a read-only server
+		} else if err := s.locked(locker, names, "WRITE", work); code(err) == proto.ER_OPTION_PREVENTS_STATEMENT { // a read-only server
 			return errNoGap
 		} else if err != nil {
 			return err
@@ -89,14 +107,18 @@ func (s *Source) pinSnapshot(ctx context.Context, c *conn, name change.Name, pin
 	})
 }
 
-// locked keeps writers from a table during work. They may queue behind the wait for
+// locked keeps writers from some tables during work. They may queue behind the wait for
 // the lock too, so that is short, and the backfill tries again later.
 // The server lets them go on if Millrace is frozen or cut off meanwhile.
-func (s *Source) locked(c *conn, name change.Name, kind string, work func() error) error {
+func (s *Source) locked(c *conn, names []change.Name, kind string, work func() error) error {
 	if err := c.exec("SET SESSION lock_wait_timeout = 1, wait_timeout = 5"); err != nil {
 		return err
 	}
-	switch err := c.exec("LOCK TABLES " + quoteTable(name) + " " + kind); {
+	var locks []string
+	for _, name := range names {
+		locks = append(locks, quoteTable(name)+" "+kind)
+	}
+	switch err := c.exec("LOCK TABLES " + strings.Join(locks, ", ")); {
 	case code(err) == proto.ER_LOCK_WAIT_TIMEOUT:
 		return errNoGap
 	case err != nil:

@@ -22,7 +22,7 @@ func (t *table) renderer(replica *shape) *sqlplan.Renderer {
 
 // loadedOnly reports whether all of some rows are in the scratch tables.
 func (t *table) loadedOnly(rows warehouse.Rows) bool {
-	return rows.Round > 0 || rows.From > t.Staging.Last
+	return rows.Round > 0 && rows.FirstRound == 0 || rows.From > t.Staging.Last
 }
 
 // staged joins the scratch tables to staging, which is read only for the rows of earlier commits.

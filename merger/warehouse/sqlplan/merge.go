@@ -94,7 +94,9 @@ func (r *Renderer) staged(values []warehouse.Value, rows warehouse.Rows) string 
 
 // Selects holds for the staged rows that a merge covers. Marks are not among them, since they have no read method.
 func Selects(alias string, rows warehouse.Rows) string {
-	if rows.Round > 0 {
+	if rows.FirstRound > 0 {
+		return fmt.Sprintf("%s.%s BETWEEN %d AND %d", alias, warehouse.RoundColumn, rows.FirstRound, rows.Round)
+	} else if rows.Round > 0 {
 		return fmt.Sprintf("%s.%s = %d", alias, warehouse.RoundColumn, rows.Round)
 	}
 	sequence := alias + "." + warehouse.SequenceColumn
