@@ -29,7 +29,7 @@ func (a *attempt) cascade(ctx context.Context, inputs []*plan.Input) error {
 			in.Resync = "a foreign key carried a change to it, and its rows are transformed"
 		case t.Backfill != nil: // some of its rows are yet to come
 			in.MissedCascades = b.reached[t.Source]
-			in.Resync = cmp.Or(in.Resync, b.cascades().Untraced(t, func(parent change.Name) bool { return b.willStageCascades(b.table(parent), t.Backfill) }))
+			in.Resync = cmp.Or(in.Resync, b.cascades().Untraced(t, func(parent change.Name) bool { return willStageCascades(b.table(parent)) }))
 			if t.Backfill.Complete && slices.ContainsFunc(in.Items, moves) {
 				in.Resync = "a row's key changed while it lacked rows"
 			}
@@ -43,11 +43,8 @@ func (a *attempt) cascade(ctx context.Context, inputs []*plan.Input) error {
 }
 
 // willStageCascades reports whether a parent's own cascades will be known when its child's backfill ends.
-func (b *batch) willStageCascades(parent *state.Table, child *state.Backfill) bool {
-	if parent == nil || parent.Mode == state.StagingOnly || parent.LacksRows() {
-		return false
-	}
-	return child.Family == 0 || b.m.Shard.Has(parent.Source)
+func willStageCascades(parent *state.Table) bool {
+	return parent != nil && parent.Mode != state.StagingOnly && !parent.LacksRows()
 }
 
 func (b *batch) cascades() *cascade.Batch {

@@ -101,11 +101,24 @@ func (m *Merger) release(ctx context.Context, tables []change.Name) error {
 
 // reveal gives the tables that have waited for the end of a backlog their replicas.
 func (m *Merger) reveal(ctx context.Context) error {
-	held := slices.DeleteFunc(m.Ledger().Own(), func(t *state.Table) bool { return t.HeldRound == 0 || t.Stopped != nil })
-	if len(held) == 0 {
+	var held []*state.Table
+	for _, t := range m.Ledger().Tables {
+		if t.HeldRound > 0 && t.Stopped == nil && m.Shard.Has(t.Source) {
+			held = append(held, t)
+		}
+	}
+	if held == nil {
 		return nil
 	}
 	return m.newBatch(&state.Job{Reveal: true, Groups: m.groupsOf(held)}).run(ctx)
+}
+
+// revealLate is for a table that was stopped at that time, and still takes rows as they come now that capture has begun.
+func (m *Merger) revealLate(ctx context.Context) error {
+	if m.Ledger().Cut == 0 {
+		return nil
+	}
+	return m.reveal(ctx)
 }
 
 func (m *Merger) updateFolders(ctx context.Context, u dataflow.Update) error {

@@ -265,7 +265,7 @@ func (m *Merger) drain(ctx context.Context) error {
 		}
 		more = more || resumed || m.hasUntried()
 	}
-	for _, chore := range []func(context.Context) error{m.replayCascades, m.retryLetters, m.askForResyncs, m.repair, m.forgetFolders, m.sweep, m.expire} {
+	for _, chore := range []func(context.Context) error{m.replayCascades, m.revealLate, m.retryLetters, m.askForResyncs, m.repair, m.forgetFolders, m.sweep, m.expire} {
 		if err := chore(ctx); err != nil {
 			return err
 		}

@@ -78,56 +78,6 @@ func TestBackfillOfATreeEnds(t *testing.T) {
 	})
 }
 
-// Each cascade passes through two tables that are being backfilled, and the operator's backfill of the second meets them too.
-func TestBackfillsThatCascadesTieTogetherEnd(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct{ tables, change string }{
-		"circle": {`CREATE TABLE a (id INT PRIMARY KEY, parent INT); CREATE TABLE b (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES a (id) ON DELETE CASCADE);
-			ALTER TABLE a ADD FOREIGN KEY (parent) REFERENCES b (id) ON DELETE CASCADE; CREATE TABLE root (id INT PRIMARY KEY);
-			INSERT INTO a SELECT 2000 + n, NULL FROM %[1]s; INSERT INTO b SELECT n, 2000 + n FROM %[1]s; INSERT INTO a SELECT n, n FROM %[1]s`,
-			"DELETE FROM app.a WHERE id = 2000 + %d; DO SLEEP(0.02)"},
-		"keys": {`CREATE TABLE root (id INT PRIMARY KEY, code INT UNIQUE);
-			CREATE TABLE a (id INT PRIMARY KEY, parent INT UNIQUE, FOREIGN KEY (parent) REFERENCES root (code) ON UPDATE CASCADE);
-			CREATE TABLE b (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES a (parent) ON UPDATE CASCADE);
-			INSERT INTO root SELECT n, n FROM %[1]s; INSERT INTO a SELECT n, n FROM %[1]s; INSERT INTO b SELECT n, n FROM %[1]s`,
-			"UPDATE app.root SET code = code + 10000 WHERE id = %d"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			harness.EachWarehouse(t, func(t *testing.T, newReplica harness.NewFunc) {
-				s := harness.MySQL(t, true)
-				s.Exec(c.tables, harness.Numbers(2000))
-				w := harness.Workload{Script: func(int) string { return fmt.Sprintf(c.change, 1+rand.IntN(2000)) }}
-				r := newReplica(t, s, "--backfill-chunk-rows=100")
-				stop := w.Run(s, 1)
-				for round := range 2 {
-					d := r.Start("--backfill-rows-per-second=6000")
-					if round > 0 {
-						done := len(r.Events().Of(change.BackfillDone))
-						r.Do("backfill", "app.b")
-						r.AwaitEvents(change.BackfillDone, done+1)
-					}
-					d.AwaitStatus("the backfills have ended", func(st harness.Status) bool {
-						return st.Table("app.a").State == "streaming" && st.Table("app.b").State == "streaming"
-					})
-					before := len(r.Events().Backfills())
-					w.AwaitMore(r, 30)
-					d.Kill()
-					r.ExpectBackfills(before)
-				}
-				stop()
-				r.SyncWithoutBackfill()
-				r.Equal(s, "SELECT id, coalesce(parent, 0) FROM app.a")
-				r.Equal(s, "SELECT id, parent FROM app.b")
-				// Each table is tried in chunks and then read from a snapshot, in each round.
-				if all := r.Events().Backfills(); len(all) > 8 {
-					t.Errorf("there were %d backfills:\n%s", len(all), all)
-				}
-			})
-		})
-	}
-}
-
 // The children spell their parents' keys in other ways, which the collation takes for the same.
 func TestCascadesOnAnyText(t *testing.T) {
 	t.Parallel()

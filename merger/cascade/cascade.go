@@ -52,7 +52,7 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 	results := make([]*Result, len(family))
 	for i, t := range family {
 		results[i] = &Result{table: t, Resync: b.Untraced(t, func(parent change.Name) bool {
-			return slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == parent })
+			return slices.ContainsFunc(family, func(t *state.Table) bool { return t.Source == parent && !t.LacksRows() && t.Resync == nil })
 		})}
 	}
 	err := b.simulateInTurn(ctx, results)
@@ -72,7 +72,11 @@ func (b *Batch) Derive(ctx context.Context, family []*state.Table) ([]*Result, e
 // Untraced gives the reason for a resync, if a cascade may have come to a table through a parent whose rows are not at hand.
 func (b *Batch) Untraced(t *state.Table, atHand func(parent change.Name) bool) string {
 	for _, r := range t.References {
-		if b.Reached[r.Parent] && passesOn(b.Table(r.Parent), r) && !atHand(r.Parent) {
+		parent, reached := b.Table(r.Parent), b.Reached[r.Parent]
+		if b.Missed && t.Backfill.Family != 0 && parent != nil {
+			reached = parent.MissedFamily >= t.Backfill.Family
+		}
+		if reached && passesOn(parent, r) && !atHand(r.Parent) {
 			return "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
 		}
 	}

@@ -167,6 +167,9 @@ func (f *Finder) Find(ctx context.Context, l *state.Ledger) (found Found, err er
 	}
 	found.Files = slices.SortedFunc(maps.Values(c.found), func(a, b bucket.Object) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
 	found.More = len(c.found) == maxFound
+	if found.More { // the notices are spent
+		f.Rewind()
+	}
 	if !whole || found.More {
 		return found, nil
 	}

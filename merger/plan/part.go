@@ -61,7 +61,9 @@ func (p *planner) round(round int64) {
 // reveal merges the rounds that have waited.
 func (p *planner) reveal() {
 	if t := p.t; p.batch.Job.Reveal && t.HeldRound > 0 {
-		p.merge(warehouse.Rows{FirstRound: t.HeldRound, Round: t.Round})
+		if t.Base == 0 || t.Mode == state.AppendOnly { // or else a backfill of capture's has replaced them
+			p.merge(warehouse.Rows{FirstRound: t.HeldRound, Round: t.Round})
+		}
 		t.HeldRound = 0
 	}
 }

@@ -154,6 +154,9 @@ func (p *planner) run() error {
 	}
 	if t.Backfill != nil {
 		t.Backfill.MissedCascades = (t.Backfill.MissedCascades || p.in.MissedCascades) && !p.batch.Job.ReplayCascades
+		if p.in.MissedCascades {
+			t.MissedFamily = max(t.MissedFamily, t.Backfill.Family)
+		}
 	}
 	p.begin()
 	for _, posting := range p.in.Letters {

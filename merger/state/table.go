@@ -73,6 +73,9 @@ type Table struct {
 	Backfills []StoredBackfill `json:"backfills,omitempty"`
 	Swept     int64            `json:"swept,omitempty"`
 
+	// MissedFamily is the Family of its latest backfill that a cascade has reached.
+	MissedFamily int64 `json:"missed_family,omitempty"`
+
 	Backfill *Backfill           `json:"backfill,omitempty"`
 	Resync   *Resync             `json:"wants,omitempty"`
 	Letters  []deadletter.Letter `json:"letters,omitempty"`
