@@ -109,11 +109,18 @@ func (b *bench) smallMerges() error {
 		if err := errors.Join(os.RemoveAll(b.path(latest)), b.quickly(func() error { return b.server.Exec("SET sql_log_bin = 0;" + size.fill) })); err != nil {
 			return err
 		}
-		if err := b.race(merges, contender{size.name, func() (measure, error) { return b.meanMerge(size.rows) }}); err != nil {
+		tables := b.ofIceberg()
+		if err := os.RemoveAll(tables.dir); err != nil {
 			return err
 		}
-		if _, err := b.verify(); err != nil {
-			return err
+		for name, into := range map[string]*bench{size.name: b, size.name + inIceberg: tables} {
+			if b.skip.MatchString(name) {
+				continue
+			} else if err := b.race(merges, contender{name, func() (measure, error) { return into.meanMerge(size.rows) }}); err != nil {
+				return err
+			} else if _, err := into.verify(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"syscall"
 
+	"millrace/internal/laketest"
 	"millrace/internal/mysqltest"
 	"millrace/internal/pgtest"
 )
@@ -33,7 +34,9 @@ type bench struct {
 	server *mysqltest.Server
 	// postgres takes its place for that workload.
 	postgres *pgtest.Server
-	results  results
+	// spark is nil until it is needed.
+	spark   *laketest.Reader
+	results results
 }
 
 func main() {
@@ -77,6 +80,9 @@ func (b *bench) run(selected *regexp.Regexp) (err error) {
 	if selected.MatchString(postgresOrders) && b.ctx.Err() == nil {
 		err = errors.Join(err, b.runPostgres())
 	}
+	if selected.MatchString(manyCommits) && b.ctx.Err() == nil {
+		err = errors.Join(err, b.runCommits())
+	}
 	return err
 }
 
@@ -98,7 +104,11 @@ func (b *bench) runMySQL(selected *regexp.Regexp) (err error) {
 		if b.dir, err = os.MkdirTemp("", "millrace-bench"); err != nil {
 			return err
 		}
-		if err := errors.Join(b.work(w), os.RemoveAll(b.dir)); err != nil {
+		err := b.work(w)
+		if b.spark != nil {
+			err, b.spark = errors.Join(err, b.spark.Close()), nil
+		}
+		if err := errors.Join(err, os.RemoveAll(b.dir)); err != nil {
 			log.Printf("%s failed: %v", w.name, err)
 			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
 		}

@@ -32,6 +32,8 @@ func (b *bench) otherWays(w workload) []contender {
 	changes := func() (int64, error) { return w.changes, nil }
 	contenders := []contender{
 		{toPostgres, func() (measure, error) { return b.intoPostgres(w) }},
+		{toIceberg, func() (measure, error) { return b.intoIceberg(w) }},
+		{sparkMerge, func() (measure, error) { return b.mergeInSpark(w) }},
 		{mergeOnly, merge("", b.sourceRows)},
 		{mergeAppendOnly, merge("", changes, "--table-mode=append-only")},
 		{mergeDatastream, merge(change.DefaultPrefix, b.sourceRows)}, // files with no cuts are taken for Datastream's
@@ -79,14 +81,20 @@ func (b *bench) intoPostgres(w workload) (_ measure, err error) {
 	return into.equal(func() (measure, error) { return into.followAnew(w) })()
 }
 
+// capture makes that data directory, unless it is there.
+func (b *bench) capture(w workload) error {
+	if _, missing := os.Stat(b.path(captured)); missing == nil {
+		return nil
+	} else if _, err := b.follow(w.changes, "--only=capture"); err != nil {
+		return err
+	}
+	return os.Rename(b.path(latest), b.path(captured))
+}
+
 // merge has a new warehouse take a folder of the captured bucket, and counts the replica's rows.
 func (b *bench) merge(w workload, folder string, want func() (int64, error), args []string) (m measure, err error) {
-	if _, missing := os.Stat(b.path(captured)); missing != nil {
-		if _, err := b.follow(w.changes, "--only=capture"); err != nil {
-			return m, err
-		} else if err := os.Rename(b.path(latest), b.path(captured)); err != nil {
-			return m, err
-		}
+	if err := b.capture(w); err != nil {
+		return m, err
 	}
 	if err := b.copyBucket(captured, folder); err != nil {
 		return m, err

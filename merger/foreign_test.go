@@ -92,6 +92,11 @@ func TestOrderOfFilesChangesNothing(t *testing.T) {
 			t.Errorf("one order gave\n%s\nand another\n%s", first, second)
 		}
 	})
+	t.Run("iceberg", func(t *testing.T) {
+		if first, second := shuffled(newIceberg(t), 0, 0, 5), shuffled(newDesignedIceberg(t), 0, 1, 5); first != second {
+			t.Errorf("one order gave\n%s\nand another\n%s", first, second)
+		}
+	})
 	t.Run("bigquery", func(t *testing.T) { shuffled(newBigQuery(t), 0, 0, 2) })
 }
 
@@ -223,7 +228,7 @@ func TestEveryUnifiedType(t *testing.T) {
 		for _, table := range []string{"avro", "jsonl"} {
 			var columns, want []string
 			for _, v := range values {
-				if columns, want = append(columns, v.name), append(want, v.big); r.duck != nil {
+				if columns, want = append(columns, v.name), append(want, v.big); r.duck != nil || r.lake != nil {
 					r.expect(fmt.Sprintf("SELECT typeof(%[1]s) || ' ' || coalesce(%[1]s::VARCHAR, '<nil>') FROM replica.%s", `"`+v.name+`"`, table), v.duck)
 				}
 			}

@@ -21,9 +21,11 @@ func TestContract(t *testing.T) {
 	}
 	divisions := []float64{0, 0.3, 1}
 	for name, o := range map[string]warehousetest.Options{
-		"duckdb":   {Open: open(newDuckDB), Seeds: seeds, Steps: 14, Divisions: divisions},
-		"postgres": {Open: open(newPostgres), Seeds: seeds, Steps: 14, Divisions: divisions},
-		"bigquery": {Open: open(newBigQuery), Seeds: 2, Steps: 8, Divisions: divisions[:2]},
+		"duckdb":             {Open: open(newDuckDB), Seeds: seeds, Steps: 14, Divisions: divisions},
+		"postgres":           {Open: open(newPostgres), Seeds: seeds, Steps: 14, Divisions: divisions},
+		"iceberg":            {Open: open(newIceberg), Seeds: seeds, Steps: 14, Divisions: divisions},
+		"iceberg, version 3": {Open: open(newDesignedIceberg), Seeds: seeds, Steps: 14, Divisions: divisions[1:]},
+		"bigquery":           {Open: open(newBigQuery), Seeds: 2, Steps: 8, Divisions: divisions[:2]},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

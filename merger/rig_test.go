@@ -14,6 +14,7 @@ import (
 	"millrace/change"
 	"millrace/internal/bucket"
 	"millrace/internal/cloudtest"
+	"millrace/internal/faults"
 	"millrace/internal/notify"
 	"millrace/internal/pgtest"
 	"millrace/merger"
@@ -23,6 +24,8 @@ import (
 	"millrace/merger/warehouse"
 	"millrace/merger/warehouse/bigquery"
 	"millrace/merger/warehouse/duckdb"
+	"millrace/merger/warehouse/iceberg"
+	"millrace/merger/warehouse/iceberg/lake"
 	"millrace/merger/warehouse/postgres"
 	"millrace/writer"
 )
@@ -46,6 +49,9 @@ type rig struct {
 	proxy    *cloudtest.Proxy
 	big      bigquery.Options
 	database *pgtest.Scratch
+	lake     *iceberg.Options
+	// lakeHook, if set, gets each call to the store of the Iceberg tables.
+	lakeHook faults.Hook
 	// wrap, if set, stands between a merger and the warehouse.
 	wrap func(warehouse.Warehouse) warehouse.Warehouse
 
@@ -91,6 +97,33 @@ func newPostgres(t *testing.T) *rig {
 	return r
 }
 
+func newIceberg(t *testing.T) *rig {
+	r := newStream(t, "s")
+	r.lake = &iceberg.Options{Stream: layout, Cache: filepath.Join(r.dir, "cache"), Now: time.Now, Log: r.options.Log, Options: lake.Options{Format: 2, Snapshots: 5}}
+	return r
+}
+
+// newDesignedIceberg has deletion vectors, and partitions and sorts every table that has the columns.
+func newDesignedIceberg(t *testing.T) *rig {
+	r := newIceberg(t)
+	partition, err := lake.ParsePartition("bucket(2, k), day(_metadata_timestamp)")
+	must(t, err)
+	r.lake.Format, r.lake.Design = 3, func(change.Name) lake.Design {
+		return lake.Design{Partition: partition, Sort: lake.ParseSort("v desc, k")}
+	}
+	return r
+}
+
+func (r *rig) openIceberg() *iceberg.Warehouse {
+	o, root := *r.lake, filepath.Join(r.dir, "iceberg")
+	o.Place = lake.Place{Store: bucket.NewDirectory(root), Root: "file://" + root + "/"}
+	if r.lakeHook != nil {
+		o.Place.Store = faults.NewStore(o.Place.Store, r.lakeHook)
+	}
+	o.Catalog = lake.Folder{Place: o.Place}
+	return iceberg.New(o)
+}
+
 // newBigQuery skips the test under -short.
 func newBigQuery(t *testing.T) *rig {
 	if testing.Short() {
@@ -117,6 +150,7 @@ func eachWarehouse(t *testing.T, test func(r *rig)) {
 	t.Parallel()
 	t.Run("duckdb", func(t *testing.T) { test(newDuckDB(t)) })
 	t.Run("postgres", func(t *testing.T) { test(newPostgres(t)) })
+	t.Run("iceberg", func(t *testing.T) { test(newIceberg(t)) })
 	t.Run("bigquery", func(t *testing.T) { test(newBigQuery(t)) })
 }
 
@@ -125,6 +159,8 @@ func (r *rig) warehouse() (w warehouse.Warehouse) {
 	switch {
 	case r.duck != nil:
 		return r.duck
+	case r.lake != nil:
+		w = r.openIceberg()
 	case r.database != nil:
 		w = postgres.New(postgres.Options{
 			Addresses: []string{r.database.Server.Address}, User: pgtest.User, Password: pgtest.Password, Database: r.database.Name, Stream: layout,
@@ -236,6 +272,9 @@ func (r *rig) query(sql string) string {
 	var err error
 	if r.duck != nil {
 		err = r.duck.Query(r.Context(), sql, &rows)
+	} else if r.lake != nil {
+		copied := r.mirror()
+		err = errors.Join(copied.Query(r.Context(), sql, &rows), copied.Close())
 	} else if r.database != nil {
 		rows, err = r.database.Rows(strings.ReplaceAll(sql, " AS STRING", " AS text"))
 	} else {

@@ -1,6 +1,7 @@
 package merger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,15 +18,20 @@ import (
 	"millrace/merger/warehouse"
 )
 
+// maxRaces is how often a commit begins again at once for warehouse.ErrTryAgain.
+const maxRaces = 3
+
 // commit plans and applies the work of some tables. Nothing can be taken out of a transaction,
 // so it begins again without the parts that cannot be loaded, and without the tables that are refused.
 func (b *batch) commit(ctx context.Context, id warehouse.CommitID, tables []change.Name, entries func() []warehouse.Entry) error {
 	rejected := warehouse.RejectedParts{}
-	for {
+	for races := 0; ; {
 		a := &attempt{b: b, id: id, sources: maps.Clone(b.input.sources), damaged: warehouse.RejectedParts{}}
 		err := a.run(ctx, tables, entries(), rejected)
 		if parts, ok := errors.AsType[warehouse.RejectedParts](err); ok {
 			maps.Copy(rejected, parts)
+		} else if errors.Is(err, warehouse.ErrTryAgain) && races < maxRaces {
+			races++
 		} else if refusal, ok := errors.AsType[*warehouse.RejectedTables](err); !ok || !b.reject(refusal, tables) {
 			return err
 		}
@@ -54,7 +60,7 @@ func (a *attempt) run(ctx context.Context, tables []change.Name, entries []wareh
 		Job: b.job, Ledger: b.next, Sequence: b.sequence, Since: b.since, Now: b.m.Now().UTC(),
 		WarehouseID: b.m.capabilities.ID, Naming: b.m.capabilities.Naming, Rejected: rejected, Void: b.input.void,
 	}, inputs)
-	commit := &warehouse.Commit{ID: a.id, Source: b.source, KeepScratch: b.next.HasStopped()}
+	commit := &warehouse.Commit{ID: a.id, Source: b.source, Cut: cmp.Or(b.job.Through, b.before.Cut), AsOf: b.asOf, KeepScratch: b.next.HasStopped()}
 	b.mu.Unlock()
 	if err != nil {
 		return err

@@ -29,6 +29,12 @@ func (v *Vector) Reset() {
 	v.Null, v.Ints, v.Data, v.ends = v.Null[:0], v.Ints[:0], v.Data[:0], v.ends[:0]
 }
 
+// Set makes the vector a copy of another.
+func (v *Vector) Set(from *Vector) {
+	v.Null, v.Ints = append(v.Null[:0], from.Null...), append(v.Ints[:0], from.Ints...)
+	v.Data, v.ends = append(v.Data[:0], from.Data...), append(v.ends[:0], from.ends...)
+}
+
 // AddBytes appends a value that is not NULL.
 func (v *Vector) AddBytes(b []byte) {
 	v.Data = append(v.Data, b...)

@@ -49,5 +49,6 @@ func exportCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&format, "format", string(query.Parquet), "parquet, csv, csv-raw or jsonl; csv puts ' before text that a spreadsheet would run")
 	cmd.Flags().StringVarP(&dir, "out", "o", "export", "the folder to write to")
+	addSettings(cmd.Flags(), "group_read")
 	return cmd
 }

@@ -222,3 +222,21 @@ func (c Case) HiddenBackfills(events Events) Events {
 		return slices.Contains(c.resyncs, strings.TrimPrefix(e.Table.String(), "app."))
 	})
 }
+
+// Prove follows the case at every sync into some kind of warehouse, and has verify prove each table.
+func (c Case) Prove(t *testing.T, newReplica NewFunc) (Source, *Replica) {
+	s := c.Source(t)
+	r := newReplica(t, s, c.Args...)
+	for i, step := range c.Steps {
+		first := i == 0 && s.Postgres != nil // whose log has no CREATE TABLE
+		if i == 0 && !first {
+			r.Sync()
+		}
+		runStep(s, step)
+		if events := r.SyncEvents(); !first {
+			c.CheckResyncs(t, events)
+		}
+	}
+	r.Do("verify", "--source", s.URL())
+	return s, r
+}

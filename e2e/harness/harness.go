@@ -30,12 +30,16 @@ import (
 	"millrace/internal/pgtest"
 )
 
-// Main runs a package's tests, stops the servers that they shared, and exits.
-func Main(m *testing.M) {
+// Main runs a package's tests, stops the servers that they shared, and exits. The package may have more to stop.
+func Main(m *testing.M, more ...func() error) {
 	mysqltest.PreferMemory()
 	code := m.Run()
 	pgtest.CloseScratch()
-	if err := errors.Join(withGTIDs.close(), withoutGTIDs.close(), postgresServers.close()); err != nil {
+	err := errors.Join(withGTIDs.close(), withoutGTIDs.close(), postgresServers.close())
+	for _, stop := range more {
+		err = errors.Join(err, stop())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"millrace/e2e/harness"
@@ -18,22 +17,7 @@ func follow(c harness.Case, t *testing.T) (harness.Source, *harness.Replica) {
 	if !quick.MatchString(t.Name()) {
 		harness.Slow(t)
 	}
-	s := c.Source(t)
-	r := harness.NewPostgresReplica(t, s, c.Args...)
-	for i, step := range c.Steps {
-		first := i == 0 && s.Postgres != nil // whose log has no CREATE TABLE
-		if i == 0 && !first {
-			r.Sync()
-		}
-		if strings.TrimSpace(step) != "" {
-			s.Exec("%s", step)
-		}
-		if events := r.SyncEvents(); !first {
-			c.CheckResyncs(t, events)
-		}
-	}
-	r.Do("verify", "--source", s.URL())
-	return s, r
+	return c.Prove(t, harness.NewPostgresReplica)
 }
 
 func TestMySQLCases(t *testing.T) {

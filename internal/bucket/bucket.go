@@ -26,6 +26,19 @@ type Bucket interface {
 	Delete(ctx context.Context, name string) error
 }
 
+// Store is a bucket with what a table format needs besides.
+type Store interface {
+	Bucket
+	// ReadAt fills p from an offset of an object, which must be that long.
+	ReadAt(ctx context.Context, name string, p []byte, offset int64) error
+	// Replace stores a small object, whether or not its name is taken. It is only for hints, since two writers can race.
+	Replace(ctx context.Context, name string, data []byte) error
+	// Children returns the sorted names of the objects and folders directly in a folder. Those of folders end with a slash.
+	Children(ctx context.Context, folder string) ([]string, error)
+	// Close drops unfinished uploads.
+	Close() error
+}
+
 // Object is one that Walk has found.
 type Object struct {
 	Name    string    `json:"name"`

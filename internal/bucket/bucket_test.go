@@ -29,6 +29,12 @@ func newDirectory(t *testing.T, root string) *Directory {
 func TestContract(t *testing.T) {
 	t.Run("directory", func(t *testing.T) { contract(t, newDirectory(t, filepath.Join(t.TempDir(), "new", "bucket"))) })
 	t.Run("cloud storage", func(t *testing.T) { contract(t, newGCS(t, nil)) })
+	t.Run("s3", func(t *testing.T) { contract(t, newS3(t, nil)) })
+	t.Run("s3 in parts", func(t *testing.T) {
+		b := newS3(t, nil)
+		b.partSize = 5 << 20
+		contract(t, b)
+	})
 }
 
 func commit(t *testing.T, u Upload, name string) {
@@ -90,6 +96,10 @@ func contract(t *testing.T, b Bucket) {
 	if data, err := Read(ctx, b, "a/b/deeper/%2F again"); !bytes.Equal(data, large) {
 		t.Errorf("a large object has %d bytes, %v", len(data), err)
 	}
+	if err := Create(ctx, b, "a/b/deeper/%2F again", append(large, 0)); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("a second create of a large object: %v", err)
+	}
+	must(t, Probe(ctx, b, "a/"))
 }
 
 func TestNameCannotLeaveTheDirectory(t *testing.T) {

@@ -28,6 +28,9 @@ const maxRemembered = 1 << 16
 
 // Directory is a bucket in a folder of a file system that has hard links.
 type Directory struct {
+	// GroupReads lets the group read what is stored from now on.
+	GroupReads bool
+
 	root  string
 	spool spool
 
@@ -95,6 +98,27 @@ func (d *Directory) Open(_ context.Context, name string) (io.ReadCloser, error) 
 	return file, nil
 }
 
+// ReadAt implements Store.
+func (d *Directory) ReadAt(ctx context.Context, name string, p []byte, offset int64) error {
+	file, err := d.Open(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.(*os.File).ReadAt(p, offset)
+	return err
+}
+
+// Replace implements Store.
+func (d *Directory) Replace(_ context.Context, name string, data []byte) error {
+	u := &upload{spooled: spooled{spool: &d.spool}, bucket: d}
+	defer u.Abort()
+	if _, err := u.Write(data); err != nil {
+		return err
+	}
+	return u.place(name, os.Rename)
+}
+
 // List implements Bucket.
 func (d *Directory) List(_ context.Context, folder, from string) ([]string, error) {
 	p, err := d.path(path.Clean(folder))
@@ -125,7 +149,7 @@ func (d *Directory) List(_ context.Context, folder, from string) ([]string, erro
 	return nil, err
 }
 
-// Children is List with the folders, whose names end with a slash.
+// Children implements Store.
 func (d *Directory) Children(_ context.Context, folder string) (names []string, _ error) {
 	entries, err := fs.ReadDir(os.DirFS(d.root), path.Clean(folder))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -205,10 +229,10 @@ func (u *upload) Write(p []byte) (int, error) {
 // Commit gives the time in microseconds as the generation, as Cloud Storage does.
 func (u *upload) Commit(_ context.Context, name string) (int64, error) {
 	defer u.Abort()
-	return time.Now().UnixMicro(), u.link(name)
+	return time.Now().UnixMicro(), u.place(name, os.Link) // unlike a rename, a link fails when the name is taken
 }
 
-func (u *upload) link(name string) error {
+func (u *upload) place(name string, move func(from, to string) error) error {
 	target, err := u.bucket.path(name)
 	if err != nil {
 		return err
@@ -216,7 +240,7 @@ func (u *upload) link(name string) error {
 	if _, err := u.Write(nil); err != nil { // an empty object has no file yet
 		return err
 	}
-	if err := syncPath(u.path); err != nil {
+	if err := cmp.Or(u.bucket.share(u.path), syncPath(u.path)); err != nil {
 		return err
 	}
 	u.bucket.tree.RLock()
@@ -224,8 +248,7 @@ func (u *upload) link(name string) error {
 	if err := u.bucket.makeFolder(filepath.Dir(target)); err != nil {
 		return err
 	}
-	// Unlike a rename, a link fails when the name is taken.
-	if err := os.Link(u.path, target); err != nil {
+	if err := move(u.path, target); err != nil {
 		return err
 	}
 	u.bucket.Expect()
@@ -250,6 +273,9 @@ func (d *Directory) makeFolder(dir string) error {
 	if err := os.Mkdir(dir, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+	if err := d.share(dir); err != nil {
+		return err
+	}
 	// The root's parent is the user's, and may be closed to us.
 	if err := syncPath(filepath.Dir(dir)); err != nil && (dir != d.root || !errors.Is(err, fs.ErrPermission)) {
 		return err
@@ -259,6 +285,29 @@ func (d *Directory) makeFolder(dir string) error {
 	}
 	d.durable.Store(dir, struct{}{})
 	return nil
+}
+
+func (d *Directory) share(path string) error {
+	if !d.GroupReads {
+		return nil
+	}
+	return LetGroupRead(path)
+}
+
+// LetGroupRead lets the group of a file or a folder read it, unless it can already.
+func LetGroupRead(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	more := fs.FileMode(0o040)
+	if info.IsDir() {
+		more = 0o050
+	}
+	if info.Mode()&more == more {
+		return nil
+	}
+	return os.Chmod(path, info.Mode()|more)
 }
 
 func syncPath(p string) error {

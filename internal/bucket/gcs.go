@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,8 +12,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
-	"time"
 
 	"cloud.google.com/go/storage"
 	"golang.org/x/sync/semaphore"
@@ -21,25 +20,8 @@ import (
 	"google.golang.org/api/option"
 )
 
-const (
-	// Each upload that is under way holds one chunk in memory.
-	uploadPool  = 8
-	uploadChunk = 8 << 20
-
-	// The client would retry for ever, and nobody would hear of an outage.
-	attempts        = 5
-	callTimeout     = time.Minute
-	transferTimeout = 30 * time.Minute
-
-	// uploadKey is the metadata by which an upload knows its own object.
-	uploadKey = "millrace-upload"
-)
-
-// What Cloud Storage refuses, and trying again will not mend.
-var (
-	ErrDenied   = errors.New("access to the bucket is denied")
-	ErrNoBucket = errors.New("there is no such bucket")
-)
+// uploadChunk is what each upload that is under way holds in memory.
+const uploadChunk = 8 << 20
 
 // GCS is a Cloud Storage bucket.
 type GCS struct {
@@ -93,14 +75,27 @@ func (g *GCS) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	return download{r, cancel}, nil
 }
 
-type download struct {
-	*storage.Reader
-	cancel context.CancelFunc
+// ReadAt implements Store.
+func (g *GCS) ReadAt(ctx context.Context, name string, p []byte, offset int64) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	r, err := g.bucket.Object(name).NewRangeReader(ctx, offset, int64(len(p)))
+	if err != nil {
+		return &fs.PathError{Op: "read", Path: name, Err: translate(err)}
+	}
+	defer r.Close()
+	_, err = io.ReadFull(r, p)
+	return err
 }
 
-func (d download) Close() error {
-	defer d.cancel()
-	return d.Reader.Close()
+// Replace implements Store.
+func (g *GCS) Replace(ctx context.Context, name string, data []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	w := g.bucket.Object(name).NewWriter(ctx)
+	w.ChunkSize = 0
+	_, err := w.Write(data)
+	return translate(cmp.Or(err, w.Close()))
 }
 
 // List implements Bucket.
@@ -108,7 +103,7 @@ func (g *GCS) List(ctx context.Context, folder, from string) ([]string, error) {
 	return g.list(ctx, folder, from, false)
 }
 
-// Children is List with the folders, whose names end with a slash.
+// Children implements Store.
 func (g *GCS) Children(ctx context.Context, folder string) ([]string, error) {
 	names, err := g.list(ctx, folder, "", true)
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
@@ -148,7 +143,7 @@ func (g *GCS) Walk(ctx context.Context, folder string, visit func(Object) error)
 			return nil
 		} else if err != nil {
 			return translate(err)
-		} else if strings.HasSuffix(o.Name, "/") || strings.Contains("/"+o.Name[len(folder):], "/.") {
+		} else if hidden(folder, o.Name) {
 			continue
 		}
 		if err := visit(Object{o.Name, o.Size, o.Created.UTC()}); err != nil {

@@ -65,7 +65,8 @@ type Config struct {
 	VerifyRate     int64
 
 	DataDir                   string
-	Bucket                    string
+	Bucket, S3Endpoint        string
+	GroupRead                 bool
 	Prefix                    change.Layout
 	StreamName                string
 	RotationInterval          time.Duration
@@ -95,7 +96,8 @@ type Config struct {
 	RetryInterval  time.Duration
 	RetryLimit     int
 
-	Google Google
+	Google  Google
+	Iceberg IcebergTables
 
 	Capture, Merge bool
 	Listen         string
@@ -144,6 +146,8 @@ type value struct {
 	dir string
 	// parameter is true if it was given as one of the template's.
 	parameter bool
+	// derived is true for the data directory of one stream among several.
+	derived bool
 	// streams are those of the file, by id.
 	streams map[string]map[string]value
 }
@@ -273,7 +277,7 @@ func (c *Config) complete() error {
 	if c.VerifyInterval > 0 && c.Merge && len(c.Source.Addresses) == 0 && !c.Capture {
 		return errors.New("verify_interval needs a source to compare with, also in a merger")
 	}
-	err = errors.Join(c.completeSource(), c.completeGoogle(), c.completeQueue(), c.completeFormat(), c.completeShaping(), c.completeTLS("", &c.Security, c.Source.TLS), c.completeWarehouse(), c.completeTunnel())
+	err = errors.Join(c.completeSource(), c.completeGoogle(), c.completeQueue(), c.completeFormat(), c.completeShaping(), c.completeTLS("", &c.Security, c.Source.TLS), c.completeWarehouse(), c.completeIceberg(), c.completeTunnel())
 	if c.Source.Dialect == change.PostgreSQL {
 		c.ignoreCopies()
 	}

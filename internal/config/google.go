@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,29 +40,17 @@ type Google struct {
 	// The emulators are host:port.
 	StorageEmulator, PubSubEmulator, BigQueryEmulator string
 
-	partitions, clusters []rule
-}
-
-// rule gives some tables a design.
-type rule struct {
-	tables Patterns
-	bigquery.Design
+	partitions, clusters []tableRule[bigquery.Design]
 }
 
 // Design is what the first rules that match a table say.
-func (g *Google) Design(table change.Name) (d bigquery.Design) {
-	matches := func(r rule) bool { return r.tables.Match(table) }
-	if i := slices.IndexFunc(g.partitions, matches); i >= 0 {
-		d = g.partitions[i].Design
-	}
-	if i := slices.IndexFunc(g.clusters, matches); i >= 0 {
-		d.Cluster = g.clusters[i].Cluster
-	}
+func (g *Google) Design(table change.Name) bigquery.Design {
+	d := firstMatch(g.partitions, table)
+	d.Cluster = firstMatch(g.clusters, table).Cluster
 	return d
 }
 
 var (
-	bucketForm   = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)
 	projectForm  = regexp.MustCompile(`^([a-z0-9.-]+:)?[a-z][a-z0-9-]*$`)
 	resourceForm = regexp.MustCompile(`^(projects/[^/]+/(topics|subscriptions)/)?[A-Za-z][\w.~+%-]{2,254}$`)
 )
@@ -125,42 +111,6 @@ func resource(into *string, v, kind string) error {
 		return fmt.Errorf("must be %s, not %q", want, v)
 	}
 	return matching(into, v, resourceForm, want)
-}
-
-func setBucket(c *Config, v string) error {
-	scheme, rest, isURL := strings.Cut(v, "://")
-	if c.Bucket = v; !isURL {
-		return nil
-	}
-	name, path, _ := strings.Cut(rest, "/")
-	if !strings.EqualFold(scheme, "gs") {
-		return errors.New("must be a folder, or gs:// and the name of a Cloud Storage bucket")
-	} else if path = strings.Trim(path, "/"); path != "" {
-		return fmt.Errorf("must be gs://%s alone; give %q as the prefix", name, path)
-	}
-	c.Bucket = "gs://" + name
-	return matching(&c.Google.Bucket, name, bucketForm, "gs:// and a bucket's name, in lower case")
-}
-
-// addRules reads rules that semicolons separate, as a variable must give them.
-func addRules(rules *[]rule, v string, parse func(string) (bigquery.Design, error)) (err error) {
-	for text := range strings.SplitSeq(v, ";") {
-		pattern, design, ok := strings.Cut(text, "=")
-		if strings.TrimSpace(text) == "" {
-			continue
-		} else if !ok || strings.TrimSpace(design) == "" {
-			return fmt.Errorf("must be a pattern of tables, = and a column, not %q; in a list with brackets, put quotes around each item", text)
-		}
-		var r rule
-		if r.Design, err = parse(design); err != nil {
-			return err
-		}
-		if err := r.tables.Add(strings.TrimSpace(pattern)); err != nil {
-			return err
-		}
-		*rules = append(*rules, r)
-	}
-	return nil
 }
 
 func parsePartition(text string) (bigquery.Design, error) {
@@ -229,36 +179,6 @@ func (c *Config) completeGoogle() error {
 		if bigquery.DatasetName(name) != name {
 			return fmt.Errorf("%q cannot be a dataset's name: BigQuery allows only letters, digits and _", name)
 		}
-	}
-	return nil
-}
-
-// completeQueue makes DLQ a folder of the bucket, or of another.
-func (c *Config) completeQueue() error {
-	folder := strings.TrimSuffix(c.DLQ, "/")
-	root, _ := filepath.Abs(c.Bucket) // without it the folder counts as another bucket
-	if c.Google.Bucket != "" {
-		root = c.Bucket
-	}
-	if within, ok := strings.CutPrefix(folder, root+"/"); ok {
-		folder = within
-	} else if rest, ok := strings.CutPrefix(folder, "gs://"); ok {
-		name, within, _ := strings.Cut(rest, "/")
-		if c.DLQBucket, c.DLQ = "gs://"+name, strings.TrimPrefix(within+"/", "/"); !bucketForm.MatchString(name) || c.DLQBucket == c.Bucket {
-			return fmt.Errorf("dlq must be a folder of a bucket, such as gs://my-bucket/dlq, not %q", folder)
-		}
-		return nil
-	} else if filepath.IsAbs(folder) && folder != root {
-		c.DLQBucket, c.DLQ = filepath.Dir(folder), filepath.Base(folder)+"/"
-		return nil
-	}
-	switch c.DLQ = folder + "/"; {
-	case !c.Given("dlq"):
-		c.DLQ = c.Prefix.DeadLetters()
-	case !fs.ValidPath(folder) || strings.HasPrefix(folder, ".") || strings.Contains(folder, `\`):
-		return fmt.Errorf("dlq must be a folder within the bucket, such as dlq, not %q", folder)
-	case strings.HasPrefix(c.DLQ, string(c.Prefix)+"/"):
-		return fmt.Errorf("dlq must lie outside the prefix %s, whose consumers would take its records for changes", c.Prefix)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ func (c *Config) Place() (map[string]string, error) {
 	for _, s := range Settings() {
 		if v, ok := c.values[s.Key]; ok && s.place {
 			place[s.Key] = v.items[0]
-		} else if ok && (reachesWarehouse(s.Key) && !slices.Contains(personal, s.Key)) { // so that status can reach the warehouse
+		} else if ok && ((reachesWarehouse(s.Key) || reachesCatalog(s.Key)) && !slices.Contains(personal, s.Key)) { // so that status can reach the warehouse
 			place[s.Key] = v.items[0]
 			if s.path && !filepath.IsAbs(v.items[0]) {
 				place[s.Key], _ = filepath.Abs(filepath.Join(v.dir, v.items[0])) // the file has been read
@@ -26,8 +26,11 @@ func (c *Config) Place() (map[string]string, error) {
 	if c.Warehouse.Kind == BigQuery {
 		place["bigquery_dataset"] = c.Google.Dataset
 	}
+	if c.Given("iceberg_location") {
+		place["iceberg_location"] = c.Iceberg.Location
+	}
 	var err error
-	if c.Given("bucket") && c.Google.Bucket == "" {
+	if c.Given("bucket") && !IsRemote(c.Bucket) {
 		place["bucket"], err = filepath.Abs(c.Bucket)
 	}
 	return place, err
@@ -61,7 +64,7 @@ func (c *Config) Run() (map[string][]string, error) {
 
 // personal are the settings that belong to one command.
 var personal = []string{"source", "password", "password_file", "hash_key", "tls_ca", "tls_cert", "tls_key", "ssh_key", "ssh_password", "warehouse_password",
-	"warehouse_tls_ca", "warehouse_tls_cert", "warehouse_tls_key", "data_dir", "listen", "api_token", "api_hosts", "log_level", "log_format", "verify_interval"}
+	"warehouse_tls_ca", "warehouse_tls_cert", "warehouse_tls_key", "iceberg_token", "iceberg_credential", "data_dir", "listen", "api_token", "api_hosts", "log_level", "log_format", "verify_interval"}
 
 // As returns the settings of a Run, with these for the rest.
 func (c *Config) As(run map[string][]string) (*Config, error) {

@@ -91,7 +91,11 @@ func Settings() []Setting {
 		{Key: "data_dir", Default: "millrace-data", path: true, Help: "the folder for the warehouse and the default bucket",
 			set: func(c *Config, v string) error { c.DataDir = v; return nil }},
 		{Key: "bucket", Example: "gs://my-bucket", path: true, place: true, set: setBucket,
-			Help: "the folder or gs:// bucket for files and cuts; bucket in the data directory if not given"},
+			Help: "the folder, or the gs:// or s3:// bucket, for files and cuts; bucket in the data directory if not given"},
+		{Key: "s3_endpoint", Example: "http://minio:9000", place: true, Help: "the address of an S3 store other than Amazon's, in place of AWS_ENDPOINT_URL",
+			set: func(c *Config, v string) error { return webAddress(&c.S3Endpoint, v) }},
+		{Key: "group_read", word: true, Switch: true, Default: "false", Help: "let the group read the new files of a bucket or Iceberg tables in a folder, and exports",
+			set: func(c *Config, v string) error { return truth(&c.GroupRead, v) }},
 		{Key: "prefix", place: true, Default: change.DefaultPrefix, Help: "the path of the files within the bucket", set: setPrefix},
 		{Key: "stream_name", Default: "projects/local/locations/local/streams/default", Help: "the stream_name of every record",
 			set: func(c *Config, v string) error { c.StreamName = v; return nil }},
@@ -112,7 +116,7 @@ func Settings() []Setting {
 		{Key: "takeover_after", Default: "20s", Help: "how long this capture may give no sign of life before a standby takes over, from 2s",
 			set: func(c *Config, v string) error { return duration(&c.TakeoverAfter, v, 2*time.Second) }},
 
-		{Key: "warehouse", Default: "duckdb", place: true, Help: "duckdb, bigquery, or a URL such as postgres://user@host:5432/database", set: setWarehouse},
+		{Key: "warehouse", Default: "duckdb", place: true, Help: "duckdb, iceberg, bigquery, or a URL such as postgres://user@host:5432/database", set: setWarehouse},
 		hidden("warehouse_password", "the password for that URL, in place of one in it"),
 		text("warehouse_password_file", "/run/secrets/warehouse", "a file that holds that password"),
 		tlsMode("warehouse_tls", func(c *Config) *remote.Security { return &c.Warehouse.Security }),
@@ -138,7 +142,7 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return template(&c.Names.StagingTable, v) }},
 		{Key: "shard", Default: "1/1", place: true, Help: "this merger's share of the tables, such as 2/4 for the second of four", set: setShard},
 
-		{Key: "dlq", Example: "dlq", place: true, Help: "the folder of dead letters: within the bucket, or a whole path or gs:// address; beside the cuts if not given",
+		{Key: "dlq", Example: "dlq", place: true, Help: "the folder of dead letters: within the bucket, or a whole path or a bucket's address; beside the cuts if not given",
 			set: func(c *Config, v string) error { c.DLQ = v; return nil }},
 		{Key: "dlq_retry_interval", Default: "10m", Help: "the time between tries of a dead letter",
 			set: func(c *Config, v string) error { return duration(&c.RetryInterval, v, minInterval) }},
@@ -164,7 +168,7 @@ func Settings() []Setting {
 			}},
 		{Key: "log_format", word: true, Default: "text", Help: "text or json",
 			set: func(c *Config, v string) error { c.LogJSON = v == "json"; return oneOf(v, "text", "json") }},
-	}, slices.Concat(postgresSettings(), securitySettings(), privacySettings(), shapingSettings(), googleSettings())...)
+	}, slices.Concat(postgresSettings(), securitySettings(), privacySettings(), shapingSettings(), icebergSettings(), googleSettings())...)
 }
 
 func address(into *string, v string) error {

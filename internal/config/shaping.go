@@ -64,7 +64,7 @@ func shapingSettings() []Setting {
 	return []Setting{
 		{Key: "table_mode", Example: "shop.events=append-only", List: true, Help: "merged, soft-delete, append-only or staging-only, for all new tables or after a pattern and =",
 			set: func(c *Config, v string) error { return c.Modes.add(v) }},
-		{Key: "transform_file", Example: "transform.js", path: true, Help: "JavaScript that rows pass through: a path or gs:// address, which may have * in its last step",
+		{Key: "transform_file", Example: "transform.js", path: true, Help: "JavaScript that rows pass through: a path or a bucket's address, which may have * in its last step",
 			set: func(c *Config, v string) error { c.Transform.File = v; return nil }},
 		{Key: "transform_function", Example: "process", Help: "its function, which takes and returns a row's JSON",
 			set: func(c *Config, v string) error { c.Transform.Function = v; return nil }},

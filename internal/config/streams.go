@@ -29,7 +29,8 @@ var inherited = []string{
 	"exclude_columns", "hash_columns", "hash_key", "hash_key_file", "ssh_known_hosts", "backfill_workers", "backfill_chunk_rows", "backfill_rows_per_second", "copy_interval",
 	"verify_interval", "on_drift", "verify_rows_per_second", "bucket", "rotation_interval", "file_size", "file_retention", "takeover_after", "warehouse", "merge_interval",
 	"staging_retention", "warehouse_memory", "dlq_retry_interval", "dlq_retries", "project", "location", "bigquery_json", "bigquery_daily_loads",
-	"bigquery_daily_bytes", "merge_concurrency", "storage_emulator", "pubsub_emulator", "bigquery_emulator",
+	"bigquery_daily_bytes", "merge_concurrency", "storage_emulator", "pubsub_emulator", "bigquery_emulator", "s3_endpoint", "group_read",
+	"iceberg_location", "iceberg_catalog", "iceberg_warehouse", "iceberg_format_version", "iceberg_snapshots", "iceberg_partition", "iceberg_sort",
 }
 
 func readStreams(file string, node *yaml.Node, values map[string]value) error {
@@ -64,7 +65,7 @@ func (c *Config) HasDefault() bool { return len(c.Source.Addresses) > 0 || !c.Ca
 // CheckStray refuses a setting that is for the default stream where there is none.
 func (c *Config) CheckStray() error {
 	for _, s := range Settings() {
-		if v, ok := c.values[s.Key]; ok && !c.HasDefault() && !slices.Contains(inherited, s.Key) && !slices.Contains(daemonWide, s.Key) && !reachesWarehouse(s.Key) {
+		if v, ok := c.values[s.Key]; ok && !c.HasDefault() && !slices.Contains(inherited, s.Key) && !slices.Contains(daemonWide, s.Key) && !reachesWarehouse(s.Key) && !reachesCatalog(s.Key) {
 			return fmt.Errorf("%s: %s belongs to a stream, and no source is given beside it", v.where, s.Key)
 		}
 	}
@@ -127,9 +128,11 @@ func (c *Config) derive(id string, own map[string]value, without []string) (*Con
 	}
 	// A password must not be sent to a server that it was not given for.
 	_, ownWarehouse := own["warehouse"]
+	_, ownCatalog := own["iceberg_catalog"]
 	sharesWarehouse := !ownWarehouse && !slices.Contains(without, "warehouse")
 	for key, v := range c.values {
-		if (slices.Contains(inherited, key) || slices.Contains(daemonWide, key)) && !slices.Contains(without, key) || sharesWarehouse && reachesWarehouse(key) {
+		if (slices.Contains(inherited, key) || slices.Contains(daemonWide, key)) && !slices.Contains(without, key) ||
+			sharesWarehouse && reachesWarehouse(key) || !ownCatalog && reachesCatalog(key) {
 			values[key] = v
 		}
 	}
@@ -139,9 +142,12 @@ func (c *Config) derive(id string, own map[string]value, without []string) (*Con
 		}
 		values[key] = v
 	}
-	values["data_dir"] = value{items: []string{filepath.Join(c.StreamsDir(), id)}}
+	values["data_dir"] = value{items: []string{filepath.Join(c.StreamsDir(), id)}, derived: true}
 	return build(values)
 }
+
+// Derived reports whether the data directory is one in StreamsDir.
+func (c *Config) Derived() bool { return c.values["data_dir"].derived }
 
 // Select returns the settings for a command about one stream, with the flags that it was given.
 func (c *Config) Select(id string) (*Config, error) {

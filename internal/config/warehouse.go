@@ -17,9 +17,10 @@ const (
 	DuckDB     WarehouseKind = "DuckDB"
 	BigQuery   WarehouseKind = "BigQuery"
 	PostgreSQL WarehouseKind = "PostgreSQL"
+	Iceberg    WarehouseKind = "Iceberg"
 )
 
-// Warehouse is where the replica is. BigQuery's own settings are in Google.
+// Warehouse is where the replica is. BigQuery's and Iceberg's own settings are beside it.
 type Warehouse struct {
 	Kind WarehouseKind
 	// Server and Security are PostgreSQL's.
@@ -51,6 +52,8 @@ func setWarehouse(c *Config, v string) (err error) {
 		w.Kind = DuckDB
 	case strings.EqualFold(v, string(BigQuery)):
 		w.Kind = BigQuery
+	case strings.EqualFold(v, string(Iceberg)):
+		w.Kind = Iceberg
 	case dialects[scheme] == change.PostgreSQL:
 		w.Kind = PostgreSQL
 		w.Server, err = ParseSource(v)
@@ -58,7 +61,7 @@ func setWarehouse(c *Config, v string) (err error) {
 		err = errSourceForm
 	}
 	if errors.Is(err, errSourceForm) {
-		return errors.New("must be duckdb, bigquery, or a URL such as postgres://user@host:5432/database")
+		return errors.New("must be duckdb, iceberg, bigquery, or a URL such as postgres://user@host:5432/database")
 	}
 	return err
 }

@@ -105,7 +105,8 @@ func (d *Daemon) checkApart(name string, cfg *config.Config) error {
 			continue
 		}
 		nested := strings.HasPrefix(o.Prefix.Root(), cfg.Prefix.Root()) || strings.HasPrefix(cfg.Prefix.Root(), o.Prefix.Root())
-		ledger := !o.Warehouse.Embedded() && o.Warehouse.URL() == cfg.Warehouse.URL() && o.Google.Project == cfg.Google.Project && o.Google.Dataset == cfg.Google.Dataset && o.Prefix == cfg.Prefix
+		ledger := !o.Warehouse.Embedded() && o.Warehouse.URL() == cfg.Warehouse.URL() && o.Google.Project == cfg.Google.Project && o.Google.Dataset == cfg.Google.Dataset &&
+			o.Iceberg.Location == cfg.Iceberg.Location && o.Prefix == cfg.Prefix
 		if o.Bucket == cfg.Bucket && nested || ledger {
 			return &change.Problem{Cause: fmt.Sprintf("the streams %s and %s have the same path, or one within the other", other.ID(), ID(name)), Fix: "give each a path of its own"}
 		}

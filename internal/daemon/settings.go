@@ -30,7 +30,7 @@ var (
 	profileLabels = []string{"tls", "tls_server_name", "ssh_host_key"}
 	streamLabels  = []string{
 		"only", "logical_key", "hash_columns", "table_mode", "backfill_chunk_rows", "backfill_rows_per_second", "copy_interval", "verify_interval", "on_drift", "merge_interval",
-		"file_retention", "staging_retention", "warehouse_memory", "compression", "folder_placeholders",
+		"file_retention", "staging_retention", "warehouse_memory", "compression", "folder_placeholders", "warehouse", "iceberg_partition", "iceberg_sort", "iceberg_format_version",
 	}
 )
 
@@ -162,7 +162,9 @@ var bucketForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,220}[a-z0-9]$`)
 // Bucket says where a profile's is. A plain name is a folder of the data directory unless the daemon is set up for Google Cloud.
 func (d *Daemon) Bucket(p *pb.GcsProfile) (string, error) {
 	name, cloud := strings.CutPrefix(p.Bucket, "gs://")
-	if !bucketForm.MatchString(name) {
+	if name, ok := strings.CutPrefix(p.Bucket, "s3://"); ok && bucketForm.MatchString(name) {
+		return p.Bucket, nil
+	} else if !bucketForm.MatchString(name) {
 		return "", invalid("%s must be a bucket's name, with no path", "gcsProfile.bucket")
 	} else if cloud || name != LocalBucket && d.Cloud() {
 		return "gs://" + name, nil
@@ -177,7 +179,7 @@ func (g given) files(d *Daemon, r *record, p *pb.GcsProfile, c *pb.GcsDestinatio
 		}
 	}
 	bucket := r.Bucket
-	if !strings.HasPrefix(bucket, "gs://") {
+	if !config.IsRemote(bucket) {
 		if bucket = filepath.Join(d.Config.DataDir, bucket); !d.Config.Given("file_retention") {
 			g.set("file_retention", "", "7d")
 		}
@@ -281,6 +283,11 @@ func (d *Daemon) configure(r *record, profile func(name string) *pb.ConnectionPr
 		err = g.postgres(profile(to))
 	default:
 		err = invalid("%s needs gcsDestinationConfig for a gcsProfile, bigqueryDestinationConfig for a bigqueryProfile, or neither for a postgresqlProfile", "destinationConfig")
+	}
+	for label, kind := range s.Labels {
+		if label == labelPrefix+"warehouse" && (files == nil || !strings.EqualFold(kind, string(config.Iceberg))) {
+			err = cmp.Or(err, invalid("the label %s may only be iceberg, with a gcsDestinationConfig", label))
+		}
 	}
 	if err = cmp.Or(err, g.labels(s.Labels, streamLabels)); err != nil {
 		return nil, err

@@ -105,3 +105,30 @@ type Publisher struct {
 func (p Publisher) Publish(ctx context.Context, objects []notify.Object) error {
 	return p.Hook("publish", func() error { return p.Publisher.Publish(ctx, objects) })
 }
+
+// Store is Bucket with the rest of a store.
+type Store struct {
+	Bucket
+	store bucket.Store
+}
+
+// NewStore passes each operation through a hook.
+func NewStore(s bucket.Store, hook Hook) Store { return Store{Bucket{s, hook}, s} }
+
+// ReadAt implements bucket.Store.
+func (s Store) ReadAt(ctx context.Context, name string, p []byte, offset int64) error {
+	return s.Hook("read "+name, func() error { return s.store.ReadAt(ctx, name, p, offset) })
+}
+
+// Replace implements bucket.Store.
+func (s Store) Replace(ctx context.Context, name string, data []byte) error {
+	return s.Hook("replace "+name, func() error { return s.store.Replace(ctx, name, data) })
+}
+
+// Children implements bucket.Store.
+func (s Store) Children(ctx context.Context, folder string) ([]string, error) {
+	return s.store.Children(ctx, folder)
+}
+
+// Close implements bucket.Store.
+func (s Store) Close() error { return s.store.Close() }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sync/errgroup"
 
+	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/internal/query"
 )
@@ -26,12 +27,12 @@ func Save(ctx context.Context, cfg *config.Config, e query.Export, dir string, s
 		out.CloseWithError(answer(ctx, cfg, query.Request{Export: &e}, out))
 		return nil
 	})
-	err := receive(multipart.NewReader(in, e.Boundary), dir, saved)
+	err := receive(multipart.NewReader(in, e.Boundary), dir, cfg.GroupRead, saved)
 	in.CloseWithError(err)
 	return errors.Join(err, group.Wait())
 }
 
-func receive(parts *multipart.Reader, dir string, saved func(path string)) error {
+func receive(parts *multipart.Reader, dir string, groupReads bool, saved func(path string)) error {
 	for {
 		part, err := parts.NextRawPart()
 		if err == io.EOF { //nolint:errorlint // a reply that is cut short wraps it
@@ -51,6 +52,11 @@ func receive(parts *multipart.Reader, dir string, saved func(path string)) error
 		path := filepath.Join(dir, filepath.Base(name))
 		if err := save(path, part); err != nil {
 			return err
+		}
+		if groupReads {
+			if err := errors.Join(bucket.LetGroupRead(path), bucket.LetGroupRead(dir)); err != nil {
+				return err
+			}
 		}
 		saved(path)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"millrace/change"
+	"millrace/internal/config"
 	"millrace/internal/verify"
 	"millrace/merger/state"
 	"millrace/writer"
@@ -29,7 +30,7 @@ var errStandby = &change.Problem{
 // Barrier implements verify.Stream.
 func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 	id, pause, began := rand.Text(), 20*time.Millisecond, s.Now()
-	if s.Config.Google.Bucket != "" {
+	if config.IsRemote(s.Config.Bucket) {
 		pause = time.Second
 	}
 	var latest int64

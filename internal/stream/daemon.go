@@ -5,6 +5,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,6 +27,7 @@ import (
 	"millrace/merger/dataflow"
 	"millrace/merger/warehouse"
 	"millrace/merger/warehouse/duckdb"
+	"millrace/merger/warehouse/iceberg"
 	"millrace/reader"
 )
 
@@ -59,8 +61,8 @@ type Stream struct {
 	Options
 	dir       DataDir
 	unlock    func() error
-	bucket    Bucket
-	queue     Bucket
+	bucket    bucket.Store
+	queue     bucket.Store
 	transform dataflow.Transform
 	notices   notify.Local
 	pubsub    *pubsub.Client
@@ -113,7 +115,9 @@ func Open(ctx context.Context, o Options) (_ *Stream, err error) {
 		}
 	}
 	s.resumes = cfg.Capture && s.dir.hasCaptured(cfg) && !o.UntilCaughtUp && !o.Borrowed
-	if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
+	if err := s.dir.share(cfg); err != nil {
+		return nil, err
+	} else if s.bucket, err = OpenBucket(ctx, cfg); err != nil {
 		return nil, err
 	}
 	if folder, ok := s.bucket.(*bucket.Directory); ok && s.dir.hasBegun(cfg) {
@@ -161,7 +165,10 @@ func (s *Stream) openMerger(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	f := fault{err: Explain(cfg, s.merger.Load(ctx)), record: record{reached: s.ranBefore}, awaited: s.UntilCaughtUp || s.Borrowed}
+	if tables, ok := w.(*iceberg.Warehouse); ok {
+		err = tables.Check(ctx)
+	}
+	f := fault{err: Explain(cfg, cmp.Or(err, s.merger.Load(ctx))), record: record{reached: s.ranBefore}, awaited: s.UntilCaughtUp || s.Borrowed}
 	if f.needsOperator() && !s.resumes {
 		return f.err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"millrace/change"
+	"millrace/internal/bucket"
 	"millrace/internal/config"
 )
 
@@ -41,6 +42,23 @@ func (d DataDir) Lock(ctx context.Context) (unlock func() error, err error) {
 		return nil, unwritable("data-dir", string(d), err)
 	}
 	return lock.Close, err
+}
+
+// share lets the group reach a bucket or Iceberg tables in the folder, if the settings say so. All else in it stays private.
+func (d DataDir) share(cfg *config.Config) error {
+	if !cfg.GroupRead {
+		return nil
+	}
+	dirs := []string{string(d)}
+	if parent := filepath.Dir(string(d)); cfg.Derived() { // it is in the daemon's
+		dirs = append(dirs, parent, filepath.Dir(parent))
+	}
+	for _, dir := range dirs {
+		if err := bucket.LetGroupRead(dir); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Running reports whether a daemon holds the folder.

@@ -89,10 +89,7 @@ func (x *site) run(half string, plan *faults.Plan, queries ...string) ([]string,
 	s, err := Open(x.Context(), Options{Config: cfg, UntilCaughtUp: true, Now: func() time.Time { return time.Now().Add(x.ahead) }, Log: slog.New(slog.DiscardHandler)})
 	must(x.T, err)
 	defer func() { must(x.T, s.Close()) }()
-	s.bucket = struct {
-		faults.Bucket
-		closer
-	}{faults.Bucket{Bucket: s.bucket, Hook: plan.Hook}, s.bucket}
+	s.bucket = faults.NewStore(s.bucket, plan.Hook)
 	if s.publisher, s.lease = (faults.Publisher{Publisher: x, Hook: plan.Hook}), s.newLease(); cfg.Merge {
 		s.merger = s.newMerger(faults.Warehouse{Warehouse: s.warehouse, Hook: plan.Hook})
 	}
@@ -102,11 +99,6 @@ func (x *site) run(half string, plan *faults.Plan, queries ...string) ([]string,
 		must(x.T, s.warehouse.(*duckdb.Warehouse).Query(x.Context(), query, &results))
 	}
 	return results, err
-}
-
-type closer interface {
-	Children(context.Context, string) ([]string, error)
-	Close() error
 }
 
 type values []string

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"millrace/change"
-	"millrace/internal/bucket"
 	"millrace/internal/config"
 	"millrace/internal/notify"
 	"millrace/merger/warehouse/bigquery"
@@ -35,37 +34,6 @@ func noClient(service string, err error) error {
 		Cause: "cannot make a client for " + service, Err: err,
 		Fix: "run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS to a service account's key",
 	}
-}
-
-// Bucket is a bucket that must be closed.
-type Bucket interface {
-	bucket.Bucket
-	// Children returns the sorted names of the objects and folders directly in a folder. Those of folders end with a slash.
-	Children(ctx context.Context, folder string) ([]string, error)
-	Close() error
-}
-
-// OpenBucket makes no call to the bucket.
-func OpenBucket(ctx context.Context, cfg *config.Config) (Bucket, error) {
-	return openAt(ctx, cfg, cfg.Bucket)
-}
-
-// OpenQueue opens the bucket of the dead letters.
-func OpenQueue(ctx context.Context, cfg *config.Config) (Bucket, error) {
-	return openAt(ctx, cfg, cmp.Or(cfg.DLQBucket, cfg.Bucket))
-}
-
-// openAt takes a folder, or gs:// and a name.
-func openAt(ctx context.Context, cfg *config.Config, place string) (Bucket, error) {
-	name, cloud := strings.CutPrefix(place, "gs://")
-	if !cloud {
-		return bucket.NewDirectory(place), nil
-	}
-	b, err := bucket.NewGCS(context.WithoutCancel(ctx), name, DataDir(cfg.DataDir).Path("uploads"), emulated(cfg.Google.StorageEmulator, "/storage/v1/")...)
-	if err != nil {
-		return nil, noClient("Cloud Storage", err)
-	}
-	return b, nil
 }
 
 func openPubSub(ctx context.Context, g *config.Google) (*pubsub.Client, error) {
@@ -95,17 +63,6 @@ func openBigQuery(ctx context.Context, cfg *config.Config, log *slog.Logger) (*b
 		return nil, noClient("BigQuery", err)
 	}
 	return w, nil
-}
-
-// Explain names the remedy for what Cloud Storage refuses.
-func Explain(cfg *config.Config, err error) error {
-	switch {
-	case errors.Is(err, bucket.ErrNoBucket):
-		return &change.Problem{Cause: "there is no bucket " + cfg.Bucket, Fix: "check its name, or run gcloud storage buckets create " + cfg.Bucket}
-	case errors.Is(err, bucket.ErrDenied):
-		return &change.Problem{Cause: "cannot use " + cfg.Bucket, Err: err, Fix: "grant this account roles/storage.objectUser on the bucket"}
-	}
-	return err
 }
 
 // explainPubSub names the remedy for what Pub/Sub refuses of a topic or subscription.

@@ -14,7 +14,7 @@ import (
 // checkUploads makes sure that files can wait for their cut.
 func checkUploads(b bucket.Bucket, cfg *config.Config) error {
 	flag, where := "bucket", cfg.Bucket
-	if cfg.Google.Bucket != "" {
+	if config.IsRemote(cfg.Bucket) {
 		flag, where = "data-dir", cfg.DataDir
 	}
 	upload := b.NewUpload()

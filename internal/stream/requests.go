@@ -96,7 +96,7 @@ func (c *capture) moveRequests(ctx context.Context) error {
 // requests returns those in the bucket, when it is time to look.
 func (c *capture) requests(ctx context.Context) (requests []reader.Request, _ error) {
 	pause := folderLook
-	if c.Config.Google.Bucket != "" {
+	if config.IsRemote(c.Config.Bucket) {
 		pause = cloudLook
 	}
 	if !c.asked.Swap(false) && c.Now().Sub(c.looked).Abs() < pause {

@@ -66,9 +66,9 @@ func openTransform(ctx context.Context, cfg *config.Config, now func() time.Time
 // loadScripts reads the file or, for a wildcard, all that match and end in .js.
 func loadScripts(ctx context.Context, cfg *config.Config) (sources []transform.Source, _ error) {
 	place, pattern := filepath.Split(cfg.Transform.File)
-	if rest, ok := strings.CutPrefix(cfg.Transform.File, "gs://"); ok {
+	if scheme, rest, ok := strings.Cut(cfg.Transform.File, "://"); ok {
 		place, pattern, _ = strings.Cut(rest, "/")
-		place = "gs://" + place
+		place = scheme + "://" + place
 	}
 	b, err := openAt(ctx, cfg, place)
 	if err != nil {
@@ -92,7 +92,7 @@ func loadScripts(ctx context.Context, cfg *config.Config) (sources []transform.S
 	if err == nil && sources == nil {
 		err = fs.ErrNotExist
 	}
-	if err != nil && (!strings.HasPrefix(place, "gs://") || errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrDenied) || errors.Is(err, bucket.ErrNoBucket)) {
+	if err != nil && (!config.IsRemote(place) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrDenied) || errors.Is(err, bucket.ErrNoBucket)) {
 		return nil, &change.Problem{Cause: "cannot read the transform " + cfg.Transform.File, Err: err, Fix: "check transform_file, and that this account may read it"}
 	} else if err != nil {
 		return nil, fmt.Errorf("read the transform: %w", err)

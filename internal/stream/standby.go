@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"millrace/change"
@@ -56,6 +57,11 @@ func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, erro
 	if t := c.tenure.Swap(nil); t != nil {
 		t.Release()
 		c.Log.Warn("fenced: " + lease.ErrLost.Error())
+	}
+	if strings.HasPrefix(c.Config.Bucket, "s3://") { // not every such store can keep two writers apart
+		if err := probe(ctx, c.Config, c.bucket); err != nil {
+			return nil, err
+		}
 	}
 	var dead []string
 	if data, err := os.ReadFile(c.dir.Path(holdersFile)); err == nil {

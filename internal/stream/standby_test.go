@@ -39,10 +39,7 @@ func TestHolderFrozenAtItsCommit(t *testing.T) {
 		must(t, err)
 		s, err := Open(ctx, Options{Config: cfg, Now: time.Now, Log: slog.New(slog.DiscardHandler)})
 		must(t, err)
-		s.bucket = struct {
-			faults.Bucket
-			closer
-		}{faults.Bucket{Bucket: s.bucket, Hook: hook}, s.bucket}
+		s.bucket = faults.NewStore(s.bucket, hook)
 		s.lease = s.newLease()
 		running.Go(func() { _ = s.Run(ctx); _ = s.Close() })
 		return s

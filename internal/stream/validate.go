@@ -3,7 +3,6 @@ package stream
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -126,13 +125,8 @@ func checkFolder(flag, dir string) error {
 
 // checkBucket returns the latest cut. A merger writes to the bucket too, if only dead letters.
 func checkBucket(ctx context.Context, cfg *config.Config, b bucket.Bucket) (*change.Cut, error) {
-	if cfg.Google.Bucket != "" {
-		probe := string(cfg.Prefix) + ".millrace/probe-" + rand.Text()
-		if err := bucket.Create(ctx, b, probe, nil); err != nil {
-			return nil, err
-		}
-		_, err := bucket.Read(ctx, b, probe)
-		if err := cmp.Or(err, b.Delete(ctx, probe)); err != nil {
+	if config.IsRemote(cfg.Bucket) {
+		if err := probe(ctx, cfg, b); err != nil {
 			return nil, err
 		}
 	} else if cfg.Capture {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"millrace/change"
 	"millrace/change/row"
@@ -19,7 +20,10 @@ import (
 type Commit struct {
 	ID CommitID
 	// Source identifies the server that the changes come from, if that is known.
-	Source  string
+	Source string
+	// Cut is the last that its tables have once it has taken effect, and AsOf the source's time at that. Cut is 0 for Datastream's files.
+	Cut     int64
+	AsOf    time.Time
 	Changes []*Change
 	// Entries are final once the loads have been read. Their names and revisions are known from the start.
 	// The first is a new revision. The commit fails with ErrConflict if the ledger has the revision of one already.
@@ -44,9 +48,9 @@ func (id CommitID) String() string {
 // Entry is one record of the ledger. Revision 0 never fails a commit, and never
 // replaces another. An entry with no State is checked, and not stored.
 type Entry struct {
-	Name     string
-	Revision int64
-	State    string
+	Name     string `json:"name"`
+	Revision int64  `json:"revision"`
+	State    string `json:"state"`
 }
 
 // Removed is the State of an entry that the commit takes out of the ledger.
@@ -139,6 +143,9 @@ type Load struct {
 
 // ErrConflict means that the ledger must be read again.
 var ErrConflict = errors.New("the warehouse has moved on since its ledger was read")
+
+// ErrTryAgain fails a commit that has lost a race with somebody other than a merger. The same commit may well work now.
+var ErrTryAgain = errors.New("another program has changed a table during the commit")
 
 // RejectedParts fails a commit some of whose parts cannot be loaded. It gives the cause for each.
 type RejectedParts map[string]string

@@ -16,7 +16,7 @@ import (
 type Warehouse interface {
 	LedgerReader
 	Capabilities() Capabilities
-	// Apply carries out all of a commit or none of it. Its errors include ErrConflict, RejectedParts and RejectedTables.
+	// Apply carries out all of a commit or none of it. Its errors include ErrConflict, ErrTryAgain, RejectedParts and RejectedTables.
 	Apply(ctx context.Context, c *Commit) error
 	// Scan gives rows as of one moment, in any order. A batch is good only during its visit.
 	Scan(ctx context.Context, q Query, visit func(*row.Batch) error) error

@@ -123,8 +123,9 @@ function destinationStep(draft) {
       radios('Destination', 'kind', [
         ['local', 'This machine', 'Files in the data directory, merged into the embedded DuckDB. It needs no set-up.'],
         ['postgresql', 'PostgreSQL', 'A schema for each database, in one that psql, dbt and BI tools can query.'],
-        ['bucket', 'Cloud Storage', "Files in a bucket, merged into the embedded DuckDB, with the daemon's Google credentials."],
-        ['bigquery', 'BigQuery', 'A dataset for each database, with the same credentials.'],
+        ['iceberg', 'Apache Iceberg', "Tables that Trino, Spark and ClickHouse can query, at the daemon's iceberg_location or in its data directory."],
+        ['bucket', 'Cloud Storage or S3', "Files in a bucket, merged into the embedded DuckDB, with the daemon's credentials."],
+        ['bigquery', 'BigQuery', "A dataset for each database, with the daemon's Google credentials."],
       ]),
       conditional((form) => form.kind.value === 'postgresql',
         h('div.fields',
@@ -132,25 +133,32 @@ function destinationStep(draft) {
           field('User', 'username', {required: true}), field('Password', 'password', {type: 'password', autocomplete: 'new-password'}),
           field('Database', 'database', {required: true}), select('Encryption', 'tls', tlsModes)),
         certificateFields()),
-      conditional((form) => form.kind.value === 'bucket', field('Bucket', 'bucket', {required: true})),
+      conditional((form) => form.kind.value === 'bucket', field('Bucket', 'bucket', {required: true, placeholder: 'gs://my-bucket or s3://my-bucket'})),
+      conditional((form) => form.kind.value === 'iceberg', h('div.fields',
+        select('Format version', 'version', [['2', '2, which every engine reads'], ['3', '3, with deletion vectors']]),
+        field('Partitioning', 'partition', {placeholder: 'shop.orders=day(placed_at)'}), field('Sort order', 'sort', {placeholder: 'shop.orders=placed_at'}))),
       conditional((form) => form.kind.value === 'bigquery', h('div.fields',
         field('Project', 'projectId', {required: true}), field('Location', 'location', {value: 'US', required: true}), field('Prefix of the datasets', 'datasetIdPrefix'))),
       conditional((form) => ['local', 'bucket'].includes(form.kind.value), h('div.fields',
         select('File format', 'format', [['avro', 'Avro, the fastest'], ['json', 'JSON lines'], ['gzip', 'JSON lines, gzipped']]),
         field('Path', 'path', {placeholder: "The stream's id"}),
-        field('Seconds between files', 'seconds', {type: 'number', min: 0.1, step: 0.1, placeholder: '5, or 60 in Cloud Storage'}))),
+        field('Seconds between files', 'seconds', {type: 'number', min: 0.1, step: 0.1, placeholder: '5, or 60 in a bucket'}))),
     ],
-    async work({kind, bucket, projectId, location, datasetIdPrefix, format, path, seconds, ...login}) {
+    async work({kind, bucket, projectId, location, datasetIdPrefix, format, path = '', seconds, version, partition, sort, ...login}) {
+      draft.stream.labels = kind !== 'iceberg' ? undefined : {
+        'millrace-warehouse': kind, 'millrace-iceberg-format-version': version,
+        'millrace-iceberg-partition': partition.trim() || undefined, 'millrace-iceberg-sort': sort.trim() || undefined,
+      };
       if (kind === 'postgresql') {
         draft.stream.destinationConfig = {destinationConnectionProfile: await makeProfile(draft, 'destination', databaseProfile({...login, dialect: kind}))};
         return;
       }
-      const profile = kind === 'bigquery' ? {bigqueryProfile: {}} : {gcsProfile: {bucket: kind === 'local' ? 'local' : 'gs://' + bucket.trim().replace(/^gs:\/\/|\/$/g, '')}};
+      const profile = kind === 'bigquery' ? {bigqueryProfile: {}} : {gcsProfile: {bucket: kind === 'bucket' ? bucket.trim().replace(/^(?!gs:|s3:)/, 'gs://').replace(/\/$/, '') : 'local'}};
       draft.stream.destinationConfig = {
         destinationConnectionProfile: await makeProfile(draft, 'destination', {displayName: draft.stream.displayName, ...profile}),
         ...kind === 'bigquery'
           ? {bigqueryDestinationConfig: {sourceHierarchyDatasets: {projectId: projectId.trim(), datasetTemplate: {location: location.trim(), datasetIdPrefix: datasetIdPrefix.trim()}}}}
-          : {gcsDestinationConfig: {path: path.trim() || draft.id, fileRotationInterval: seconds ? Number(seconds) + 's' : undefined, ...formats[format]}},
+          : {gcsDestinationConfig: {path: path.trim() || draft.id, fileRotationInterval: seconds ? Number(seconds) + 's' : undefined, ...formats[format ?? 'avro']}},
       };
     },
   };

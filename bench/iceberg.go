@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"millrace/change"
+	"millrace/internal/laketest"
+)
+
+const (
+	toIceberg  = "Millrace to Iceberg"
+	sparkMerge = "Spark's MERGE INTO of the files"
+	inIceberg  = ", in Iceberg"
+)
+
+// ofIceberg merges into Iceberg tables, in data directories of its own.
+func (b *bench) ofIceberg() *bench {
+	into := *b
+	into.env, into.dir = []string{"MILLRACE_WAREHOUSE=iceberg"}, b.path("iceberg")
+	return &into
+}
+
+func (b *bench) intoIceberg(w workload) (measure, error) {
+	into := *b
+	into.env = b.ofIceberg().env
+	return into.equal(func() (measure, error) { return into.followAnew(w) })()
+}
+
+// sparkSession keeps Spark running, so that its start is not counted.
+func (b *bench) sparkSession() (_ *laketest.Reader, err error) {
+	if b.spark == nil {
+		if b.spark, err = laketest.StartReader("spark"); err == nil {
+			_, err = b.spark.Rows(laketest.Lake{Location: b.dir}, "SELECT 1")
+		}
+	}
+	return b.spark, err
+}
+
+// mergeInSpark has Spark apply the captured files to an empty table, with position deletes and no staging. Only the MERGE is timed.
+func (b *bench) mergeInSpark(w workload) (m measure, err error) {
+	spark, err := b.sparkSession()
+	if err = cmp.Or(err, b.capture(w), os.RemoveAll(b.path("spark"))); err != nil {
+		return m, err
+	}
+	run := func(sql string) (rows [][]string) {
+		if err == nil {
+			rows, err = spark.Rows(laketest.Lake{Location: b.path("spark")}, sql)
+		}
+		return rows
+	}
+	files := filepath.Join(b.path(captured), "bucket", change.DefaultPrefix, "shop_orders")
+	run("CREATE OR REPLACE TEMPORARY VIEW files USING avro OPTIONS (path '" + files + "', recursiveFileLookup 'true')")
+	const changes = `SELECT CAST(payload.id AS DECIMAL(20)) id, payload.customer_id, payload.status, payload.total, payload.weight, payload.email, payload.note, payload.attrs,
+		payload.created_at, payload.updated_at, source_metadata.sequence, source_metadata.is_deleted FROM files`
+	run("CREATE TABLE shop.orders USING iceberg TBLPROPERTIES ('write.merge.mode' = 'merge-on-read', 'write.parquet.compression-codec' = 'snappy') AS " + changes + " LIMIT 0")
+	began := time.Now()
+	run(`MERGE INTO shop.orders r USING (SELECT * EXCEPT (n) FROM (SELECT *, row_number() OVER (PARTITION BY id ORDER BY sequence DESC) n FROM (` + changes + `)) WHERE n = 1) s
+		ON r.id = s.id WHEN MATCHED AND s.is_deleted THEN DELETE WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED AND NOT s.is_deleted THEN INSERT *`)
+	m.wall = time.Since(began)
+	rows := run("SELECT count(*) FROM shop.orders")
+	if err != nil {
+		return m, err
+	}
+	count, _ := strconv.ParseInt(rows[0][0], 10, 64) // 0 is never wanted
+	return m, expect("rows", count, ordersLeft)
+}

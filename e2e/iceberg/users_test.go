@@ -1,0 +1,71 @@
+package iceberg_test
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"millrace/e2e/harness"
+)
+
+func TestGroupMayReadOnlyIfAsked(t *testing.T) {
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	for _, shared := range []bool{false, true} {
+		flag := fmt.Sprint("--group-read=", shared)
+		tables, embedded := newReplica(t, s, flag), harness.NewReplica(t, s, flag)
+		tables.Sync()
+		embedded.Sync()
+		embedded.Do("export", "--out", embedded.Path("export"), flag)
+		for _, r := range []*harness.Replica{tables, embedded} {
+			harness.Must(t, filepath.Walk(r.Path(), func(path string, info fs.FileInfo, err error) error {
+				top, _, _ := strings.Cut(strings.TrimPrefix(path, r.Path()+"/"), "/")
+				want := fs.FileMode(0)
+				if shared && !strings.Contains(path, "/.") && (path == r.Path() || slices.Contains([]string{"iceberg", "bucket", "export"}, top)) {
+					want = map[bool]fs.FileMode{true: 0o050, false: 0o040}[info.IsDir()]
+				}
+				if err == nil && info.Mode().Perm()&0o077 != want {
+					t.Errorf("with %s, %s has the mode %v", flag, path, info.Mode())
+				}
+				return err
+			}))
+		}
+	}
+}
+
+// A reader that asks each table for the same cut sees whole transactions across them.
+func TestSnapshotsNameTheirCuts(t *testing.T) {
+	harness.Slow(t)
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	b := harness.NewBank(s, 50)
+	r := newReplica(t, s)
+	r.Sync()
+	stop := b.Run(2)
+	r.KillOften(6, func() {
+		if rows, err := read(t, "pyiceberg", folderOf(r), "SELECT (SELECT sum(balance) FROM app.debit) + (SELECT sum(balance) FROM app.credit)"); err != nil || rows[0][0] != "0" {
+			t.Errorf("a reader saw a total of %v: %v", rows, err)
+		}
+	})
+	stop()
+	r.SyncWithoutBackfill()
+	r.Do("verify", "--source", s.URL())
+}
+
+func TestPartitionThatCannotBeStopsItsTable(t *testing.T) {
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec("CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE u LIKE t; INSERT INTO t VALUES (1); INSERT INTO u VALUES (2)")
+	r := newReplica(t, s)
+	r.Fails("id has the type int, which cannot be partitioned by day", "--iceberg-partition=app.t=day(id)")
+	equal(s, "duckdb", folderOf(r), "SELECT id FROM app.u")
+	r.SyncWithoutBackfill("--iceberg-partition=app.t=truncate(10, ID)")
+	equal(s, "duckdb", folderOf(r), "SELECT id FROM app.t")
+	if o := r.Try("query", "SELECT 1"); o.Code == 0 || !strings.Contains(o.Stderr, r.Path("iceberg")) {
+		t.Errorf("a query gives %+v", o)
+	}
+}

@@ -1,0 +1,2 @@
+# substrait-go needs one extension, even if that defines nothing.
+urn: extension:millrace:none

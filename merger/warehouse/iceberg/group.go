@@ -1,0 +1,158 @@
+package iceberg
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"os"
+	"slices"
+)
+
+const (
+	// partBits is how many bits of a hash choose the part that an entry waits in.
+	partBits = 8
+	// groupBytes is how many bytes of entries are held in memory before they go to disk.
+	groupBytes = 32 << 20
+)
+
+// ref is a row of one of a join's files.
+type ref struct{ file, position uint32 }
+
+// entry is what a join knows of a row until it has decided about it.
+type entry struct {
+	hash
+	ref
+	order []byte
+	// mask tells partial rows apart that lack different columns.
+	mask    uint32
+	deleted bool
+	// history is true for a row that only has a say about the others.
+	history bool
+}
+
+// entryBytes is the size of an entry without its order.
+const entryBytes = 33
+
+// group is the rows that have one identity.
+type group struct {
+	hash
+	// changes are in order. Of two that tie, history comes first.
+	changes []entry
+	// stored are the replica's, and newest is the latest order that one of them may have.
+	stored []ref
+	newest []byte
+	one    [1]ref
+}
+
+// grouper sorts any number of entries into groups. It has a part of them in memory at a time.
+type grouper struct {
+	folder string
+	parts  [1 << partBits][]byte
+	size   int
+	// spill has no name. spans are each part's offsets and lengths in it.
+	spill *os.File
+	spans [1 << partBits][][2]int64
+	end   int64
+}
+
+func (g *grouper) add(e *entry) error {
+	var b [entryBytes]byte
+	binary.LittleEndian.PutUint64(b[:], e.high)
+	binary.LittleEndian.PutUint64(b[8:], e.low)
+	binary.LittleEndian.PutUint32(b[16:], e.file)
+	binary.LittleEndian.PutUint32(b[20:], e.position)
+	binary.LittleEndian.PutUint32(b[24:], e.mask)
+	binary.LittleEndian.PutUint32(b[28:], uint32(len(e.order)))
+	if e.deleted {
+		b[32] |= 1
+	}
+	if e.history {
+		b[32] |= 2
+	}
+	part := &g.parts[e.high>>(64-partBits)]
+	*part = append(append(*part, b[:]...), e.order...)
+	if g.size += entryBytes + len(e.order); g.size < groupBytes {
+		return nil
+	}
+	return g.flush()
+}
+
+func (g *grouper) flush() (err error) {
+	if g.spill == nil {
+		if g.spill, err = createIn(g.folder); err != nil {
+			return err
+		}
+		_ = os.Remove(g.spill.Name()) // it may have gone with the cache
+	}
+	for i, part := range g.parts {
+		if _, err := g.spill.Write(part); err != nil {
+			return err
+		}
+		g.spans[i] = append(g.spans[i], [2]int64{g.end, int64(len(part))})
+		g.parts[i], g.end = part[:0], g.end+int64(len(part))
+	}
+	g.size = 0
+	return nil
+}
+
+func (g *grouper) close() {
+	if g.spill != nil {
+		_ = g.spill.Close() // nothing reads it again
+	}
+}
+
+// each visits all groups, some at a time and in the order of their hashes. They are good only during the visit.
+func (g *grouper) each(visit func([]group) error) error {
+	var data []byte
+	var entries, sorted []entry
+	var groups []group
+	for i := range g.parts {
+		data, g.parts[i] = append(data[:0], g.parts[i]...), nil
+		for _, span := range g.spans[i] {
+			start := len(data)
+			data = slices.Grow(data, int(span[1]))[:start+int(span[1])]
+			if _, err := g.spill.ReadAt(data[start:], span[0]); err != nil {
+				return err
+			}
+		}
+		if entries = decodeEntries(entries[:0], data); len(entries) == 0 {
+			continue
+		}
+		sorted, groups = sortByHash(entries, sorted, partBits, func(e *entry) uint64 { return e.high }, compareEntries), groups[:0]
+		for start, at := 0, 1; at <= len(sorted); at++ {
+			if at == len(sorted) || sorted[at].hash != sorted[start].hash {
+				groups, start = append(groups, group{hash: sorted[start].hash, changes: sorted[start:at]}), at
+			}
+		}
+		if err := visit(groups); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func decodeEntries(entries []entry, b []byte) []entry {
+	for len(b) > 0 {
+		end := entryBytes + int(binary.LittleEndian.Uint32(b[28:]))
+		entries = append(entries, entry{
+			hash: hash{binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:])}, ref: ref{binary.LittleEndian.Uint32(b[16:]), binary.LittleEndian.Uint32(b[20:])},
+			mask: binary.LittleEndian.Uint32(b[24:]), order: b[entryBytes:end], deleted: b[32]&1 != 0, history: b[32]&2 != 0,
+		})
+		b = b[end:]
+	}
+	return entries
+}
+
+func compareEntries(a, b entry) int {
+	switch {
+	case a.hash != b.hash:
+		return a.compare(b.hash)
+	case !bytes.Equal(a.order, b.order):
+		return bytes.Compare(a.order, b.order)
+	case a.history && !b.history:
+		return -1
+	case b.history && !a.history:
+		return 1
+	}
+	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.position, b.position))
+}

@@ -1,0 +1,191 @@
+package lake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"millrace/change/row"
+	"millrace/internal/bucket"
+	"millrace/merger/warehouse/iceberg/parquetfile"
+)
+
+// smallFile is the size up to which a file is fetched whole.
+const smallFile = 1 << 20
+
+// File is a data file of a draft's.
+type File struct {
+	Path string
+	data iceberg.DataFile
+	// stored gives the rows that were deleted before the draft, and deleted has those that it deletes.
+	stored  func() *roaring.Bitmap
+	deleted *roaring.Bitmap
+	added   bool
+}
+
+func newFile(path string) *File {
+	return &File{Path: path, stored: sync.OnceValue(roaring.New), deleted: roaring.New()}
+}
+
+// Rows counts the deleted ones too.
+func (f *File) Rows() int64 { return f.data.Count() }
+
+// Size is in bytes.
+func (f *File) Size() int64 { return f.data.FileSizeBytes() }
+
+// Partition is the same for the files of one.
+func (f *File) Partition() string { return fmt.Sprintf("%d %#v", f.data.SpecID(), f.data.Partition()) }
+
+func allOf(f iceberg.DataFile) *roaring.Bitmap {
+	all := roaring.New()
+	all.AddRange(0, uint64(f.Count()))
+	return all
+}
+
+// Live returns the positions of the rows that are not deleted.
+func (f *File) Live() *roaring.Bitmap {
+	live := allOf(f.data)
+	live.AndNot(f.stored())
+	live.AndNot(f.deleted)
+	return live
+}
+
+// LiveRows is how many those are.
+func (f *File) LiveRows() int64 { return f.Rows() - int64(f.stored().OrCardinality(f.deleted)) }
+
+// IsLive reports whether a row is not deleted.
+func (f *File) IsLive(at uint32) bool { return !f.stored().Contains(at) && !f.deleted.Contains(at) }
+
+// Delete takes a live row out of the table.
+func (f *File) Delete(at uint32) { f.deleted.Add(at) }
+
+// DeleteAll takes the file out of the table.
+func (f *File) DeleteAll() { f.deleted.Or(f.Live()) }
+
+// readRows gives some rows of a Parquet file.
+func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parquetfile.Field, rows *roaring.Bitmap, visit parquetfile.Visit) error {
+	name, err := l.Place.object(f.FilePath())
+	if err != nil || rows.IsEmpty() {
+		return err
+	}
+	var from io.ReaderAt = object{ctx, l.Place.Store, name}
+	if f.FileSizeBytes() <= smallFile {
+		data, err := bucket.Read(ctx, l.Place.Store, name)
+		if err != nil {
+			return err
+		}
+		from = bytes.NewReader(data)
+	}
+	var stopped error
+	err = parquetfile.Read(from, f.FileSizeBytes(), fields, rows, func(positions []uint32, columns []row.Vector) error {
+		stopped = cmp.Or(ctx.Err(), visit(positions, columns))
+		return stopped
+	})
+	if err != nil && stopped == nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return err
+}
+
+type object struct {
+	ctx   context.Context
+	store bucket.Store
+	name  string
+}
+
+func (o object) ReadAt(p []byte, offset int64) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	} else if err := o.store.ReadAt(o.ctx, o.name, p, offset); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// MayHold is false if a file surely has no value between two in a column of whole numbers or booleans.
+func (d *Draft) MayHold(f *File, column string, least, most int64) bool {
+	field, ok := d.schema.FindFieldByName(column)
+	if !ok {
+		return true
+	}
+	if nulls, known := f.data.NullValueCounts()[field.ID]; known && nulls == f.Rows() {
+		return false
+	}
+	decode := func(bound []byte, none int64) int64 {
+		switch len(bound) {
+		case 1:
+			return int64(bound[0])
+		case 4:
+			return int64(int32(binary.LittleEndian.Uint32(bound)))
+		case 8:
+			return int64(binary.LittleEndian.Uint64(bound))
+		}
+		return none
+	}
+	return decode(f.data.LowerBoundValues()[field.ID], math.MinInt64) <= most && decode(f.data.UpperBoundValues()[field.ID], math.MaxInt64) >= least
+}
+
+// output is a Parquet file on its way to the store.
+type output struct {
+	*parquetfile.Writer
+	upload     bucket.Upload
+	name, path string
+	size       int64
+	pending    []byte
+}
+
+func (d *Draft) newOutput(suffix string, fields []parquetfile.Field, required bool) (_ *output, err error) {
+	o := &output{upload: d.lake.Place.Store.NewUpload(), name: d.newName("data/", suffix)}
+	o.path = d.lake.Place.Root + o.name
+	o.Writer, err = parquetfile.NewWriter(sink{o}, fields, required)
+	return o, err
+}
+
+// sink gathers small writes, since an upload opens its file for each.
+type sink struct{ *output }
+
+func (s sink) Write(p []byte) (int, error) {
+	s.size += int64(len(p))
+	if len(s.pending)+len(p) < 64<<10 {
+		s.pending = append(s.pending, p...)
+		return len(p), nil
+	}
+	if err := s.flush(); err != nil {
+		return 0, err
+	}
+	return s.upload.Write(p)
+}
+
+func (o *output) flush() (err error) {
+	if len(o.pending) > 0 {
+		_, err = o.upload.Write(o.pending)
+	}
+	o.pending = nil
+	return err
+}
+
+// store ends the file, and describes it for a manifest.
+func (o *output) store(ctx context.Context, args table.DataFileArgs) (iceberg.DataFile, error) {
+	footer, err := o.Close()
+	if err = cmp.Or(err, o.flush()); err != nil {
+		return nil, err
+	}
+	if _, err := o.upload.Commit(ctx, o.name); err != nil {
+		return nil, err
+	}
+	args.Schema, args.Metadata, args.Format, args.FilePath, args.FileSize = footer.Schema, footer.Metadata, iceberg.ParquetFile, o.path, o.size
+	args.Properties = iceberg.Properties{}
+	for _, name := range footer.Unbounded {
+		args.Properties[table.MetricsModeColumnConfPrefix+"."+name] = "counts"
+	}
+	return table.DataFileFromMetadata(args)
+}

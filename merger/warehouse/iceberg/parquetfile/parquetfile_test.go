@@ -1,0 +1,99 @@
+package parquetfile
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"millrace/change"
+	"millrace/change/row"
+)
+
+func TestEveryTypeComesBack(t *testing.T) {
+	decimal := func(precision, scale int) change.Type {
+		return change.Type{Kind: change.Decimal, Precision: precision, Scale: scale}
+	}
+	samples := map[change.Type][]string{
+		{Kind: change.Bool}: {"true", "false"}, {Kind: change.Int32}: {"-2147483648", "7"}, {Kind: change.Int64}: {"-9223372036854775808", "9223372036854775807"},
+		{Kind: change.Uint64}: {"18446744073709551615", "0"}, {Kind: change.Bits64}: {"9223372036854775808"}, {Kind: change.Duration}: {"-3020399000000"},
+		{Kind: change.Float}: {"NaN", "-0", "0.10000000149011612"}, {Kind: change.Double}: {"-Inf", "5e-324"},
+		{Kind: change.Text}: {"", "é\x00", "text"}, {Kind: change.JSON}: {`{ "a": 1.50 }`}, {Kind: change.Bytes}: {"", "AP8="},
+		{Kind: change.Date}: {"0001-01-01", "1969-12-31"}, {Kind: change.DateTime}: {"9999-12-31T23:59:59.999999"}, {Kind: change.Timestamp}: {"1969-12-31T23:59:59.5Z"},
+		{Kind: change.Time}: {"00:00:00", "23:59:59.000001"},
+		decimal(9, 2):       {"-9999999.99", "0.00"}, decimal(18, 18): {"-0.999999999999999999"}, decimal(19, 0): {"-9999999999999999999", "128"},
+		decimal(38, 1): {strings.Repeat("9", 37) + ".9", "-0.1"}, decimal(65, 30): {"-" + strings.Repeat("9", 35) + "." + strings.Repeat("0", 29) + "1"},
+	}
+	var fields []Field
+	for of := range samples {
+		fields = append(fields, Field{ID: len(fields) + 1, Name: fmt.Sprint("a.b ", len(fields)), Type: of})
+	}
+	// Every fifth row is NULL, and the last column has each row's position.
+	const rows = groupRows + 50_000
+	want := func(f Field, position int) string {
+		if position%5 == 4 {
+			return "NULL"
+		}
+		return samples[f.Type][position%len(samples[f.Type])]
+	}
+	all := append(slices.Clone(fields), Field{ID: 99, Name: "position", Type: change.Type{Kind: change.Text}})
+	columns, chosen := make([]row.Vector, len(all)), make([]int32, rows)
+	for i, f := range fields {
+		var period row.Vector
+		for at := range 30 {
+			if text := want(f, at); text == "NULL" {
+				period.AddNull()
+			} else if err := period.AddText(text, f.Type); err != nil {
+				t.Fatal(text, err)
+			}
+		}
+		for at := range rows {
+			columns[i].AddFrom(&period, at%30)
+		}
+	}
+	for at := range chosen {
+		chosen[at] = int32(at)
+		columns[len(fields)].AddBytes(strconv.AppendInt(nil, int64(at), 10))
+	}
+	var file bytes.Buffer
+	w, err := NewWriter(&file, all, false)
+	if err == nil {
+		err = w.Write(columns, chosen)
+	}
+	if _, failure := w.Close(); err != nil || failure != nil {
+		t.Fatal(err, failure)
+	}
+
+	dense, scattered := roaring.New(), roaring.New()
+	dense.AddRange(groupRows-3000, groupRows+3000)
+	for at := uint32(0); at < rows; at += 997 {
+		scattered.Add(at)
+	}
+	for _, wanted := range []*roaring.Bitmap{dense, scattered, roaring.BitmapOf(0, 40_001, 40_002, 99_999, groupRows-1, groupRows, rows-1)} {
+		got := roaring.New()
+		err := Read(bytes.NewReader(file.Bytes()), int64(file.Len()), append(all, Field{ID: 100}), wanted, func(positions []uint32, columns []row.Vector) error {
+			for at, position := range positions {
+				for i, f := range fields {
+					text := "NULL"
+					if !columns[i].Null[at] {
+						text = columns[i].Text(at, f.Type)
+					}
+					if text != want(f, int(position)) {
+						return fmt.Errorf("row %d has the %v %q, not %q", position, f.Type, text, want(f, int(position)))
+					}
+				}
+				if got.Add(position); string(columns[len(fields)].Bytes(at)) != fmt.Sprint(position) || !columns[len(all)].Null[at] {
+					return fmt.Errorf("row %d is row %s", position, columns[len(fields)].Bytes(at))
+				}
+			}
+			return nil
+		})
+		if err != nil || !got.Equals(wanted) {
+			t.Errorf("it gave %d rows of %d: %v", got.GetCardinality(), wanted.GetCardinality(), err)
+		}
+	}
+}
