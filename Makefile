@@ -11,7 +11,7 @@ FUZZ = 30s
 TEST = go test -count=1 -timeout 30m -p 3 -parallel 4
 ON_MYSQL = server=$$(scripts/mysqld 8.4.2) && MYSQLD=$$server
 
-.PHONY: build demo demo-cloud test test-tools test-all test-gcp lint soak greedy fuzz bench dist clean
+.PHONY: build demo demo-cloud demo-lake test test-tools iceberg-tools test-all test-gcp lint soak greedy fuzz bench dist clean
 
 build:
 	go build -o bin/millrace ./cmd/millrace
@@ -22,6 +22,9 @@ demo: build
 demo-cloud: build
 	go run ./demo -cloud bin/millrace
 
+demo-lake: build
+	go run ./demo -lake bin/millrace
+
 test: test-tools
 	$(TEST) -short ./...
 
@@ -29,18 +32,25 @@ test-tools:
 	@scripts/mysqld
 	@scripts/postgres
 	@scripts/bigquery-emulator
+	@scripts/seaweedfs
+	@scripts/iceberg-readers duckdb
+
+# These need Java. The tests that use them are slow ones.
+iceberg-tools:
+	@scripts/iceberg-readers
+	@scripts/iceberg-catalog
 
 # Each part is a target of its own. PARTS='test-cloud check-sql' runs only those.
 MYSQLS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
 POSTGRESES = test-on-postgres-14 test-on-postgres-18
-PARTS = test-packages test-mysql test-cloud test-e2e $(MYSQLS) $(POSTGRESES) test-race test-race-e2e \
+PARTS = test-packages test-mysql test-cloud test-iceberg test-e2e $(MYSQLS) $(POSTGRESES) test-race test-race-e2e \
 	check-mutants check-console check-java check-sql check-release check-compose check-alerts
 .PHONY: $(PARTS) percona-toolkit
 
 test-all:
 	@MAKE='$(MAKE)' scripts/test-all $(PARTS)
 
-# These four parts run every test once, the slow ones too.
+# These five parts run every test once, the slow ones too.
 test-packages: test-tools
 	$(ON_MYSQL) $(TEST) $$(go list ./... | grep -v /e2e/)
 
@@ -50,8 +60,11 @@ test-mysql: test-tools
 test-cloud: test-tools
 	$(ON_MYSQL) $(TEST) ./e2e/cloud
 
+test-iceberg: test-tools iceberg-tools
+	$(ON_MYSQL) $(TEST) ./e2e/iceberg
+
 test-e2e: test-tools
-	$(ON_MYSQL) $(TEST) $$(go list ./e2e/... | grep -Ev '/(mysql|cloud)$$')
+	$(ON_MYSQL) $(TEST) $$(go list ./e2e/... | grep -Ev '/(mysql|cloud|iceberg)$$')
 
 # The other versions run the tests that depend on the server, with other seeds.
 OTHER_VERSION = -seed 100 -seeds 2 -skip 'CasesByBackfill/schema|InEveryFormat|BigQuery'
@@ -84,7 +97,7 @@ test-gcp:
 # The namespaces let these two mount a disk to fill.
 LONG = go test -c -o bin/soak ./e2e/soak && $(ON_MYSQL) unshare --user --map-root-user --mount bin/soak -test.v -test.timeout 12h
 
-# SOAK takes the flags -soak, -kills, -seed, -cloud, -postgres and -pgreplica.
+# SOAK takes the flags -soak, -kills, -seed, -cloud, -postgres, -pgreplica and -iceberg.
 soak: test-tools
 	$(LONG) -test.run TestSoak $(SOAK)
 
@@ -125,13 +138,13 @@ lint: .tools/golangci-lint-$(LINTER)
 	mv .tools/golangci-lint $@
 
 check-compose:
-	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud --profile postgres config --quiet
+	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud --profile postgres --profile lake config --quiet
 
 check-release: dist
 	$(TEST) ./e2e/release -archive $(CURDIR)/dist/$(RELEASE).tar.gz
 
 # BENCH takes the benchmark's flags: see docs/performance.md.
-bench: build .tools/debezium
+bench: build .tools/debezium iceberg-tools
 	server=$${MYSQLD:-$$(scripts/mysqld 8.4.2)} && MYSQLD=$$server go run ./bench $(BENCH) bin/millrace
 
 .tools/debezium: bench/debezium/pom.xml

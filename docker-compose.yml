@@ -4,6 +4,9 @@
 # The same into PostgreSQL, as in docs/postgresql-replica.md:
 #   docker compose --profile postgres up --build --detach
 #   docker compose exec warehouse psql --username replicator --command 'SELECT count(*) FROM shop.orders' analytics
+# The same into Iceberg tables on S3, as in docs/iceberg.md:
+#   docker compose --profile lake up --build --detach
+#   docker compose exec to-lake millrace verify
 # The same through stand-ins for Cloud Storage, Pub/Sub and BigQuery, as in docs/tutorial.md:
 #   docker compose --profile cloud up --build --detach
 #   docker compose exec merge millrace status
@@ -91,6 +94,44 @@ services:
     restart: unless-stopped
     stop_grace_period: 30s
 
+  s3:
+    profiles: [lake]
+    image: chrislusf/seaweedfs:4.18
+    command: ["mini", "-dir=/data", "-master.telemetry=false"]
+    environment: &s3-keys
+      AWS_ACCESS_KEY_ID: sample-key
+      AWS_SECRET_ACCESS_KEY: sample-secret
+    volumes:
+      - s3:/data
+    healthcheck:
+      # The store is ready once it has the bucket.
+      test: ["CMD-SHELL", "printf 's3.bucket.create -name lake\\n' | weed shell; echo s3.bucket.list | weed shell | grep -q lake"]
+      interval: 5s
+      retries: 30
+
+  to-lake:
+    profiles: [lake]
+    build: .
+    environment:
+      <<: *s3-keys
+      MILLRACE_SOURCE: mysql://millrace@mysql:3306
+      MILLRACE_PASSWORD: sample-password
+      MILLRACE_INCLUDE: shop.*
+      MILLRACE_S3_ENDPOINT: http://s3:8333
+      MILLRACE_BUCKET: s3://lake
+      MILLRACE_ROTATION_INTERVAL: 5s
+      MILLRACE_WAREHOUSE: iceberg
+      MILLRACE_ICEBERG_LOCATION: s3://lake/tables
+    volumes:
+      - to-lake:/data
+    depends_on:
+      mysql:
+        condition: service_healthy
+      s3:
+        condition: service_healthy
+    restart: unless-stopped
+    stop_grace_period: 30s
+
   storage:
     profiles: [cloud]
     image: fsouza/fake-gcs-server:1.56.1
@@ -136,3 +177,5 @@ volumes:
   millrace:
   warehouse:
   to-postgres:
+  s3:
+  to-lake:

@@ -55,10 +55,10 @@ func (d *demo) watchCloud(cloud *cloudtest.Cloud) (err error) {
 		defer func() { err = errors.Join(err, daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()) }()
 	}
 
-	const totals = "SELECT COUNT(*), CAST(SUM(total) AS STRING) FROM " + replicas + "orders HAVING COUNT(*) > 0"
+	const worth = "SELECT COUNT(*), CAST(SUM(total) AS STRING) FROM " + replicas + "orders HAVING COUNT(*) > 0"
 	seen, deadline := map[string]bool{}, time.Now().Add(5*time.Minute)
 	for ; len(seen) < 3; time.Sleep(time.Second) {
-		rows, err := cloud.Rows(d.ctx, totals) // which fails until the replica is there
+		rows, err := cloud.Rows(d.ctx, worth) // which fails until the replica is there
 		if time.Now().After(deadline) || d.ctx.Err() != nil {
 			return errors.Join(errors.New("the replica does not follow the shop"), err)
 		}

@@ -1,7 +1,7 @@
 // Command demo replicates a live sample shop from a throwaway server, compares
 // the replica with it, and cleans up. Its argument is the millrace binary. With
-// -cloud the path leads through stand-ins for Google's services, and with -postgres
-// to a throwaway PostgreSQL. With -stay it runs until it is interrupted.
+// -cloud the path leads through stand-ins for Google's services, with -postgres
+// to a throwaway PostgreSQL, and with -lake to Iceberg tables in a local S3. With -stay it runs until it is interrupted.
 package main
 
 import (
@@ -27,14 +27,23 @@ import (
 //go:embed shop.sql
 var shop string
 
+const placedAtInDuckDB = "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')"
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	cloud := flag.Bool("cloud", false, "follow docs/tutorial.md")
 	postgres := flag.Bool("postgres", false, "keep the replica in PostgreSQL")
 	stay := flag.Bool("stay", false, "print the console's address, and run until interrupted")
-	err := errors.New("usage: demo [-cloud | [-postgres] [-stay]] MILLRACE")
-	if flag.Parse(); flag.NArg() == 1 && (!*cloud || !*stay && !*postgres) {
-		err = run(ctx, flag.Arg(0), *cloud, *postgres, *stay)
+	lake := flag.Bool("lake", false, "keep the replica in Iceberg tables on S3")
+	err := errors.New("usage: demo [-cloud | -lake | [-postgres] [-stay]] MILLRACE")
+	switch flag.Parse(); {
+	case flag.NArg() != 1 || (*cloud || *lake) && flag.NFlag() > 1:
+	case *cloud:
+		err = run(ctx, flag.Arg(0), (*demo).tutorial)
+	case *lake:
+		err = run(ctx, flag.Arg(0), (*demo).lake)
+	default:
+		err = run(ctx, flag.Arg(0), func(d *demo) error { return d.inSQL(*postgres, *stay) })
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -52,7 +61,7 @@ type demo struct {
 	env       []string
 }
 
-func run(ctx context.Context, binary string, cloud, postgres, stay bool) (err error) {
+func run(ctx context.Context, binary string, replicate func(*demo) error) (err error) {
 	fmt.Println("== Starting a database server with a sample shop")
 	d := &demo{ctx: ctx, binary: binary, config: os.DevNull}
 	if d.server, err = mysqltest.New(true, "--event-scheduler=ON"); err != nil {
@@ -66,10 +75,12 @@ func run(ctx context.Context, binary string, cloud, postgres, stay bool) (err er
 	if err := d.server.Exec(shop); err != nil {
 		return err
 	}
-	if cloud {
-		return d.tutorial()
-	}
-	placedAt := "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')"
+	return replicate(d)
+}
+
+// inSQL keeps the replica in DuckDB or in PostgreSQL.
+func (d *demo) inSQL(postgres, stay bool) (err error) {
+	placedAt := placedAtInDuckDB
 	if postgres {
 		fmt.Println("== Starting PostgreSQL for the replica")
 		if d.warehouse, err = pgtest.New(); err != nil {
@@ -121,20 +132,26 @@ func same(a, b string) bool {
 	return a == b || first && second && x.Cmp(y) == 0
 }
 
-// watch runs the daemon, and shows the replica moving.
-func (d *demo) watch(stay bool) (err error) {
+// startDaemon returns the function that stops it.
+func (d *demo) startDaemon() (stop func() error, _ error) {
 	fmt.Printf("\n== millrace run --source mysql://%s:...@%s --rotation-interval 500ms --merge-interval 500ms\n", mysqltest.User, d.server.Address)
 	daemon := d.millrace("run", "--rotation-interval=500ms", "--merge-interval=500ms")
 	daemon.Stderr, daemon.Cancel = os.Stderr, nil
-	if err := daemon.Start(); err != nil {
+	return func() error {
+		_ = daemon.Process.Signal(syscall.SIGTERM) // the terminal may have interrupted it too
+		return daemon.Wait()
+	}, daemon.Start()
+}
+
+const totals = "SELECT status, count(*) AS orders, sum(total) AS revenue FROM shop.orders GROUP BY status ORDER BY status"
+
+// watch runs the daemon, and shows the replica moving.
+func (d *demo) watch(stay bool) (err error) {
+	stop, err := d.startDaemon()
+	if err != nil {
 		return err
 	}
-	defer func() {
-		_ = daemon.Process.Signal(syscall.SIGTERM) // the terminal may have interrupted it too
-		err = errors.Join(err, daemon.Wait())
-	}()
-
-	const totals = "SELECT status, count(*) AS orders, sum(total) AS revenue FROM shop.orders GROUP BY status ORDER BY status"
+	defer func() { err = errors.Join(err, stop()) }()
 	for deadline := time.Now().Add(time.Minute); d.ask(totals, false).Run() != nil; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) || d.ctx.Err() != nil {
 			return errors.New("the replica did not appear")

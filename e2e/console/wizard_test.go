@@ -3,6 +3,7 @@ package console_test
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -226,4 +227,23 @@ func TestWizardCreatesAStreamIntoPostgres(t *testing.T) {
 		return err == nil && len(rows) == 1
 	})
 	w.sees("PostgreSQL")
+}
+
+func TestWizardCreatesAStreamIntoIceberg(t *testing.T) {
+	w := openWizard(t, shop)
+	w.press("Continue")
+	w.sees("Follow changes only")
+	w.press("Continue")
+	w.sees("Where do the changes go?")
+	w.act(chromedp.Click("[name=kind][value=iceberg]"))
+	w.fill("Partitioning", "app.items=bucket(4, id)")
+	w.look("wizard-iceberg")
+	w.press("Continue")
+	w.sees("checks have passed")
+	w.press("Create and start")
+	w.Await("the table has its partitions", func() bool {
+		files, _ := filepath.Glob(w.Path("streams", "shop", "iceberg", "app", "items", "metadata", "*.json"))
+		return len(files) > 1 && strings.Contains(harness.ReadText(t, files[len(files)-1]), "bucket[4]")
+	})
+	w.sees("Iceberg")
 }

@@ -25,12 +25,15 @@ type Service struct {
 }
 
 // Serve starts one. With no arguments it has no stream.
-func Serve(t *testing.T, args ...string) *Service {
+func Serve(t *testing.T, args ...string) *Service { return ServeWith(t, nil, args...) }
+
+// ServeWith also gives it some variables.
+func ServeWith(t *testing.T, env []string, args ...string) *Service {
 	t.Helper()
 	address, err := mysqltest.FreeAddress()
 	Must(t, err)
 	r := NewReplica(t, Source{Server: new(mysqltest.Server)})
-	r.Args, r.Env = append([]string{"--listen", address}, args...), []string{"MILLRACE_API_TOKEN=" + Token}
+	r.Args, r.Env = append([]string{"--listen", address}, args...), append([]string{"MILLRACE_API_TOKEN=" + Token}, env...)
 	s := &Service{&Daemon{Replica: r}, address}
 	s.Restart()
 	return s

@@ -32,6 +32,7 @@ var (
 	soakCloud    = flag.Bool("cloud", false, "whether it uses the stand-ins for Google's services")
 	soakPostgres = flag.Bool("postgres", false, "whether its source is PostgreSQL")
 	soakReplica  = flag.Bool("pgreplica", false, "whether its warehouses are in PostgreSQL")
+	soakIceberg  = flag.Bool("iceberg", false, "whether its buckets are in S3, and its warehouses are Iceberg tables there with a REST catalog")
 )
 
 // soak is two streams of one source. One is run by two captures and a merger, which are
@@ -127,6 +128,8 @@ func (k *soak) cast() {
 	}
 	if k.project.Cloud != nil {
 		shared = inCloud(k.project)
+	} else if *soakIceberg {
+		shared = []string{"--bucket=" + k.newBucket()}
 	}
 	k.members = []*member{
 		join("capture", append(shared, "--only=capture")...), join("capture", append(shared, "--only=capture")...), join("merge", append(shared, "--only=merge")...),
@@ -152,6 +155,9 @@ func (k *soak) cast() {
 				return database.Rows("SET lock_timeout = '5s';" + schemas.Replace(sql)) // a frozen merger may be altering the table
 			}
 		}
+	}
+	if *soakIceberg {
+		k.mergeIntoIceberg()
 	}
 	for _, m := range k.all()[1:] { // so that every transfer is in the log that they read
 		m.Sync()
@@ -249,7 +255,7 @@ func (k *soak) queryGreedily(pause func()) {
 	for _, m := range []*member{k.members[2], k.witness} {
 		for _, query := range greedy {
 			askers.Go(func() {
-				for ; !over.Load() && !*soakCloud && !*soakReplica; time.Sleep(100 * time.Millisecond) {
+				for ; !over.Load() && !*soakCloud && !*soakReplica && !*soakIceberg; time.Sleep(100 * time.Millisecond) {
 					if _, err := m.ask(query); err == nil {
 						k.Errorf("%s is not greedy enough", query)
 					}
@@ -290,7 +296,9 @@ func (k *soak) storm(goOn func() bool) {
 			_ = m.daemon.Process.Kill()
 			<-m.ended
 			m.daemon, m.thaw = nil, time.Now().Add(time.Duration(k.IntN(3))*4*time.Second)
-			k.count("kills")
+			if k.count("kills"); *soakIceberg && k.IntN(3) == 0 {
+				k.loseCache(m)
+			}
 		case m.daemon.Process.Signal(syscall.SIGSTOP) == nil:
 			m.thaw = time.Now().Add(time.Duration(k.IntN(10)) * time.Second)
 			k.count("freezes")

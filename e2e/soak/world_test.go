@@ -20,6 +20,7 @@ import (
 
 	"millrace/e2e/harness"
 	"millrace/e2e/harness/google"
+	"millrace/internal/laketest"
 )
 
 // world is all that surrounds the processes of a soak.
@@ -30,6 +31,7 @@ type world struct {
 	change  sync.RWMutex
 	proxies map[string]*toxiproxy.Proxy
 	project google.Project
+	s3      *laketest.S3
 	// disk is a small file system that holds every data directory.
 	disk        string
 	env         []string
@@ -64,6 +66,9 @@ func newWorld(t *testing.T) *world {
 		for name, address := range map[string]string{"STORAGE": w.project.Storage, "PUBSUB": w.project.PubSub, "BIGQUERY": w.project.BigQuery} {
 			w.env = append(w.env, "MILLRACE_"+name+"_EMULATOR="+w.proxy(name, address))
 		}
+	}
+	if *soakIceberg {
+		w.startS3()
 	}
 	return w
 }
@@ -113,6 +118,10 @@ func (k *soak) troubles() []trouble {
 	if *soakCloud {
 		all = append(all, trouble{"outages of the bucket", 30, k.outage("STORAGE")}, trouble{"outages of Pub/Sub", 30, k.outage("PUBSUB")},
 			trouble{"outages of BigQuery", 30, k.outage("BIGQUERY")})
+	}
+	if *soakIceberg {
+		all = append(all, trouble{"outages of S3", 20, k.outage("S3")}, trouble{"outages of the catalog", 20, k.outage("catalog")},
+			trouble{"losses of the caches in use", 1, func(func()) { k.loseCache(k.members[2]); k.loseCache(k.witness) }})
 	}
 	return all
 }

@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"encoding/base64"
+	"math"
 	"math/big"
 	"regexp"
 	"slices"
@@ -68,6 +69,8 @@ func convert(v row.Vector, from, to change.Type) (out row.Vector) {
 	for at, null := range v.Null {
 		if null {
 			out.AddNull()
+		} else if from.Kind == change.Float && to.Kind == change.Double { // its shortest text would be another number
+			out.AddInt(int64(math.Float64bits(v.Float(at, from.Kind))))
 		} else if text, ok := cast(row.Spell(v.Text(at, from), from, false), to); ok {
 			one := constant(text, to)
 			out.AddFrom(&one, 0)
