@@ -74,6 +74,10 @@ func TestEnginesReadTheReplica(t *testing.T) {
 				}
 			}
 
+			for _, ddl := range []string{"ADD passing INT", "DROP passing"} { // which gives it an earlier schema again
+				s.Exec("ALTER TABLE orders " + ddl)
+				r.SyncWithoutBackfill()
+			}
 			s.Exec("ALTER TABLE orders DROP placed, ADD note VARCHAR(9) DEFAULT 'none'; DELETE FROM orders WHERE id % 17 = 0")
 			r.SyncWithoutBackfill()
 			check("SELECT id, note FROM app.orders")
@@ -99,6 +103,36 @@ func TestEnginesReadEveryType(t *testing.T) {
 		rows, err := read(t, engine, folderOf(r), "SELECT id, d, e, f, hex(b), j, day, wall, span FROM app.t WHERE "+quoted+" > 'b'")
 		if err != nil || len(rows) != 1 || strings.Join(rows[0], " ") != want {
 			t.Errorf("%s reads %q: %v", engine, rows, err)
+		}
+	}
+}
+
+// An engine skips files and manifests by their partitions' values, so each type must be stored as it expects.
+func TestEnginesPrunePartitions(t *testing.T) {
+	harness.Slow(t)
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	var args []string
+	designs := map[string]string{"a": "s", "b": "truncate(2, s)", "c": "u", "d": "whole, day", "e": "bucket(3, u), part", "f": "n, yes"}
+	for table, design := range designs {
+		s.Exec(`CREATE TABLE %[1]s (id INT PRIMARY KEY, s VARCHAR(9), u BIGINT UNSIGNED, whole DECIMAL(5,0), part DECIMAL(9,2), day DATE, n BIGINT, yes BIT(1));
+			INSERT INTO %[1]s VALUES (1, 'eu', 128, -1, -0.5, '2026-01-01', -1, 1), (2, '', 0, 0, 0, '1970-01-01', 0, 0), (3, 'usa', 18446744073709551615, 300, 2.5, '2030-01-01', 5000000000, 1),
+			(4, NULL, NULL, NULL, NULL, NULL, NULL, NULL), (5, '', 128, 0, 0, '2026-01-01', 0, 0), (6, 'eu', 128, -1, -0.5, '2026-01-01', -1, 1)`, table)
+		args = append(args, "--iceberg-partition=app."+table+"="+design)
+	}
+	r := newReplica(t, s, args...)
+	r.Sync()
+	for _, change := range []string{"DELETE FROM %s WHERE id >= 5", "INSERT INTO %s (id, s) VALUES (7, '')"} {
+		for table := range designs {
+			s.Exec(change, table)
+		}
+		r.SyncWithoutBackfill()
+	}
+	for table := range designs {
+		for _, condition := range []string{"s = 'eu'", "s = ''", "s IS NULL", "u = 128", "u > 200", "whole < 0 AND part < 0", "day = '2026-01-01'", "n > 0"} {
+			for _, engine := range engines {
+				equal(s, engine, folderOf(r), "SELECT id FROM app."+table+" WHERE "+condition)
+			}
 		}
 	}
 }

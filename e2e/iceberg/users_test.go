@@ -1,14 +1,17 @@
 package iceberg_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"millrace/e2e/harness"
+	"millrace/internal/laketest"
 )
 
 func TestGroupMayReadOnlyIfAsked(t *testing.T) {
@@ -68,4 +71,27 @@ func TestPartitionThatCannotBeStopsItsTable(t *testing.T) {
 	if o := r.Try("query", "SELECT 1"); o.Code == 0 || !strings.Contains(o.Stderr, r.Path("iceberg")) {
 		t.Errorf("a query gives %+v", o)
 	}
+}
+
+// The sweeper would take the files of another table, or those of a copy, for orphans.
+func TestFolderOfAnotherTableIsRefused(t *testing.T) {
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	r := newReplica(t, s)
+	theirs := r.Path("iceberg", "app", "t", "metadata", "00000-theirs.metadata.json")
+	harness.Must(t, errors.Join(os.MkdirAll(filepath.Dir(theirs), 0o700), os.WriteFile(theirs, []byte("{}"), 0o600)))
+	r.Fails("may be another table's")
+	harness.Must(t, os.Remove(theirs))
+	r.Sync()
+	r.Do("verify", "--source", s.URL())
+
+	copied := filepath.Join(t.TempDir(), "copy")
+	harness.Must(t, os.CopyFS(copied, os.DirFS(r.Path("iceberg"))))
+	s.Exec("INSERT INTO t VALUES (2)")
+	r.Args = append(r.Args, "--iceberg-location="+copied)
+	r.Fails("names its files by their whole paths")
+	harness.Must(t, os.RemoveAll(copied))
+	r.Sync()
+	equal(s, "duckdb", laketest.Lake{Location: copied}, "SELECT id FROM app.t")
 }

@@ -3,6 +3,8 @@ package bucket
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -100,7 +102,8 @@ func (s *S3) ReadAt(ctx context.Context, name string, p []byte, offset int64) er
 func (s *S3) Replace(ctx context.Context, name string, data []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: s.bucket, Key: &name, Body: bytes.NewReader(data)})
+	sum := md5.Sum(data)
+	_, err := s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: s.bucket, Key: &name, Body: bytes.NewReader(data), ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:]))})
 	return s3Error("replace", name, err)
 }
 

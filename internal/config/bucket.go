@@ -11,6 +11,9 @@ import (
 
 var bucketForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)
 
+// halfScheme is a bucket's address that lacks a slash, and would pass for a folder.
+var halfScheme = regexp.MustCompile(`(?i)^(s3a?|gs):`)
+
 // IsRemote reports whether a place is a service's, and no folder.
 func IsRemote(place string) bool { return strings.Contains(place, "://") }
 
@@ -32,7 +35,7 @@ func splitBucket(place string) (bucket, path string, _ error) {
 }
 
 func setBucket(c *Config, v string) error {
-	if c.Bucket = v; !IsRemote(v) {
+	if c.Bucket = v; !IsRemote(v) && !halfScheme.MatchString(v) {
 		return nil
 	}
 	bucket, path, err := splitBucket(v)

@@ -28,7 +28,8 @@ func TestGoogleServicesBringTheirDefaults(t *testing.T) {
 
 func TestWrongGoogleSettingsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"warehouse: bigquery": "needs the setting project", "topic: abc": "needs the setting project", "bucket: az://b": "gs://",
+		"warehouse: bigquery": "needs the setting project", "topic: abc": "needs the setting project", "bucket: az://b": "gs://", "bucket: s3:/lake": "s3://",
+		"iceberg_location: s3:/lake/tables": "s3://", "iceberg_partition: a.t=id, ID": "twice",
 		"bucket: gs://b-1/path": `give "path" as the prefix`, "topic: projects/p/subscriptions/abc": "/topics/NAME", "shard: 0/2": "counting from 1",
 		"dlq: integration/tutorial/dlq": "outside the prefix", "publisher: bucket": "only a Cloud Storage bucket",
 		"bigquery_cluster: [shop.orders=a,b]": "put quotes around each item", "bigquery_partition: shop.orders=at:week": "hour, day, month, year",

@@ -35,7 +35,9 @@ func icebergSettings() []Setting {
 		{Key: "iceberg_location", Example: "s3://my-bucket/lake", path: true, place: true, set: setLocation,
 			Help: "the folder of the Iceberg tables, which may be in an s3:// or gs:// bucket; iceberg in the data directory if not given"},
 		{Key: "iceberg_catalog", Example: "http://catalog:8181", place: true, Help: "the address of a REST catalog; with none, each table's folder has its metadata",
-			set: func(c *Config, v string) error { return webAddress(&c.Iceberg.Catalog.URL, v) }},
+			set: func(c *Config, v string) error {
+				return webAddress(&c.Iceberg.Catalog.URL, strings.TrimSuffix(strings.TrimRight(v, "/ "), "/v1"))
+			}},
 		{Key: "iceberg_warehouse", Example: "analytics", place: true, Help: "the name that the catalog has for the warehouse, if it asks for one",
 			set: func(c *Config, v string) error { c.Iceberg.Catalog.Warehouse = v; return nil }},
 		hidden("iceberg_token", "a bearer token for the catalog"),
@@ -76,7 +78,7 @@ func webAddress(into *string, v string) error {
 }
 
 func setLocation(c *Config, v string) (err error) {
-	if v = strings.TrimPrefix(strings.TrimSpace(v), "file://"); !IsRemote(v) {
+	if v = strings.TrimPrefix(strings.TrimSpace(v), "file://"); !IsRemote(v) && !halfScheme.MatchString(v) {
 		c.Iceberg.Location, err = filepath.Abs(v)
 		return err
 	}

@@ -59,7 +59,11 @@ func ParsePartition(text string) (terms []PartitionTerm, _ error) {
 		if term.Transform, err = iceberg.ParseTransform(strings.ToLower(transform)); err != nil {
 			return nil, err
 		}
-		if item != "" {
+		if slices.ContainsFunc(terms, func(o PartitionTerm) bool {
+			return strings.EqualFold(o.Column, term.Column) && o.Transform.Equals(term.Transform)
+		}) {
+			return nil, fmt.Errorf("has %q twice", item)
+		} else if item != "" {
 			terms = append(terms, term)
 		}
 	}

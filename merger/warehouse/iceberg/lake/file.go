@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"sync"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"millrace/change"
 	"millrace/change/row"
 	"millrace/internal/bucket"
 	"millrace/merger/warehouse/iceberg/parquetfile"
@@ -72,11 +75,16 @@ func (f *File) Delete(at uint32) { f.deleted.Add(at) }
 func (f *File) DeleteAll() { f.deleted.Or(f.Live()) }
 
 // readRows gives some rows of a Parquet file.
-func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parquetfile.Field, rows *roaring.Bitmap, visit parquetfile.Visit) error {
+func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parquetfile.Field, rows *roaring.Bitmap, visit parquetfile.Visit) (err error) {
 	name, err := l.Place.object(f.FilePath())
 	if err != nil || rows.IsEmpty() {
 		return err
 	}
+	defer func() {
+		if errors.Is(err, fs.ErrNotExist) && !change.IsProblem(err) {
+			err = &change.Problem{Cause: "somebody has removed " + f.FilePath(), Err: err, Fix: "restore it or, if it is a replica's, backfill the table"}
+		}
+	}()
 	var from io.ReaderAt = object{ctx, l.Place.Store, name}
 	if f.FileSizeBytes() <= smallFile {
 		data, err := bucket.Read(ctx, l.Place.Store, name)

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"sync"
 
@@ -145,7 +146,12 @@ func (l *Lake) Load(ctx context.Context, name change.Name, owner string) (*Table
 	if m.Properties()[ownerProperty] != owner {
 		return nil, &change.Problem{
 			Cause: "the table " + name.String() + " is there already, and this stream did not make it",
-			Fix:   "drop or rename it; or begin again with another iceberg_location, replica_dataset or staging_dataset",
+			Fix:   "drop it with its files; or begin again with another iceberg_location, replica_dataset or staging_dataset",
+		}
+	} else if folder, _ := l.Place.object(strings.TrimSuffix(m.Location(), "/") + "/"); folder != l.Place.folderOf(name) {
+		return nil, &change.Problem{
+			Cause: "the table " + name.String() + " was written to " + m.Location() + ", and an Iceberg table names its files by their whole paths",
+			Fix:   "move the tables back, and give that iceberg_location; or empty " + l.Place.String() + ", and all tables are made again",
 		}
 	}
 	c := l.cache(name)
@@ -159,4 +165,17 @@ func (l *Lake) Load(ctx context.Context, name change.Name, owner string) (*Table
 		c.table = t
 	}
 	return c.table, nil
+}
+
+// checkVacant refuses to make a table among another's files, which Sweep would remove. A table that was renamed, or that is in another catalog, keeps its folder.
+func (l *Lake) checkVacant(ctx context.Context, name change.Name) error {
+	return l.Place.Store.Walk(ctx, l.Place.folderOf(name), func(o bucket.Object) error {
+		if base := path.Base(o.Name); strings.HasPrefix(base, filePrefix) || base == hintFile {
+			return nil
+		}
+		return &change.Problem{
+			Cause: "the table " + name.String() + " is not in the catalog, and its folder has files that may be another table's, such as " + l.Place.Root + o.Name,
+			Fix:   "give the iceberg_catalog that the stream began with; or empty that folder, if nothing needs its files",
+		}
+	})
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"millrace/change"
+
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -37,7 +39,7 @@ func (d *Draft) Prepare(ctx context.Context, operation table.Operation, summary 
 	next := head.metadata.Metadata
 	if updates := v.shape(next); updates != nil {
 		if next, err = table.UpdateTableMetadata(next, updates, ""); err != nil {
-			return nil, err
+			return nil, &change.Problem{Cause: "Iceberg does not allow that layout of " + d.Name.String(), Err: err, Fix: "change iceberg_partition or iceberg_sort"}
 		}
 	}
 	changes, deleted, err := d.dataDelta(head)
@@ -63,6 +65,9 @@ func (d *Draft) changed() bool {
 func (d *Draft) head(ctx context.Context) (*Table, error) {
 	l := d.lake
 	if d.base == nil {
+		if err := l.checkVacant(ctx, d.Name); err != nil {
+			return nil, err
+		}
 		properties := iceberg.Properties{
 			ownerProperty: d.owner, table.PropertyFormatVersion: strconv.Itoa(l.Format),
 			table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: strconv.Itoa(keptVersions - 1),

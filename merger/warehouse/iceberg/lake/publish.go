@@ -47,9 +47,12 @@ func (d *Draft) Dropped() *Version {
 
 // shape returns the updates that give a table the version's columns and layout.
 func (v *Version) shape(m table.Metadata) (updates []table.Update) {
-	const lastAdded = -1
-	if !m.CurrentSchema().Equals(v.Schema) {
+	// A catalog does not add a schema that the table has had, as after a column was added and dropped.
+	if at := slices.IndexFunc(m.Schemas(), v.Schema.Equals); at < 0 {
+		const lastAdded = -1
 		updates = append(updates, table.NewAddSchemaUpdate(iceberg.NewSchema(len(m.Schemas()), v.Schema.Fields()...)), table.NewSetCurrentSchemaUpdate(lastAdded))
+	} else if !m.CurrentSchema().Equals(v.Schema) {
+		updates = append(updates, table.NewSetCurrentSchemaUpdate(m.Schemas()[at].ID))
 	}
 	if m.PartitionSpecByID(v.Spec.ID()) == nil {
 		updates = append(updates, table.NewAddPartitionSpecUpdate(&v.Spec, false))

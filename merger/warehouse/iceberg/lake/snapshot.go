@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"millrace/change"
 	"millrace/internal/bucket"
 )
 
@@ -87,18 +88,18 @@ func (d *Draft) writeManifest(
 		err = w.Close()
 	}
 	if err != nil {
+		return nil, &change.Problem{Cause: "cannot describe the files of " + d.Name.String(), Err: err, Fix: "change iceberg_partition, which takes decimals of only one type"}
+	}
+	name, data := d.newName("metadata/", ".avro"), withScales(out.Bytes())
+	if err := bucket.Create(ctx, d.lake.Place.Store, name, data); err != nil {
 		return nil, err
 	}
-	name := d.newName("metadata/", ".avro")
-	if err := bucket.Create(ctx, d.lake.Place.Store, name, out.Bytes()); err != nil {
-		return nil, err
-	}
-	return w.ToManifestFile(d.lake.Place.Root+name, int64(out.Len()))
+	return w.ToManifestFile(d.lake.Place.Root+name, int64(len(data)))
 }
 
 func (d *Draft) writeList(ctx context.Context, next table.Metadata, s *table.Snapshot, list []iceberg.ManifestFile) error {
 	var out bytes.Buffer
-	if err := iceberg.WriteManifestList(next.Version(), &out, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, next.NextRowID(), list); err != nil {
+	if err := iceberg.WriteManifestList(next.Version(), &out, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, next.NextRowID(), withEmptyBounds(list)); err != nil {
 		return err
 	}
 	if next.Version() >= 3 { // the list has given row ids to the manifests that had none

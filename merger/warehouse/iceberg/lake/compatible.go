@@ -1,0 +1,37 @@
+package lake
+
+import (
+	"bytes"
+	"encoding/binary"
+	"regexp"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+)
+
+// These mend what iceberg-go writes in a way that other engines misread. TestEnginesPrunePartitions holds them to that.
+
+var unscaled = regexp.MustCompile(`("precision":\d+),"size"`)
+
+// withScales spells out a decimal's scale of 0 in a manifest's header. Without it PyIceberg fails, and DuckDB skips rows.
+func withScales(manifest []byte) []byte {
+	const key = "\x16avro.schema"
+	before, rest, _ := bytes.Cut(manifest, []byte(key))
+	size, n := binary.Varint(rest)
+	schema := unscaled.ReplaceAll(rest[n:n+int(size)], []byte(`$1,"scale":0,"size"`))
+	return slices.Concat(before, binary.AppendVarint([]byte(key), int64(len(schema))), schema, rest[n+int(size):])
+}
+
+// withEmptyBounds keeps a bound that is the empty string from being written as null, for which engines skip the whole manifest.
+func withEmptyBounds(list []iceberg.ManifestFile) []iceberg.ManifestFile {
+	for _, m := range list {
+		for _, summary := range m.Partitions() {
+			for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+				if bound != nil && *bound == nil {
+					*bound = []byte{}
+				}
+			}
+		}
+	}
+	return list
+}
