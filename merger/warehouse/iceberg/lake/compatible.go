@@ -23,15 +23,17 @@ func withScales(manifest []byte) []byte {
 }
 
 // withEmptyBounds keeps a bound that is the empty string from being written as null, for which engines skip the whole manifest.
-func withEmptyBounds(list []iceberg.ManifestFile) []iceberg.ManifestFile {
-	for _, m := range list {
-		for _, summary := range m.Partitions() {
-			for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
-				if bound != nil && *bound == nil {
-					*bound = []byte{}
-				}
+func withEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries := m.Partitions()
+	for _, summary := range summaries {
+		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
 			}
 		}
 	}
-	return list
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Partitions(summaries).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
 }

@@ -63,7 +63,7 @@ func (d *Draft) writeSnapshot(ctx context.Context, head *Table, next table.Metad
 			if err != nil {
 				return s, err
 			}
-			list = append(list, m)
+			list = append(list, withEmptyBounds(m))
 		}
 	}
 	return s, d.writeList(ctx, next, &s, list)
@@ -99,7 +99,7 @@ func (d *Draft) writeManifest(
 
 func (d *Draft) writeList(ctx context.Context, next table.Metadata, s *table.Snapshot, list []iceberg.ManifestFile) error {
 	var out bytes.Buffer
-	if err := iceberg.WriteManifestList(next.Version(), &out, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, next.NextRowID(), withEmptyBounds(list)); err != nil {
+	if err := iceberg.WriteManifestList(next.Version(), &out, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, next.NextRowID(), list); err != nil {
 		return err
 	}
 	if next.Version() >= 3 { // the list has given row ids to the manifests that had none
