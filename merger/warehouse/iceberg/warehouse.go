@@ -64,8 +64,12 @@ type Warehouse struct {
 	indexes, warned sync.Map
 }
 
+// headroom is memory that is never touched, and so takes none. Parquet's pages are short-lived, and with a small heap the collector would run all the time.
+var headroom = sync.OnceValue(func() []byte { return make([]byte, 96<<20) })
+
 // New makes no call to the store, which it closes in the end.
 func New(o Options) *Warehouse {
+	headroom()
 	w := &Warehouse{Options: o, lake: &lake.Lake{Options: o.Options}}
 	w.ledger = ledger{lake: w.lake, folder: o.Place.Folder + ownFolder + "/ledger-" + change.PathSegment(string(o.Stream)) + "/"}
 	w.upkeep = newUpkeep(w)
