@@ -18,6 +18,9 @@ import (
 // fullManifest is the number of entries from which a manifest stays as it is until it loses one. Smaller ones join the next that is written.
 const fullManifest = 128
 
+// manifestFolder is apart from the files of metadata, which each commit lists. An hour's expired manifests would slow that down.
+const manifestFolder = "metadata/manifests/"
+
 // manifestKind is what the entries of one manifest have in common.
 type manifestKind struct {
 	content iceberg.ManifestContent
@@ -90,7 +93,7 @@ func (d *Draft) writeManifest(
 	if err != nil {
 		return nil, &change.Problem{Cause: "cannot describe the files of " + d.Name.String(), Err: err, Fix: "change iceberg_partition, which takes decimals of only one type"}
 	}
-	name, data := d.newName("metadata/", ".avro"), withScales(out.Bytes())
+	name, data := d.newName(manifestFolder, ".avro"), withScales(out.Bytes())
 	if err := bucket.Create(ctx, d.lake.Place.Store, name, data); err != nil {
 		return nil, err
 	}
@@ -110,7 +113,7 @@ func (d *Draft) writeList(ctx context.Context, next table.Metadata, s *table.Sna
 			}
 		}
 	}
-	name := d.newName("metadata/", "-list.avro")
+	name := d.newName(manifestFolder, "-list.avro")
 	s.ManifestList = d.lake.Place.Root + name
 	return bucket.Create(ctx, d.lake.Place.Store, name, out.Bytes())
 }

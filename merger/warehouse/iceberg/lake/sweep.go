@@ -29,7 +29,7 @@ func (l *Lake) Sweep(ctx context.Context, name change.Name, owner string, marks 
 	err := l.Place.Store.Walk(ctx, folder, func(o bucket.Object) error {
 		token, _, _ := strings.Cut(strings.TrimPrefix(path.Base(o.Name), filePrefix), "-")
 		data := strings.HasPrefix(o.Name, folder+"data/") && slices.Contains([]string{".parquet", ".puffin"}, path.Ext(o.Name))
-		if (data || path.Dir(o.Name) == folder+"metadata" && path.Ext(o.Name) == ".avro") && !inUse(token) {
+		if (data || strings.HasPrefix(o.Name, folder+"metadata/") && path.Ext(o.Name) == ".avro") && !inUse(token) {
 			unused[o.Name] = change.Earliest(marks[o.Name], now)
 		}
 		return nil
