@@ -43,8 +43,8 @@ iceberg-tools:
 # Each part is a target of its own. PARTS='test-cloud check-sql' runs only those.
 MYSQLS = test-on-8.0.33 test-on-9.6.0 test-on-mariadb
 POSTGRESES = test-on-postgres-14 test-on-postgres-18
-PARTS = test-packages test-mysql test-cloud test-iceberg test-e2e $(MYSQLS) $(POSTGRESES) test-race test-race-e2e \
-	check-mutants check-console check-java check-sql check-release check-compose check-alerts
+PARTS = test-packages test-mysql test-cloud test-iceberg test-e2e test-on-5.7 $(MYSQLS) $(POSTGRESES) test-race test-race-e2e \
+	check-mutants check-console check-java check-sql check-release check-image check-compose check-alerts
 .PHONY: $(PARTS) percona-toolkit
 
 test-all:
@@ -70,7 +70,11 @@ test-e2e: test-tools
 OTHER_VERSION = -seed 100 -seeds 2 -skip 'CasesByBackfill/schema|InEveryFormat|BigQuery'
 
 $(MYSQLS): test-on-%:
-	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/files ./e2e/verify $(OTHER_VERSION)
+	server=$$(scripts/mysqld $*) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/files ./e2e/verify ./e2e/deployments $(OTHER_VERSION)
+
+# The other tests are written in MySQL 8's SQL.
+test-on-5.7:
+	server=$$(scripts/mysqld 5.7) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/deployments -run 'TestCases$$|TestCasesByBackfill|GivesWay|Grants|Hidden|ParentThat|Connections'
 
 test-on-mariadb: percona-toolkit
 
@@ -139,6 +143,12 @@ lint: .tools/golangci-lint-$(LINTER)
 
 check-compose:
 	bin=$$(scripts/conda-env compose-$(COMPOSE) docker-compose=$(COMPOSE)) && $$bin/docker-compose --profile cloud --profile postgres --profile lake config --quiet
+
+# These two let buildah run where it has no daemon and few privileges.
+check-image: export BUILDAH_ISOLATION ?= chroot
+check-image: export STORAGE_DRIVER ?= vfs
+check-image:
+	engine=$$(scripts/image) && $(TEST) ./e2e/release -run TestImage -engine $$engine
 
 check-release: dist
 	$(TEST) ./e2e/release -archive $(CURDIR)/dist/$(RELEASE).tar.gz

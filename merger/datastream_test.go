@@ -46,6 +46,10 @@ func (e event) metadata() []field {
 		{"primary_keys", `{"type":"array","items":"string"}`, "array", string(keys), string(keys)},
 	}
 	switch {
+	case e.source == "sqlserver":
+		fields[3].name = "replication_index"
+		lsn := map[bool]string{false: fmt.Sprintf("%08x:%08x:%04x", 9+e.place/30, 0xf8+e.place%30/2, e.place%30%2)}[e.backfill]
+		return append(fields, text("schema", "s"), text("database", "depot"), text("lsn", lsn))
 	case e.source == "mysql" && e.backfill:
 		return append(fields, text("database", "s"), text("log_file", ""), typed("log_position", "long", 0))
 	case e.source == "mysql": // whose files' numbers outgrow their six digits

@@ -105,7 +105,7 @@ func shuffled(r *rig, seed, order uint64, rounds int) (all string) {
 	rng, extension := rand.New(rand.NewPCG(seed, 0)), []string{".avro", ".jsonl", ".jsonl.gz"}[seed%3]
 	stories := map[string]story{
 		"my": tell(rng, "mysql", "my", "k"), "pg": tell(rng, "postgresql", "pg", "k"), "ora": tell(rng, "oracle", "ora"),
-		"soft": tell(rng, "mysql", "soft", "k"), "keyless": tell(rng, "postgresql", "keyless"),
+		"soft": tell(rng, "mysql", "soft", "k"), "keyless": tell(rng, "postgresql", "keyless"), "ms": tell(rng, "sqlserver", "ms", "k"),
 	}
 	r.options.KeepStaging = time.Hour
 	r.options.Mode = func(name change.Name) state.Mode {
@@ -492,4 +492,15 @@ func TestBacklogOfFilesAppearsWhole(t *testing.T) {
 			r.Errorf("the table waited for %d commits, and is now %+v", waited, l.Own()[0])
 		}
 	})
+}
+
+func TestUnknownSourceIsRefused(t *testing.T) {
+	for _, name := range []string{"x.avro", "x.jsonl"} {
+		r, e := newDuckDB(t), at(1, "INSERT", 1)
+		e.source = "db2"
+		r.deliver(name, e)
+		if l := r.drain(); l.Letters() != 1 {
+			t.Errorf("%s made %d letters", name, l.Letters())
+		}
+	}
 }

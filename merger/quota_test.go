@@ -99,7 +99,7 @@ func TestADayOfBusyTables(t *testing.T) {
 			w, err := bigquery.Open(t.Context(), bigquery.Options{
 				Project: "p", Dataset: "d_log", Stream: layout, Shards: 1, Dir: r.dir, Log: r.options.Log,
 				Design: func(change.Name) bigquery.Design { return bigquery.Design{} },
-				Daily:  warehouse.Usage{Loads: bigquery.DailyLoads / scale, Bytes: bigquery.DailyBytes / scale},
+				Daily:  warehouse.Usage{Loads: bigquery.DailyLoads / scale, Bytes: 160 << 40 / scale},
 				Client: []option.ClientOption{option.WithEndpoint("http://simulated/"), option.WithoutAuthentication(), option.WithHTTPClient(&http.Client{Transport: s})},
 			})
 			must(t, err)

@@ -38,7 +38,9 @@ func (c *Capture) restore() error {
 	}
 	if c.saved.version = c.version; o.Failover { // so that a cut soon names the new server
 		c.version++
-		clear(c.marked) // which has other lineages
+		if o.Gap != "" {
+			clear(c.marked) // which has other lineages
+		}
 	}
 	for _, p := range o.Resume.Pending {
 		t := c.track(p.Table)

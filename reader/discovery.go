@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/change"
+	"millrace/reader/remote"
 )
 
 const (
@@ -172,6 +173,9 @@ func (c *Capture) fail(t *Table, err error) {
 	if errors.Is(err, ErrChanged) {
 		c.Changed(t.name, err.Error())
 	}
+	if errors.Is(err, remote.ErrGaveWay) {
+		c.opts.Log.Info("a read gave way to the application, and will begin again", "table", t.name)
+	}
 	if t.failures == 0 {
 		t.failing = c.asOf()
 	}
@@ -179,7 +183,7 @@ func (c *Capture) fail(t *Table, err error) {
 	t.hopeless = change.IsProblem(err) || t.failures >= maxFailures
 	delay := min(pulse<<min(t.failures, maxFailures+1), maxRetryDelay)
 	t.notBefore = c.opts.Now().Add(delay)
-	if t.trouble != err.Error() && (!errors.Is(err, ErrChanged) || t.hopeless) {
+	if t.trouble != err.Error() && (!errors.Is(err, ErrChanged) && !errors.Is(err, remote.ErrGaveWay) || t.hopeless) {
 		t.trouble = err.Error()
 		if !t.hopeless || !c.opts.UntilCaughtUp { // which ends with this error
 			c.opts.Log.Warn("table is held up, and will be tried again", "table", t.name, "error", err)

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"fmt"
+	"math"
 
 	"millrace/change"
 )
@@ -27,4 +28,15 @@ func (c *Capture) place(t *Table, placed bool) {
 		c.places--
 	}
 	t.placed = placed
+}
+
+// MinConnections is the fewest that capture works with: one for the log, one for a table, and one for short questions.
+const MinConnections = 3
+
+// WorkersWithin is how many tables can be read at once under a limit on connections, which is none unless it is positive.
+func WorkersWithin(connections int64) int {
+	if connections <= 0 {
+		return math.MaxInt
+	}
+	return int(max(1, connections-MinConnections+1))
 }

@@ -37,6 +37,8 @@ type Description struct {
 	Table *change.Table
 	// Rows is an estimate.
 	Rows int64
+	// Narrow is true if the table has more columns, which the account cannot see.
+	Narrow bool
 	// Related are the other tables whose definitions went into it.
 	Related []change.Name
 }
@@ -102,6 +104,10 @@ type Server interface {
 	Checks() []Check
 	// CheckTable tells whether a table can be captured, and what is unusual about how.
 	CheckTable(ctx context.Context, name change.Name) (note string, _ error)
+	// Advice says what does not keep a stream from running, and may do harm all the same.
+	Advice(ctx context.Context, at change.Position) ([]string, error)
+	// MaxWorkers is how many tables may be read at once, within the account's limit on connections.
+	MaxWorkers() int
 	// Discover returns, in order, the columns of a table, or of all a schema's tables if its name is empty.
 	Discover(ctx context.Context, name change.Name) (map[change.Name][]Discovered, error)
 	// Start places a new stream.
@@ -124,10 +130,24 @@ type Seeker interface {
 type Keeper interface {
 	// Confirm is told of each position that a cut has committed.
 	Confirm(at change.Position)
-	// Retained is how many bytes of log it keeps for the stream.
-	Retained(ctx context.Context, at change.Position) (int64, error)
+	// Retained says what it keeps, for the stream and for those that nobody reads.
+	Retained(ctx context.Context, at change.Position) (Retention, error)
+	// Unbounded is a warning if the server would keep its log until the disk is full.
+	Unbounded() string
+	// Promoted reports whether Resume has found the log to continue on a server that was a standby.
+	Promoted() bool
+	// Guard keeps what the stream has made on the server from failing the application's writes, until the context ends.
+	Guard(ctx context.Context, at change.Position) error
 	// Detach removes what the stream has made on the server, and says what it did.
 	Detach(ctx context.Context, at change.Position) (done []string, _ error)
+}
+
+// Retention is the log that a Keeper holds back.
+type Retention struct {
+	// Bytes are for the stream.
+	Bytes int64
+	// Idle has an alarm for each other stream that is not reading.
+	Idle []string
 }
 
 // Sink takes what capture produces. The writer is one.

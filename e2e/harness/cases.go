@@ -3,6 +3,7 @@ package harness
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,6 +79,8 @@ func eachCaseIn(t *testing.T, folder string, run func(Case, *testing.T)) {
 	}
 }
 
+var selectsIntoTable = regexp.MustCompile(`CREATE (TEMPORARY )?TABLE [^;]*SELECT`)
+
 // Source leases the server that the case needs, or skips the test.
 func (c Case) Source(t *testing.T) Source {
 	if c.postgres {
@@ -89,6 +92,11 @@ func (c Case) Source(t *testing.T) Source {
 	}
 	needs := " " + strings.Join(c.needs, " ") + " "
 	s := MySQL(t, !strings.Contains(needs, " no GTIDs "))
+	if s.Old && slices.Contains(c.needs, "not 5.7") {
+		t.Skip("MySQL 5.7 lacks something that the case needs")
+	} else if s.Old && selectsIntoTable.MatchString(strings.Join(c.Steps, "")) { // which it refuses with GTIDs
+		s = MySQL(t, false)
+	}
 	version, _, _ := strings.Cut(s.Rows("SELECT VERSION()")[0][0], "-")
 	for _, need := range c.needs {
 		flavour, least, _ := strings.Cut(need, " ")

@@ -12,7 +12,7 @@ import (
 
 // honoured lists, by message, the fields that may be set. A message that is not here may have any.
 var honoured = map[protoreflect.Name]string{
-	"ConnectionProfile":         "name createTime updateTime labels displayName satisfiesPzs satisfiesPzi mysqlProfile postgresqlProfile gcsProfile bigqueryProfile forwardSshConnectivity",
+	"ConnectionProfile":         "name createTime updateTime labels displayName satisfiesPzs satisfiesPzi mysqlProfile postgresqlProfile gcsProfile bigqueryProfile forwardSshConnectivity staticServiceIpConnectivity",
 	"MysqlProfile":              "hostname port username password sslConfig",
 	"PostgresqlProfile":         "hostname port username password database sslConfig",
 	"Stream":                    "name createTime updateTime labels displayName satisfiesPzs satisfiesPzi sourceConfig destinationConfig state backfillAll backfillNone errors lastRecoveryTime",

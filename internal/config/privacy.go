@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -117,4 +118,18 @@ func (c *Config) CheckKey() error {
 		Cause: fmt.Sprintf("hash_columns needs a key of at least %d characters", minKey),
 		Fix:   "give the stream's in MILLRACE_HASH_KEY or hash_key_file; openssl rand -hex 32 makes a new one",
 	}
+}
+
+// MostOmitted is the most columns of a table that the rules may leave out.
+func (c *Config) MostOmitted(table change.Name) (count int) {
+	for _, r := range c.Private {
+		switch column := r.Text[strings.LastIndexByte(r.Text, '.')+1:]; {
+		case r.Treatment == change.Hashed || !r.MatchesTable(table):
+		case r.Treatment == change.Shown || strings.ContainsAny(column, "*?"):
+			return math.MaxInt
+		default:
+			count++
+		}
+	}
+	return count
 }

@@ -19,6 +19,11 @@ func (s Selection) Has(name change.Name) bool {
 	return (len(s.Include) == 0 || s.Include.matchReplacement(name)) && !s.Exclude.matchCopy(name)
 }
 
+// Names reports whether a table is included by its whole name, with no wildcard.
+func (s Selection) Names(name change.Name) bool {
+	return slices.ContainsFunc(s.Include, func(p Pattern) bool { return p.exact == name })
+}
+
 // Texts are the patterns as Add takes them.
 func (ps Patterns) Texts() (texts []string) {
 	for _, p := range ps {

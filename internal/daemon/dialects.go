@@ -2,6 +2,7 @@ package daemon
 
 import (
 	pb "cloud.google.com/go/datastream/apiv1/datastreampb"
+	"google.golang.org/protobuf/proto"
 
 	"millrace/change"
 )
@@ -27,7 +28,8 @@ func LoginOf(p *pb.ConnectionProfile) *Login {
 	if m := p.GetMysqlProfile(); m != nil {
 		l.Field, l.Host, l.Port, l.User, l.Password = "mysqlProfile", m.Hostname, m.Port, m.Username, &m.Password
 		if ssl := m.SslConfig; ssl != nil {
-			l.TLS, l.CA, l.Certificate, l.Key = true, &ssl.CaCertificate, &ssl.ClientCertificate, &ssl.ClientKey
+			// gcloud sends an empty one when it is given no flag for TLS.
+			l.TLS, l.CA, l.Certificate, l.Key = proto.Size(ssl) > 0, &ssl.CaCertificate, &ssl.ClientCertificate, &ssl.ClientKey
 			l.Set = [3]bool{ssl.CaCertificateSet, ssl.ClientCertificateSet, ssl.ClientKeySet}
 		}
 		return l

@@ -172,6 +172,8 @@ func (u *Unit) launch() {
 			err := u.open()
 			if err == nil && !paused {
 				err = u.Use(ctx, func(ctx context.Context, s *stream.Stream) error { return s.Run(ctx) })
+			} else if err == nil && !d.UntilCaughtUp {
+				_ = u.Use(ctx, func(ctx context.Context, s *stream.Stream) error { s.Guard(ctx); return nil }) // or it is closed
 			}
 			// Unless it was halted, a run ends only for a fault that its supervisor has found fatal.
 			if u.fail(err); err != nil && ctx.Err() == nil && u.sole() {

@@ -88,7 +88,9 @@ func (l *Lease) add(ctx context.Context, number int64, note Note) error {
 		return fs.ErrExist
 	}
 	for _, old := range numbers[:len(numbers)-1] {
-		_ = l.Bucket.Delete(ctx, l.name(old)) // the next note tries again
+		if l.Bucket.Delete(ctx, l.name(old)) != nil { // the next note tries again; where none may go, trying all would outlast the term
+			break
+		}
 	}
 	return nil
 }

@@ -36,6 +36,8 @@ type Server struct {
 	Address string
 	Binary  string
 	MariaDB bool
+	// Old is true for MySQL 5.7.
+	Old bool
 	// Args are the settings that the next Start adds.
 	Args []string
 
@@ -79,6 +81,9 @@ func New(gtids bool, args ...string) (*Server, error) {
 		s.Args = []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON"}
 	default:
 		s.Args = []string{"--gtid-mode=OFF", "--enforce-gtid-consistency=OFF"}
+	}
+	if s.Old = bytes.Contains(version, []byte(" Ver 5.7.")); s.Old { // whose stock settings keep no log either
+		s.Args = append(s.Args, "--log-bin=binlog", "--server-id=1", "--log-slave-updates", "--character-set-server=utf8mb4", "--max-allowed-packet=64M", "--explicit-defaults-for-timestamp")
 	}
 	s.Args = append(s.Args, args...)
 	if s.dir, err = os.MkdirTemp("", "mysqld"); err != nil {

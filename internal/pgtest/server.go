@@ -95,8 +95,8 @@ func (s *Server) create() error {
 }
 
 // Standby makes a server that replicates from this one.
-func (s *Server) Standby() (*Server, error) {
-	next, err := blank(nil)
+func (s *Server) Standby(settings ...string) (*Server, error) {
+	next, err := blank(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -110,10 +110,15 @@ func (s *Server) Standby() (*Server, error) {
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
-	cmd := mysqltest.Child(exec.Command(filepath.Join(s.Programs, program), args...))
-	if cmd.Dir, cmd.Env = s.Data, []string{"PATH=" + os.Getenv("PATH")}; os.Geteuid() == 0 { // which the server refuses to be
-		disguise(cmd, s.Data)
+	return Unprivileged(exec.Command(filepath.Join(s.Programs, program), args...), s.Data)
+}
+
+// Unprivileged has a program that refuses to be root run in a folder of its own.
+func Unprivileged(cmd *exec.Cmd, dir string) *exec.Cmd {
+	if mysqltest.Child(cmd); os.Geteuid() == 0 {
+		disguise(cmd, dir)
 	}
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH")}
 	return cmd
 }
 

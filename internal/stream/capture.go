@@ -134,6 +134,8 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 		UntilCaughtUp: c.UntilCaughtUp, Schemas: schemas, Retracted: c.retracted, Now: c.Now, Log: c.Log,
 		Requests: func() ([]reader.Request, error) { return c.requests(ctx) },
 	}
+	o.Backfill.Workers = min(o.Backfill.Workers, source.MaxWorkers())
+	keeper, _ := source.(reader.Keeper)
 	if err := c.checkPrivateColumns(ctx, source, last == nil); err != nil {
 		return err
 	}
@@ -149,7 +151,7 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 	} else {
 		o.Resume = &last.Checkpoint
 		o.Gap, err = source.Resume(ctx, last.Checkpoint.Position, c.AdoptSource)
-		o.Failover = source.Position().Source != last.Checkpoint.Position.Source
+		o.Failover = source.Position().Source != last.Checkpoint.Position.Source || keeper != nil && keeper.Promoted()
 	}
 	if err == nil {
 		err = c.dir.noteContinued()
@@ -184,13 +186,15 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 	}
 	w := c.newWriter(last, tenure, func(cut *change.Cut) {
 		committed.Store(cut.Checkpoint.Clock.Sequence)
-		if keeper, ok := source.(reader.Keeper); ok {
+		if keeper != nil {
 			keeper.Confirm(cut.Checkpoint.Position)
 		}
 	})
 	o.Sink = w
 	err = errors.Join(reader.Run(ctx, o), w.Close())
-
+	if keeper != nil && ctx.Err() != nil && !tenure.Over() && keeper.Unbounded() != "" {
+		c.Log.Warn(keeper.Unbounded())
+	}
 	if retraction, ok := errors.AsType[*reader.Retraction](err); ok {
 		c.retracted = append(c.retracted, retraction.Tables...)
 	} else {

@@ -15,7 +15,10 @@ const stallLimit = time.Minute
 // Status is what the view comes to. TestStatusTellsTheTruth has its cases.
 func (v *View) Status() *Status {
 	s := NewStatus(v.state)
-	s.Stop, s.Cut, s.LogRetained, s.Trouble = v.stop, v.cut, v.retained, append(s.Trouble, v.trouble...)
+	s.Stop, s.Cut, s.Trouble = v.stop, v.cut, append(s.Trouble, v.trouble...)
+	if v.retained != nil {
+		s.LogRetained, s.Trouble = &v.retained.Bytes, append(s.Trouble, v.retained.Idle...)
+	}
 	if v.stop != nil && v.stop.Failed {
 		s.Trouble = slices.Insert(s.Trouble, 0, v.stop.Cause)
 	}
@@ -31,7 +34,7 @@ func (v *View) Status() *Status {
 	}
 	if v.committed.Margin(v.now) < 0.5 {
 		s.Trouble = append(s.Trouble, "from "+s.LogExpires.Format(time.RFC3339)+
-			" the source may purge log that is not yet captured, which costs a backfill of every table; get capture going, or raise binlog_expire_logs_seconds")
+			" the source may purge log that is not yet captured, which costs a backfill of every table; get capture going, or keep the log for longer: binlog_expire_logs_seconds, or on RDS binlog retention hours")
 	}
 	tables := v.tables()
 	for _, t := range tables {

@@ -5,8 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -26,12 +29,14 @@ func connect(ctx context.Context, cfg *config.Config, own claim, last *change.Cu
 	kind, barrier := "MySQL", "bind-address"
 	if s := cfg.Source; s.Dialect == change.PostgreSQL {
 		kind, barrier = "PostgreSQL", "listen_addresses"
+		privacy := cfg.Privacy()
 		source, err = postgres.Connect(ctx, postgres.Config{
 			Addresses: s.Addresses, User: s.User, Password: s.Password, Database: s.Database, Security: cfg.Security, LogicalKey: cfg.Keys.Of,
-			Slot: cfg.Slot, Publication: cfg.Publication, Claim: own.name, Notes: own, Log: own.log, Waiting: own.waiting, Selected: selected(cfg), CopyInterval: cfg.CopyInterval,
+			Slot: cfg.Slot, Publication: cfg.Publication, Claim: own.name, Notes: own, Log: own.log, Waiting: own.waiting, CopyInterval: cfg.CopyInterval,
+			Home: home(cfg), Selected: selected(cfg), Named: cfg.Tables.Names, Omitted: func(c change.ColumnName) bool { return privacy.Of(c) == change.Omitted },
 		}, now)
 	} else {
-		source, err = mysql.Connect(ctx, mysql.Config{Addresses: s.Addresses, User: s.User, Password: s.Password, Security: cfg.Security, LogicalKey: cfg.Keys.Of},
+		source, err = mysql.Connect(ctx, mysql.Config{Addresses: s.Addresses, User: s.User, Password: s.Password, Security: cfg.Security, LogicalKey: cfg.Keys.Of, Omitted: cfg.MostOmitted},
 			cmp.Or(last, new(change.Cut)).Checkpoint.Position.Source, now)
 	}
 	switch {
@@ -51,6 +56,18 @@ func connect(ctx context.Context, cfg *config.Config, own claim, last *change.Cu
 // Connect reaches a source that no stream is reading.
 func Connect(ctx context.Context, cfg *config.Config, now func() time.Time) (reader.Server, error) {
 	return connect(ctx, cfg, claim{}, nil, now)
+}
+
+// home is the same for two streams only if they have one place on one machine.
+func home(cfg *config.Config) string {
+	machine, _ := os.ReadFile("/etc/machine-id") // a container may have none
+	host, _ := os.Hostname()
+	dir, _ := filepath.Abs(cfg.DataDir)
+	bucket := cfg.Bucket
+	if !config.IsRemote(bucket) {
+		bucket, _ = filepath.Abs(bucket)
+	}
+	return fmt.Sprintf("%q", []string{string(machine), host, dir, bucket, string(cfg.Prefix)})
 }
 
 func selected(cfg *config.Config) func(change.Name) bool {
@@ -142,34 +159,60 @@ func (d DataDir) Detach(ctx context.Context, cfg *config.Config, now func() time
 	return Detach(ctx, cfg, now)
 }
 
+// Guard does what a stream that is paused owes its source, until the context ends.
+func (s *Stream) Guard(ctx context.Context) {
+	for keeps(s.Config) && s.Config.Capture && ctx.Err() == nil {
+		if err := s.guard(ctx); err != nil && ctx.Err() == nil {
+			s.Log.Debug("cannot watch the source while paused; trying again", "error", err)
+		}
+		select {
+		case <-time.After(retentionLife):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *Stream) guard(ctx context.Context) error {
+	last, err := writer.LatestCut(ctx, s.bucket, s.Config.Prefix, 0)
+	if last == nil {
+		return err
+	}
+	source, err := connect(ctx, s.Config, claim{log: s.Log}, last, s.Now)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	return source.(reader.Keeper).Guard(ctx, last.Checkpoint.Position)
+}
+
 // retention asks the source how much log it keeps. That matters most when no capture is there to tell.
 type retention struct {
 	mu    sync.Mutex
 	asked time.Time
-	bytes *int64
+	found *reader.Retention
 }
 
 const retentionLife, retentionTimeout = 5 * time.Second, 2 * time.Second
 
 // of is nil if it is not known.
-func (r *retention) of(ctx context.Context, cfg *config.Config, at change.Position, now func() time.Time) *int64 {
+func (r *retention) of(ctx context.Context, cfg *config.Config, at change.Position, now func() time.Time) *reader.Retention {
 	if !keeps(cfg) || at.Source == "" {
 		return nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Since(r.asked) < retentionLife {
-		return r.bytes
+		return r.found
 	}
 	ctx, cancel := context.WithTimeout(ctx, retentionTimeout)
 	defer cancel()
-	r.bytes = nil
+	r.found = nil
 	if source, err := Connect(ctx, cfg, now); err == nil {
-		if bytes, err := source.(reader.Keeper).Retained(ctx, at); err == nil {
-			r.bytes = &bytes
+		if found, err := source.(reader.Keeper).Retained(ctx, at); err == nil {
+			r.found = &found
 		}
 		source.Close()
 	}
 	r.asked = time.Now()
-	return r.bytes
+	return r.found
 }

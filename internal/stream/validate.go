@@ -86,17 +86,19 @@ func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, 
 		report(check.Name, err)
 		sound = sound && err == nil
 	}
-	if !sound {
-		return
+	if advice, err := source.Advice(ctx, cmp.Or(last, new(change.Cut)).Checkpoint.Position); err == nil { // or a check says why not
+		for _, text := range advice {
+			report("note: "+text, nil)
+		}
 	}
-	if last != nil {
+	if last != nil && sound {
 		gap, err := source.Resume(ctx, last.Checkpoint.Position, false)
 		if gap != "" {
 			err = &change.Problem{Cause: gap, Fix: "millrace run mends this by backfilling every table again; keep the log for longer to avoid it"}
 		}
 		report("position "+last.Checkpoint.Position.Text, err)
 	}
-	if seeker, ok := source.(reader.Seeker); ok && last == nil && cfg.StartPosition != "" {
+	if seeker, ok := source.(reader.Seeker); ok && sound && last == nil && cfg.StartPosition != "" {
 		report("start position "+cfg.StartPosition, cmp.Or(source.Start(ctx), seeker.StartAt(ctx, cfg.StartPosition, new(reader.Survey))))
 	}
 	if cfg.Privacy().Rule != nil {
@@ -208,7 +210,7 @@ func checkTables(ctx context.Context, cfg *config.Config, source reader.Server, 
 			report("table "+name.String(), err)
 			continue
 		} else if note != "" {
-			report("table "+name.String()+" will be backfilled whenever it has changed, since "+note, nil)
+			report("table "+name.String()+" "+note, nil)
 		}
 		sound, schemas = sound+1, append(schemas, name.Schema)
 	}

@@ -36,7 +36,7 @@ type View struct {
 	cut       int64
 	committed change.Position
 	sequence  int64
-	retained  *int64
+	retained  *reader.Retention
 
 	ledger *state.Ledger
 	asOf   time.Time

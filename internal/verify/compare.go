@@ -16,6 +16,7 @@ import (
 	"millrace/change/row"
 	"millrace/merger/state"
 	"millrace/reader"
+	"millrace/reader/remote"
 )
 
 const (
@@ -62,6 +63,8 @@ func (c *comparison) begin(ctx context.Context, at *State) error {
 	case change.IsProblem(err):
 		c.Verdict, c.Note = Unchecked, err.Error()
 		return nil
+	case errors.Is(err, remote.ErrGaveWay):
+		c.fault, c.failed = err.Error(), true
 	case err != nil && !errors.Is(err, reader.ErrChanged):
 		return err
 	case err == nil && d.Table == nil && c.schema == nil:

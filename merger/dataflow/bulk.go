@@ -181,7 +181,7 @@ func (f *bulkFile) begin() error {
 	r, source, payload := f.router, &f.in.Source, &f.in.Payload
 	for i, c := range source.Columns {
 		textual := c.Kind == change.Text || c.Kind == change.JSON
-		if slices.Contains([]string{"schema", "database", "table", "primary_keys"}, c.Name) && textual {
+		if slices.Contains([]string{"schema", "database", "table", "primary_keys", sqlServerKeys}, c.Name) && textual {
 			f.constants, f.first = append(f.constants, i), append(f.first, bytes.Clone(source.Vectors[i].Bytes(0)))
 		} else if !textual && c.Kind != change.Int32 && c.Kind != change.Int64 && (c.Name != "is_deleted" || c.Kind != change.Bool) {
 			return avro.ErrIrregular
@@ -204,7 +204,7 @@ func (f *bulkFile) begin() error {
 	if source.Find("lsn") >= 0 {
 		f.observed.Columns = append(f.observed.Columns, change.Column{Name: warehouse.LSNColumn, Type: change.Type{Kind: change.Text}})
 	}
-	return f.findKey(text("primary_keys"))
+	return f.findKey(cmp.Or(text("primary_keys"), text(sqlServerKeys)))
 }
 
 func (f *bulkFile) findKey(primary string) error {
@@ -299,7 +299,9 @@ func (f *bulkFile) fillMetadata(b *row.Batch) bool {
 		rounds.AddInt(f.router.Round)
 
 		sourceType, _, _ := bytes.Cut(method.text(at), []byte("-"))
-		f.hexBytes = string(sourceType) == "mysql"
+		if f.hexBytes = string(sourceType) == "mysql"; !f.hexBytes && !knownSource(string(sourceType)) {
+			return false
+		}
 		b.SourceTime.AddInt(s.millis / 1000 * 1e6)
 		b.ReadTime.AddInt(s.readMillis / 1000 * 1e6)
 		b.SourceType.AddBytes(sourceType)

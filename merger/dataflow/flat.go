@@ -73,6 +73,13 @@ func millisOf(e *avro.Event, name string) (int64, error) {
 	return millis, nil
 }
 
+// sqlServerKeys is where that source has what the others have in primary_keys.
+const sqlServerKeys = "replication_index"
+
+func knownSource(sourceType string) bool {
+	return slices.Contains([]string{"mysql", "postgres", "postgresql", "oracle", "sqlserver"}, sourceType)
+}
+
 // flatten gives an event the order of one of Datastream's, unless it has one already. It is the file's row of that number.
 func (r *Router) flatten(e *avro.Event, order string, number int64, fromJSON bool) (*flat, error) {
 	source, method := e.Source, e.Envelope.Get("read_method").Text
@@ -81,6 +88,14 @@ func (r *Router) flatten(e *avro.Event, order string, number int64, fromJSON boo
 	read, readErr := millisOf(e, "read_timestamp")
 	if err = cmp.Or(err, readErr); err == nil && (table.Schema == "" || table.Table == "" || method == "") {
 		err = fmt.Errorf("%w: a record does not give its schema, its table and its read_method", avro.ErrDamaged)
+	}
+	keys := source.Get("primary_keys")
+	if keys.Name == "" {
+		keys = source.Get(sqlServerKeys)
+	}
+	sourceType, _, _ := strings.Cut(method, "-")
+	if err == nil && !knownSource(sourceType) && (strings.Contains(method, "-") || keys.Name == "") { // a method may name no source
+		err = fmt.Errorf("%w: the read_method %.40q is not one of MySQL, PostgreSQL, Oracle or SQL Server, whose keys and order are known", avro.ErrDamaged, method)
 	}
 	if err != nil {
 		return nil, err
@@ -91,7 +106,6 @@ func (r *Router) flatten(e *avro.Event, order string, number int64, fromJSON boo
 	if order == "" {
 		f.order = eventOrder(e, millis, read, number, deleted)
 	}
-	sourceType, _, _ := strings.Cut(method, "-")
 	f.add(streamField, change.Text, cmp.Or(r.Shaping.Stream, e.Envelope.Get("stream_name").Text))
 	f.add(warehouse.TimeColumn, change.Int64, strconv.FormatInt(millis/1000, 10))
 	f.add(warehouse.ReadTimeColumn, change.Int64, strconv.FormatInt(read/1000, 10))
@@ -102,7 +116,7 @@ func (r *Router) flatten(e *avro.Event, order string, number int64, fromJSON boo
 	f.add(schemaField, change.Text, table.Schema)
 	f.copy(tableField, change.Text, source.Get("table"))
 	f.copy(warehouse.ChangeTypeColumn, change.Text, kind)
-	f.copy(keysField, change.JSON, source.Get("primary_keys"))
+	f.copy(keysField, change.JSON, keys)
 	f.copy(warehouse.UUIDColumn, change.Text, e.Envelope.Get("uuid"))
 	if fromJSON && order == "" {
 		f.copy(databaseField, change.Text, source.Get("database"))
@@ -172,7 +186,7 @@ func spelt(f *avro.Field, hexBytes bool) string {
 		return f.Nested
 	case kind == change.Date && hexBytes: // MySQL's are times in the files
 		return `"` + text + `T00:00:00Z"`
-	case kind == change.JSON && (f.Column.SourceType == row.Guessed || f.Name == keysField || f.Name == sourceField || f.Name == "primary_keys"):
+	case kind == change.JSON && (f.Column.SourceType == row.Guessed || f.Name == keysField || f.Name == sourceField || f.Name == "primary_keys" || f.Name == sqlServerKeys):
 		return text
 	case kind == change.Text || kind == change.JSON || kind == change.Bytes:
 	case (kind == change.Decimal || kind == change.Uint64) && f.Column.SourceType != row.Guessed:

@@ -13,6 +13,8 @@ import (
 // definition is what change.Table.Source holds for a MySQL table.
 type definition struct {
 	Columns []column `json:"columns"`
+	// Places is nil unless the table has more columns, which the account may not read. It then has the place of each one here among all.
+	Places []int `json:"places,omitempty"`
 	// Paging is the key, as far as a backfill can divide by it.
 	Paging []keyPart `json:"paging,omitempty"`
 	// Engine is in lower case.
@@ -67,7 +69,7 @@ type declaration struct {
 	name, dataType, columnType string
 	charset, collation         string
 	octets, precision, scale   int
-	fraction                   int
+	fraction, place            int
 	nullable, virtual          bool
 	generated, auto            bool
 	uses                       []string

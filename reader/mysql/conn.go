@@ -36,6 +36,8 @@ type Config struct {
 	remote.Security
 	// LogicalKey names the columns that tell apart the rows of a table without a key, if the user has.
 	LogicalKey func(change.Name) []string
+	// Omitted is the most columns of a table that the settings may leave out.
+	Omitted func(change.Name) int
 }
 
 // conn is a connection that only ever reads.

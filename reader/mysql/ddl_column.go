@@ -173,7 +173,7 @@ func (d *dialect) declare(s spec, tableCollation string) (_ declaration, ok bool
 		}
 		if unit = d.charsets[c.charset].unit; unit == 0 {
 			return c, false
-		} else if c.charset == "binary" && (s.labels == nil || !d.mariaDB) {
+		} else if c.charset == "binary" && (s.labels == nil || !d.mariaDB && !d.old) {
 			c.dataType, c.charset, c.collation = strings.NewReplacer("char", "binary", "text", "blob").Replace(c.dataType), "", ""
 		}
 	}

@@ -313,6 +313,9 @@ func (d *draft) load(t *change.Table) error {
 	if err != nil {
 		return err
 	}
+	if def.Places != nil {
+		d.refuse("columns that the account may not read")
+	}
 	d.def, d.origins = *def, change.Unmoved(len(t.Columns))
 	for i := range t.Columns {
 		d.fields = append(d.fields, field{t.Columns[i], def.Columns[i]})

@@ -74,7 +74,7 @@ func (d *decoder) definition(t *change.Table) (*definition, error) {
 
 // wanted reports whether a table's rows bear on any captured table.
 func (f *follower) wanted(name change.Name) bool {
-	return f.capture.Table(name) != nil || len(f.decoder.edges[name]) > 0
+	return f.capture.Table(name) != nil || len(f.decoder.edges[name])+len(f.decoder.edges[change.Name{Schema: name.Schema}]) > 0
 }
 
 // codec returns the way to read the rows that follow a table map, or nil if
@@ -89,7 +89,13 @@ func (f *follower) codec(m *tableMap, t *reader.Table) (*codec, error) {
 	}
 	c := f.decoder.codecs[m.name]
 	if m.checked != c.schema {
-		if err := f.server.check(m.event, c.schema, def); err != nil {
+		err := f.server.check(m.event, c.schema, def)
+		if err == nil && def.Places != nil {
+			if c.extents, err = loggedExtents(m.event); len(c.extents)-len(def.Places) > f.cfg.Omitted(m.name) {
+				err = errors.New("it has columns that the account may not read, and that exclude_columns does not name")
+			}
+		}
+		if err != nil {
 			f.capture.Changed(m.name, f.because(err.Error()))
 			return nil, nil
 		}
@@ -102,10 +108,12 @@ func (f *follower) codec(m *tableMap, t *reader.Table) (*codec, error) {
 }
 
 func (f *follower) compile(c *codec) (err error) {
-	for i := range c.def.Columns {
-		c.extents = append(c.extents, c.def.Columns[i].extent())
+	if c.def.Places == nil {
+		for i := range c.def.Columns {
+			c.extents = append(c.extents, c.def.Columns[i].extent())
+		}
+		c.extents = append(c.extents, slices.Repeat([]extent{{fixed: hashSize}}, c.def.hiddenColumns())...)
 	}
-	c.extents = append(c.extents, slices.Repeat([]extent{{fixed: hashSize}}, c.def.hiddenColumns())...)
 	c.transcoders, err = f.transcoders(f.ctx, c.schema, c.def, fromLog)
 	return err
 }
@@ -130,6 +138,9 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 	if unreadable != nil || c != nil && e.columns != len(c.extents) {
 		f.lose(m.name, errBadRow.Error())
 		return nil
+	}
+	if schema := (change.Name{Schema: m.name.Schema}); e.op != change.Insert && e.foreignKeys == unlogged && len(f.decoder.edges[schema]) > 0 {
+		f.cascade(wave{table: schema, update: e.op == change.UpdateInsert})
 	}
 	w := writing{follower: f, codec: c, table: t, event: e, at: f.stamp(offset)}
 	first := wave{table: m.name, update: e.op == change.UpdateInsert}

@@ -30,7 +30,7 @@ func (s *Source) Tables(ctx context.Context) (names []change.Name, err error) {
 
 // Describe implements reader.Catalog.
 func (s *Source) Describe(ctx context.Context, name change.Name) (d reader.Description, err error) {
-	err = s.pool.With(ctx, func(c *conn) error {
+	err = s.holding(ctx, []string{probeOpen(name)}, func(c *conn) error {
 		st, err := s.statusOn(c)
 		if err != nil {
 			return err
@@ -55,12 +55,12 @@ func (s *Source) Describe(ctx context.Context, name change.Name) (d reader.Descr
 // also tells a table that is gone from one that the account may not see, which
 // information_schema does not.
 func (s *Source) open(c *conn, name change.Name) (exists bool, err error) {
-	err = c.exec("SELECT * FROM " + quoteTable(name) + " LIMIT 0")
+	err = c.exec(probeOpen(name))
 	switch code(err) {
 	case proto.ER_NO_SUCH_TABLE, proto.ER_BAD_DB_ERROR, proto.ER_VIEW_INVALID:
 		return false, nil
 	}
-	return err == nil, s.denied(err, "SELECT")
+	return err == nil, s.deniedOn(err, "SELECT", name)
 }
 
 func where(name change.Name) string {
@@ -97,6 +97,9 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if t.Columns, def.Columns, err = resolveAll(declared); err != nil {
 		return none, err
 	}
+	if def.Places, err = s.places(c, name, declared); err != nil {
+		return none, err
+	}
 	for i := range def.Columns {
 		if err := learnLabels(c, name, declared[i].name, &def.Columns[i]); err != nil {
 			return none, err
@@ -111,16 +114,25 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if err != nil {
 		return none, err
 	}
-	statement, err := s.showCreate(c, name)
+	statement, err := showCreate(c, name)
+	if forbidden(err) {
+		err = s.checkNoForeignKey(c, name)
+	}
 	if err != nil {
 		return none, err
 	}
 	def.Keys, def.Partitions = s.foreignKeys(statement, name), shownPartitions(statement)
 	refer(t, def)
-	d := reader.Description{Table: t, Rows: estimate}
+	d := reader.Description{Table: t, Rows: estimate, Narrow: def.Places != nil}
 	def.Above, err = ancestry(name, def.Keys, func(parent change.Name) ([]link, error) {
+		if parent.Table == "" {
+			return nil, nil
+		}
 		d.Related = append(d.Related, parent)
-		statement, err := s.showCreate(c, parent)
+		statement, err := showCreate(c, parent)
+		if forbidden(err) {
+			return []link{unseenLink(parent)}, nil
+		}
 		return linksOf(parent, s.foreignKeys(statement, parent)), err
 	})
 	t.Source, _ = json.Marshal(def) // it always marshals
@@ -151,17 +163,18 @@ func (s *Source) engineOf(ctx context.Context, name change.Name) (engine string,
 	return engine, err
 }
 
+// declarations are those of the columns that the account may read.
 func declarations(c *conn, name change.Name) ([]declaration, error) {
 	rows, err := c.query(`SELECT column_name, data_type, column_type, character_set_name, collation_name,
-		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable, extra, generation_expression
-		FROM information_schema.columns` + where(name) + " ORDER BY ordinal_position")
+		character_octet_length, numeric_precision, numeric_scale, datetime_precision, is_nullable, extra, generation_expression, ordinal_position
+		FROM information_schema.columns` + where(name) + " AND FIND_IN_SET('select', privileges) ORDER BY ordinal_position")
 	declared := make([]declaration, len(rows))
 	for i, r := range rows {
 		declared[i] = declaration{
 			name: r[0], dataType: r[1], columnType: string(validText(nil, []byte(r[2]))), charset: r[3], collation: r[4],
 			octets: int(number(r[5])), precision: int(number(r[6])), scale: int(number(r[7])),
 			fraction: int(number(r[8])), nullable: r[9] == "YES", virtual: strings.Contains(r[10], "VIRTUAL"),
-			generated: strings.Contains(r[10], " GENERATED"), auto: strings.Contains(r[10], "auto_increment"), uses: uses(r[11]),
+			generated: strings.Contains(r[10], " GENERATED"), auto: strings.Contains(r[10], "auto_increment"), uses: uses(r[11]), place: int(number(r[12])) - 1,
 		}
 	}
 	return declared, err

@@ -26,10 +26,15 @@ func modern(name string) string {
 	return name
 }
 
-func (r *repertoire) load(c *conn) error {
+// load is told whether the server has collations that serve several character sets, as MariaDB's uca1400 do. Their whole names are in another table.
+func (r *repertoire) load(c *conn, shared bool) error {
 	r.collations, r.charsetOf, r.charsets = map[uint64]string{}, map[string]string{}, map[string]charset{}
-	rows, err := c.query(`SELECT id, collation_name, character_set_name, default_collate_name, maxlen
-		FROM information_schema.collations JOIN information_schema.character_sets USING (character_set_name) WHERE id IS NOT NULL`)
+	name, table := "collation_name", "collations"
+	if shared {
+		name, table = "full_collation_name", "collation_character_set_applicability"
+	}
+	rows, err := c.query("SELECT id, " + name + ", character_set_name, default_collate_name, maxlen FROM information_schema." + table +
+		" JOIN information_schema.character_sets USING (character_set_name)")
 	for _, row := range rows {
 		collation, name := modern(row[1]), modern(row[2])
 		r.collations[uint64(number(row[0]))], r.charsetOf[collation], r.charsets[name] = collation, name, charset{modern(row[3]), int(number(row[4]))}
@@ -43,12 +48,13 @@ func (r *repertoire) charsetAt(id uint64) string { return r.charsetOf[r.collatio
 // dialect is all that the meaning of a statement rests on, besides the tables that it names.
 type dialect struct {
 	*repertoire
-	mariaDB bool
-	mode    uint64
+	// old is true for MySQL 5.7.
+	mariaDB, old bool
+	mode         uint64
 	// client and connection are the character sets that its text went through.
 	client, connection string
-	// utf8mb4 is that character set's default collation, if the session has its own.
-	utf8mb4            string
+	// defaults are the ids of the collations that the session has in place of their character sets' own.
+	defaults           []uint64
 	explicitTimestamps bool
 	// zone is nil unless the session's is a fixed one.
 	zone   *time.Location
@@ -61,10 +67,16 @@ type dialect struct {
 
 // collationOf is what a definition comes to that may name a character set, a collation, both or neither.
 func (d *dialect) collationOf(charset, collation, otherwise string) string {
-	if charset = modern(charset); collation != "" || charset == "" {
-		return cmp.Or(modern(collation), otherwise)
-	} else if charset == "utf8mb4" && d.utf8mb4 != "" {
-		return d.utf8mb4
+	charset, collation = modern(charset), modern(collation)
+	if whole := cmp.Or(charset, d.charsetOf[otherwise]) + "_" + collation; d.charsetOf[whole] != "" { // it is one that serves several
+		return whole
+	} else if collation != "" || charset == "" {
+		return cmp.Or(collation, otherwise)
+	}
+	for _, id := range d.defaults {
+		if d.charsetAt(id) == charset {
+			return d.collations[id]
+		}
 	}
 	return d.charsets[charset].collation
 }

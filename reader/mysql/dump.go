@@ -39,7 +39,7 @@ type dump struct {
 }
 
 func (s *Source) openDump(ctx context.Context, from *position) (*dump, error) {
-	c, err := s.reconnect(ctx)
+	c, err := s.pool.Apart(ctx, func() (*conn, error) { return s.reconnect(ctx) })
 	if err != nil {
 		return nil, err
 	}

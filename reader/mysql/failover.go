@@ -51,12 +51,21 @@ func replicates(c *conn, mariaDB bool) (bool, error) {
 		status, err := c.variables("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
 		return number(status["slaves_running"]) > 0, err
 	}
-	channels, err := c.query("SHOW REPLICA STATUS")
-	if code(err) == proto.ER_PARSE_ERROR {
-		channels, err = c.query("SHOW SLAVE STATUS")
-	}
+	all, err := channels(c, false)
 	const applierRunning = 11
-	return slices.ContainsFunc(channels, func(row []string) bool { return row[applierRunning] == "Yes" }), err
+	return slices.ContainsFunc(all, func(row []string) bool { return row[applierRunning] == "Yes" }), err
+}
+
+// channels has a row for each server that one is set up to follow.
+func channels(c *conn, mariaDB bool) ([][]string, error) {
+	if mariaDB {
+		return c.query("SHOW ALL SLAVES STATUS")
+	}
+	rows, err := c.query("SHOW REPLICA STATUS")
+	if code(err) == proto.ER_PARSE_ERROR {
+		return c.query("SHOW SLAVE STATUS")
+	}
+	return rows, err
 }
 
 // choose picks among the addresses: a primary before a replica, then the server that was read last, then the first.

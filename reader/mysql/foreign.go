@@ -56,12 +56,12 @@ func ancestry(table change.Name, own []foreignKey, linksAt func(change.Name) ([]
 }
 
 // showCreate returns the statement that would make a table. It is empty if the table is not there.
-func (s *Source) showCreate(c *conn, name change.Name) ([]token, error) {
+func showCreate(c *conn, name change.Name) ([]token, error) {
 	rows, err := c.query("SHOW CREATE TABLE " + quoteTable(name))
 	if code(err) == proto.ER_NO_SUCH_TABLE || code(err) == proto.ER_BAD_DB_ERROR {
 		return nil, nil
 	} else if err != nil {
-		return nil, s.denied(err, "SELECT")
+		return nil, err
 	}
 	return lex(rows[0][1], 0), nil
 }

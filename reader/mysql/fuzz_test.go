@@ -139,7 +139,7 @@ func FuzzJSON(f *testing.F) {
 			if len(doc) > 0 && doc[0] == jsonPrinted { // which no server sends
 				return
 			}
-			if text, ok := appendJSON(nil, slices.Clip(doc)); ok && utf8.Valid(text) && !json.Valid(text) {
+			if text, ok := appendJSON(nil, slices.Clip(doc), false); ok && utf8.Valid(text) && !json.Valid(text) {
 				t.Errorf("it printed %s", text)
 			}
 			editJSON(doc, slices.Clip(edits))

@@ -26,6 +26,17 @@ const (
 
 // split reads the image at the start of data, and returns what follows it.
 func (e *rowsEvent) split(data []byte, c *codec, into *image, second bool) ([]byte, error) {
+	if c.def.Places != nil && e.edits { // which count the JSON columns that are hidden too
+		return nil, errBadRow
+	}
+	rest, err := e.splitAll(data, c, into, second)
+	if c.def.Places != nil && err == nil {
+		into.keep(c.def.Places)
+	}
+	return rest, err
+}
+
+func (e *rowsEvent) splitAll(data []byte, c *codec, into *image, second bool) ([]byte, error) {
 	columns := len(c.extents)
 	into.values, into.states = slices.Grow(into.values[:0], columns)[:columns], into.states[:0]
 	if e.whole {

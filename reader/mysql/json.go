@@ -36,16 +36,18 @@ type jsonPrinter struct {
 	out []byte
 	// limit stops a damaged document whose offsets lead to the same bytes again and again.
 	limit int
+	// bare is true if a whole double has no ".0", as in older servers.
+	bare bool
 }
 
-func appendJSON(dst, doc []byte) ([]byte, bool) {
+func appendJSON(dst, doc []byte, bare bool) ([]byte, bool) {
 	if len(doc) == 0 { // what a NOT NULL column gets when it is given no value
 		return append(dst, "null"...), true
 	}
 	if doc[0] == jsonPrinted {
 		return append(dst, doc[1:]...), true
 	}
-	p := jsonPrinter{out: dst, limit: len(dst) + 8*len(doc) + 64}
+	p := jsonPrinter{out: dst, limit: len(dst) + 8*len(doc) + 64, bare: bare}
 	ok := p.value(doc[0], doc[1:], 0)
 	return p.out, ok
 }
@@ -161,7 +163,7 @@ func (p *jsonPrinter) double(v float64) bool {
 	}
 	start := len(p.out)
 	if size := math.Abs(v); size == 0 || 1e-15 <= size && size < 1e15 || size > 1 && v != math.Trunc(v) {
-		if p.out = strconv.AppendFloat(p.out, v, 'f', -1, 64); bytes.IndexByte(p.out[start:], '.') < 0 {
+		if p.out = strconv.AppendFloat(p.out, v, 'f', -1, 64); !p.bare && bytes.IndexByte(p.out[start:], '.') < 0 {
 			p.out = append(p.out, '.', '0')
 		}
 		return true

@@ -23,7 +23,7 @@ const (
 // editJSON applies the differences of a partial update to the document before it. It works on
 // the printed form, where each value that it does not touch stays as the server would print it.
 func editJSON(before, edits []byte) (_ []byte, ok bool) {
-	text, ok := appendJSON(nil, before)
+	text, ok := appendJSON(nil, before, false)
 	sized := func() (b []byte) {
 		size, n := lengthEncoded(edits)
 		if ok = ok && n > 0 && size <= uint64(len(edits)-n); ok {
@@ -38,7 +38,7 @@ func editJSON(before, edits []byte) (_ []byte, ok bool) {
 		path, rooted := strings.CutPrefix(string(sized()), "$")
 		if op != editRemove {
 			if stored := sized(); ok {
-				value, ok = appendJSON(nil, stored)
+				value, ok = appendJSON(nil, stored, false)
 			}
 		}
 		if ok = ok && rooted && op <= editRemove; ok {

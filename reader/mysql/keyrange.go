@@ -36,7 +36,7 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 		}
 		order = append(order, name)
 	}
-	err = s.pool.With(ctx, func(c *conn) error {
+	err = s.holding(ctx, []string{probeRead(t.Name, def)}, func(c *conn) error {
 		sizes, err := c.query("SELECT avg_row_length, table_rows FROM information_schema.tables" + where(t.Name))
 		if err != nil {
 			return err
@@ -45,7 +45,7 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 			rows = min(rows, 1+chunkBytes/max(1, number(sizes[0][0])))
 			var dense bool
 			if through, dense, err = splitDense(c, t, def, after, rows, number(sizes[0][1])); dense || err != nil {
-				return s.readError(err)
+				return s.readError(err, t.Name)
 			}
 		}
 		found, err := c.query(fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT 1 OFFSET %d",
@@ -55,7 +55,7 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 				through = append(through, []byte(value))
 			}
 		}
-		return s.readError(err)
+		return s.readError(err, t.Name)
 	})
 	return through, err
 }
@@ -92,12 +92,12 @@ func splitDense(c *conn, t *change.Table, def *definition, after change.Bound, r
 }
 
 // readError explains why a table could not be read.
-func (s *Source) readError(err error) error {
+func (s *Source) readError(err error, table change.Name) error {
 	switch code(err) {
 	case proto.ER_NO_SUCH_TABLE, proto.ER_BAD_DB_ERROR, proto.ER_BAD_FIELD_ERROR, proto.ER_TABLE_DEF_CHANGED:
 		return reader.ErrChanged
 	}
-	return s.denied(err, "SELECT")
+	return s.deniedOn(err, "SELECT", table)
 }
 
 // selected is how a column is read: ENUM and SET as numbers, like the log has them.

@@ -6,6 +6,7 @@ import (
 
 	"millrace/change"
 	"millrace/reader"
+	"millrace/reader/remote"
 )
 
 // outsider is a table that is not captured, and that captured ones refer to. Of its
@@ -52,7 +53,7 @@ func (f *follower) outsider(m *tableMap) (*outsider, error) {
 
 func (f *follower) describeOutsider(name change.Name) (*outsider, error) {
 	d, err := f.Describe(f.ctx, name)
-	if d.Table == nil && (err == nil || change.IsProblem(err) || errors.Is(err, reader.ErrChanged)) {
+	if d.Table == nil && (err == nil || change.IsProblem(err) || errors.Is(err, reader.ErrChanged) || errors.Is(err, remote.ErrGaveWay)) {
 		return new(outsider), nil
 	} else if err != nil {
 		return nil, err
@@ -64,7 +65,9 @@ func (f *follower) describeOutsider(name change.Name) (*outsider, error) {
 	f.forgetOutsider(name)
 	f.position.Sightings = append(f.position.Sightings, sighting{name, head.Time.Unix()})
 	c := &codec{schema: d.Table}
-	if c.def, err = definitionOf(d.Table); err == nil {
+	if c.def, err = definitionOf(d.Table); err == nil && c.def.Places != nil {
+		return new(outsider), nil
+	} else if err == nil {
 		err = f.compile(c)
 	}
 	return &outsider{codec: c}, err

@@ -22,11 +22,12 @@ type queryEvent struct {
 	schema string
 	mode   uint64
 	// These are the ids of collations.
-	client, connection, server, utf8mb4 uint64
-	zone                                string
-	explicitTimestamps                  bool
+	client, connection, server uint64
+	defaults                   []uint64
+	zone                       string
+	explicitTimestamps         bool
 	// done is true if it was logged in the course of changing a definition, and odd if it
-	// failed, or ran in two phases, or under a map of collations.
+	// failed or ran in two phases.
 	done, odd bool
 	// touched are the schemas that it used, through triggers and views too.
 	// It is nil if the server does not say.
@@ -93,7 +94,9 @@ func (q *queryEvent) readStatus(b []byte) {
 				q.touched = append(q.touched, name)
 			}
 			size = len(b) - len(names)
-		case statusPhase, statusCollations:
+		case statusCollations:
+			size = 1 + 4*int(b[0])
+		case statusPhase:
 			q.odd = true
 		}
 		if size == 0 || size > len(b) {
@@ -113,7 +116,11 @@ func (q *queryEvent) readStatus(b []byte) {
 		case statusXID, statusMariaXID:
 			q.done = true
 		case statusUTF8MB4:
-			q.utf8mb4 = littleEndian(b[:size])
+			q.defaults = append(q.defaults, littleEndian(b[:size]))
+		case statusCollations: // pairs of a character set and its collation
+			for pair := range slices.Chunk(b[1:size], 4) {
+				q.defaults = append(q.defaults, littleEndian(pair[2:]))
+			}
 		}
 		b = b[size:]
 	}
@@ -215,8 +222,8 @@ func (f *follower) statement(q *queryEvent, private bool) error {
 func (f *follower) dialectOf(q *queryEvent) *dialect {
 	v := &f.server
 	d := &dialect{
-		repertoire: &v.repertoire, mariaDB: v.mariaDB, mode: q.mode, client: v.charsetAt(q.client), connection: v.charsetAt(q.connection),
-		utf8mb4: v.collations[q.utf8mb4], explicitTimestamps: q.explicitTimestamps, engine: strings.ToLower(v.variables["default_storage_engine"]),
+		repertoire: &v.repertoire, mariaDB: v.mariaDB, old: v.version[0] < 8, mode: q.mode, client: v.charsetAt(q.client), connection: v.charsetAt(q.connection),
+		defaults: q.defaults, explicitTimestamps: q.explicitTimestamps, engine: strings.ToLower(v.variables["default_storage_engine"]),
 	}
 	if d.inlineKeys = v.mariaDB || v.version[0] >= 9; !v.mariaDB {
 		d.mode |= modeMySQL

@@ -32,7 +32,7 @@ func (s *Source) scan(ctx context.Context, t *change.Table, wanted []int, filter
 	if err != nil {
 		return err
 	}
-	return s.pool.With(ctx, func(c *conn) error {
+	return s.holding(ctx, []string{probeRead(t.Name, q.def)}, func(c *conn) error {
 		if err := c.exec("START TRANSACTION"); err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func (s *Source) scan(ctx context.Context, t *change.Table, wanted []int, filter
 			return err
 		}
 		if err := q.run(c); err != nil {
-			return s.readError(err)
+			return s.readError(err, t.Name)
 		}
 		return c.exec("COMMIT")
 	})

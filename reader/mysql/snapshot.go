@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -27,6 +26,7 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, _ *change.Subset
 func (s *Source) SnapshotAll(ctx context.Context, parts []reader.Part, pin *reader.Pin) error {
 	var names []change.Name
 	var scans []*scan
+	var probes []string
 	for _, p := range parts {
 		q, err := s.newScan(ctx, p.Table, nil, "", p.Emit)
 		if err != nil {
@@ -34,13 +34,18 @@ func (s *Source) SnapshotAll(ctx context.Context, parts []reader.Part, pin *read
 		}
 		q.whole = true
 		names, scans = append(names, p.Table.Name), append(scans, q)
+		probes = append(probes, probeOpen(p.Table.Name))
 	}
-	return s.pool.With(ctx, func(c *conn) error {
+	lock := slices.ContainsFunc(scans, func(q *scan) bool { return q.def.Engine != "innodb" })
+	if lock {
+		probes = probeLock(names)
+	}
+	return s.holding(ctx, probes, func(c *conn) error {
 		read := func() error {
 			for i, q := range scans {
 				err := s.unchanged(c, parts[i].Table, q.def)
 				if err == nil {
-					err = s.readError(q.run(c))
+					err = s.readError(q.run(c), names[i])
 				}
 				if err != nil {
 					return &reader.PartError{Table: names[i], Err: err}
@@ -48,7 +53,7 @@ func (s *Source) SnapshotAll(ctx context.Context, parts []reader.Part, pin *read
 			}
 			return nil
 		}
-		if slices.ContainsFunc(scans, func(q *scan) bool { return q.def.Engine != "innodb" }) {
+		if lock {
 			return s.locked(c, names, "READ", func() error {
 				head, err := s.headOn(c)
 				if err != nil {
@@ -114,15 +119,11 @@ func (s *Source) locked(c *conn, names []change.Name, kind string, work func() e
 	if err := c.exec("SET SESSION lock_wait_timeout = 1, wait_timeout = 5"); err != nil {
 		return err
 	}
-	var locks []string
-	for _, name := range names {
-		locks = append(locks, quoteTable(name)+" "+kind)
-	}
-	switch err := c.exec("LOCK TABLES " + strings.Join(locks, ", ")); {
+	switch err := c.exec(lockTables(names, kind)); {
 	case code(err) == proto.ER_LOCK_WAIT_TIMEOUT:
 		return errNoGap
 	case err != nil:
-		return s.readError(s.denied(err, "LOCK TABLES"))
+		return s.readError(s.deniedOn(err, "LOCK TABLES", change.Name{Schema: names[0].Schema}), names[0])
 	}
 	if err := work(); err != nil {
 		return err

@@ -9,12 +9,14 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"millrace/change"
+	"millrace/reader"
 	"millrace/reader/remote"
 )
 
@@ -42,6 +44,10 @@ type server struct {
 	foldNames bool
 	variables map[string]string
 	account   string // as GRANT wants it
+	// connections is the account's limit, or 0.
+	connections int64
+	// bareDoubles is true if its JSON has no ".0" after a whole double.
+	bareDoubles bool
 	repertoire
 }
 
@@ -55,16 +61,20 @@ func Connect(ctx context.Context, cfg Config, last string, now func() time.Time)
 		}
 		s.address = best.address
 	}
-	c, err := dial(ctx, cfg, s.address)
+	s.pool.Connect, s.pool.Full, s.pool.End = s.reconnect, full, kill
+	c, err := s.pool.Apart(ctx, func() (*conn, error) { return dial(ctx, cfg, s.address) })
 	if err != nil {
 		return nil, err
 	}
-	s.pool.Connect = s.reconnect
 	s.pool.Put(c)
-	err = s.pool.With(ctx, s.server.inspect)
-	s.kept.Store(keptFor(s.server.variables))
+	if err = s.pool.With(ctx, s.server.inspect); err == nil {
+		err = s.pool.With(ctx, s.readExpiry)
+	}
 	return s, err
 }
+
+// MaxWorkers implements reader.Server.
+func (s *Source) MaxWorkers() int { return reader.WorkersWithin(s.server.connections) }
 
 // Close ends the source's connections.
 func (s *Source) Close() { s.pool.Close() }
@@ -84,7 +94,7 @@ func (s *Source) reconnect(ctx context.Context) (*conn, error) {
 	defer context.AfterFunc(ctx, c.Abort)()
 	vars, err := c.variables("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'server_id')")
 	if err == nil && identity(vars) != s.server.identity {
-		err = fmt.Errorf("%s now leads to the server %s", s.address, identity(vars))
+		err = fmt.Errorf("%s now leads to the server %s; unless that is a failover, give an address that leads to one server at a time", s.address, identity(vars))
 	}
 	if err != nil {
 		c.Abort()
@@ -110,14 +120,15 @@ func (v *server) inspect(c *conn) (err error) {
 	if _, err := fmt.Sscanf(v.variables["version"], "%d.%d.%d", &v.version[0], &v.version[1], &v.version[2]); err != nil {
 		return fmt.Errorf("read the server's version %q: %w", v.variables["version"], err)
 	}
-	rows, err := c.query("SELECT CURRENT_USER()")
+	rows, err := c.query("SELECT CURRENT_USER(), @@session.max_user_connections, CONCAT(JSON_ARRAY(2e0))")
 	if err != nil {
 		return err
 	}
 	at := strings.LastIndexByte(rows[0][0], '@')
+	v.connections, v.bareDoubles = number(rows[0][1]), rows[0][2] == "[2]"
 	v.account = quoteText(rows[0][0][:at]) + "@" + quoteText(rows[0][0][at+1:])
 
-	return v.load(c)
+	return v.load(c, v.mariaDB && slices.Compare(v.version[:2], []int{10, 10}) >= 0)
 }
 
 func (v *server) fold(n change.Name) change.Name { return v.name(n.Schema, n.Table) }

@@ -63,11 +63,12 @@ func (v *server) check(m *replication.TableMapEvent, t *change.Table, def *defin
 	if m == nil {
 		return errors.New("its table map cannot be read")
 	}
-	if columns := len(def.Columns) + def.hiddenColumns(); len(m.ColumnType) != columns {
+	if columns := len(def.Columns) + def.hiddenColumns(); def.Places == nil && len(m.ColumnType) != columns || len(m.ColumnType) <= def.place(len(def.Columns)-1) {
 		return fmt.Errorf("the log has %d columns for it, and its schema has %d", len(m.ColumnType), columns)
 	}
 	collations, names := m.CollationMap(), m.ColumnNameString()
-	for i, c := range def.Columns {
+	for column, c := range def.Columns {
+		i := def.place(column)
 		code, meta := loggedType(m.ColumnType[i], int(m.ColumnMeta[i]))
 		same := code == c.Type && meta == c.Meta
 		if charset := v.charsetAt(collations[i]); charset != "" && c.Labels == nil && c.Plugin == "" {
@@ -77,14 +78,14 @@ func (v *server) check(m *replication.TableMapEvent, t *change.Table, def *defin
 			same = false
 		}
 		if len(names) == len(m.ColumnType) {
-			same = same && strings.EqualFold(names[i], t.Columns[i].Name)
+			same = same && strings.EqualFold(names[i], t.Columns[column].Name)
 		}
 		if !same {
-			return fmt.Errorf("the log and its schema differ on column %s", t.Columns[i].Name)
+			return fmt.Errorf("the log and its schema differ on column %s", t.Columns[column].Name)
 		}
 	}
 	// Servers differ on whether YEAR has a place among the signs.
-	if len(m.SignednessBitmap) > 0 && !sameSigns(m.SignednessBitmap, def, true) && !sameSigns(m.SignednessBitmap, def, false) {
+	if len(m.SignednessBitmap) > 0 && def.Places == nil && !sameSigns(m.SignednessBitmap, def, true) && !sameSigns(m.SignednessBitmap, def, false) {
 		return errors.New("the log and its schema differ on which columns are unsigned")
 	}
 	return nil

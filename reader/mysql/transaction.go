@@ -95,11 +95,13 @@ func (f *follower) begin(event []byte, offset uint64) error {
 		t.id, t.micros = gtid{[16]byte(e.SID), e.Tag, e.GNO}, int64(e.ImmediateCommitTimestamp)
 	default:
 		const serverAt, numberAt, timeAt, timeSize = 1, 17, 42, 7
-		if len(body) < timeAt+timeSize {
+		if len(body) < numberAt+8 {
 			return errBadEvent
 		}
 		t.id = gtid{server: [16]byte(body[serverAt:]), number: int64(binary.LittleEndian.Uint64(body[numberAt:]))}
-		t.micros = int64(littleEndian(body[timeAt:timeAt+timeSize]) &^ (1 << (8*timeSize - 1)))
+		if t.micros = 0; len(body) >= timeAt+timeSize { // MySQL 5.7 has no time here
+			t.micros = int64(littleEndian(body[timeAt:timeAt+timeSize]) &^ (1 << (8*timeSize - 1)))
+		}
 	}
 	if t.id.number == 0 {
 		f.anonymous.Add(1)

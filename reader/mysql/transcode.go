@@ -55,9 +55,22 @@ func (s *Source) transcoders(ctx context.Context, t *change.Table, def *definiti
 		all[i] = compile(public, stored, convert, from, slices.Contains(t.Key, i))
 		if s.server.mariaDB && (public.Kind == change.Float || public.Kind == change.Double) {
 			all[i] = unsignedZero
+		} else if s.server.bareDoubles && stored.Type == proto.MYSQL_TYPE_JSON && from == fromLog {
+			all[i] = loggedJSON(avro.OriginalKey(public), true)
 		}
 	}
 	return all, nil
+}
+
+func loggedJSON(key []byte, bareDoubles bool) transcoder {
+	return func(o *output, v []byte) error {
+		var ok bool
+		if o.scratch, ok = appendJSON(o.scratch[:0], v, bareDoubles); !ok {
+			return errBadRow
+		}
+		o.text(fromUTF8, key, o.scratch)
+		return nil
+	}
 }
 
 // unsignedZero is for MariaDB's floats. Its log can have a -0 where a query gives 0.
@@ -88,14 +101,7 @@ func compile(public change.Column, c *column, convert converter, from origin, in
 	case c.Type == proto.MYSQL_TYPE_YEAR && from == fromLog:
 		return func(o *output, v []byte) error { o.Long(int64(min(v[0], 1))*1900 + int64(v[0])); return nil }
 	case c.Type == proto.MYSQL_TYPE_JSON && from == fromLog:
-		return func(o *output, v []byte) error {
-			var ok bool
-			if o.scratch, ok = appendJSON(o.scratch[:0], v); !ok {
-				return errBadRow
-			}
-			o.text(fromUTF8, key, o.scratch)
-			return nil
-		}
+		return loggedJSON(key, false)
 	}
 	switch public.Kind {
 	case change.Uint64:

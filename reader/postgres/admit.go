@@ -39,6 +39,12 @@ func (s *Source) awaitWriters(ctx context.Context, e *entry, since uint32) error
 	writers, found := s.writers[[2]uint32{e.OID, since}]
 	if found && writers == nil {
 		return nil
+	} else if !found && s.server.standby { // which sees none of their locks, so that all count that have begun
+		rows, err := s.query(ctx, "SELECT next::text::int8 + age(next::xid) - 1 FROM pg_snapshot_xmax(pg_current_snapshot()) next")
+		if err != nil {
+			return err
+		}
+		writers = []uint32{uint32(number(rows[0][0]))}
 	} else if !found {
 		tables := []string{fmt.Sprint(e.OID)}
 		for _, l := range e.Leaves {

@@ -17,6 +17,12 @@ import (
 const fromTables = `FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname <> 'information_schema' AND n.nspname NOT LIKE 'pg\_%'`
 
+// ofExtension is true if the table c is an extension's own.
+const ofExtension = `EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
+
+// timescalePrefix begins the names of TimescaleDB's schemas, which have the chunks of its hypertables.
+const timescalePrefix = "_timescaledb_"
+
 // A partition was born as one if a column's row is as old as those of its system columns, since ATTACH rewrites them all.
 const selectLeaves = `WITH RECURSIVE tree(oid, joined, born) AS (SELECT c.oid, '', true UNION ALL
 		SELECT i.inhrelid, t.joined || ' ' || i.xmin::text, t.born AND EXISTS (SELECT FROM pg_attribute a, pg_attribute s
@@ -31,15 +37,19 @@ const selectLeaves = `WITH RECURSIVE tree(oid, joined, born) AS (SELECT c.oid, '
 		json_object_agg(attname, attmissingval::text) FILTER (WHERE atthasmissing) AS missing FROM pg_attribute WHERE attrelid = l.oid AND attnum > 0) a`
 
 const selectTables = `SELECT json_build_object('oid', c.oid::int8, 'schema', n.nspname, 'table', c.relname, 'namespace', n.oid::int8,
-	'partitioned', c.relkind = 'p', 'identity', c.relreplident, 'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
+	'partitioned', c.relkind = 'p', 'identity', c.relreplident, 'owned', pg_has_role(c.relowner, 'USAGE') AND NOT pg_is_in_recovery(), 'owner', pg_get_userbyid(c.relowner),
+	'extension', ` + ofExtension + `,
+	'heirs', (SELECT json_agg(json_build_object('schema', hn.nspname, 'table', h.relname, 'foreign', h.relkind = 'f') ORDER BY h.oid) FROM pg_inherits
+		JOIN pg_class h ON h.oid = inhrelid AND h.relpersistence <> 't' JOIN pg_namespace hn ON hn.oid = h.relnamespace WHERE inhparent = c.oid AND c.relkind = 'r'),
+	'guarded', row_security_active(c.oid),
 	'dividedBy', (SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = c.oid AND partnatts = 1 AND (SELECT opcdefault FROM pg_opclass WHERE oid = partclass[0])
 		AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = partcollation[0]), true)),
 	'placed', (SELECT min(xmin::text) FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass),
 	'counted', (SELECT CASE WHEN current_setting('track_counts')::bool THEN concat(pg_stat_get_bgwriter_stat_reset_time(), ' ', pg_stat_get_db_stat_reset_time(oid)) END
 		FROM pg_database WHERE datname = current_database()),
-	'denied', NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')),
+	'denied', NOT (has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')),
 	'columns', (SELECT json_agg(json_build_object('number', attnum, 'name', attname, 'type', atttypid::int8, 'modifier', atttypmod, 'generated', attgenerated,
-		'dropped', attisdropped, 'version', concat(xmin, ' ', hashtext(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef))), 'nullable', NOT attnotnull, 'spelt', format_type(atttypid, atttypmod),
+		'denied', NOT has_column_privilege(c.oid, attnum, 'SELECT'), 'dropped', attisdropped, 'version', concat(xmin, ' ', hashtext(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef))), 'nullable', NOT attnotnull, 'spelt', format_type(atttypid, atttypmod),
 		'expression', CASE WHEN attgenerated = 'v' THEN (SELECT oid::text FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum) END) ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
 	'indexes', (SELECT json_agg(json_build_object('primary', indisprimary, 'identity', indisreplident, 'columns', (indkey::int2[])[0:indnkeyatts - 1],
 		'node', (SELECT relfilenode::int8 FROM pg_class WHERE oid = indexrelid), 'constraint', (SELECT oid::int8 FROM pg_constraint WHERE conrelid = c.oid AND conindid = indexrelid AND contype = 'p')))
@@ -65,6 +75,10 @@ type entry struct {
 	// Identity is d for the primary key, i for another index, f for the whole row, or n.
 	Identity                            string
 	Partitioned, Owned, Guarded, Denied bool
+	Extension                           bool
+	Owner                               string
+	// Heirs inherit from it, and are no partitions.
+	Heirs []heir
 	// These are as in a definition.
 	DividedBy       int
 	Placed, Counted string
@@ -80,12 +94,17 @@ type entry struct {
 	types map[uint32]*dataType
 }
 
+type heir struct {
+	change.Name
+	Foreign bool
+}
+
 type attribute struct {
-	Number               int
-	Name, Spelt, Version string
-	Type                 uint32
-	Modifier             int32
-	Dropped, Nullable    bool
+	Number                    int
+	Name, Spelt, Version      string
+	Type                      uint32
+	Modifier                  int32
+	Dropped, Nullable, Denied bool
 	// Generated is s for stored, v for virtual, or empty. A virtual one's Expression changes when that is replaced.
 	Generated, Expression string
 }
@@ -108,7 +127,7 @@ type dataType struct {
 }
 
 // objects runs a query that gives one JSON object in each row.
-func objects[T entry | dataType | publication | slot](ctx context.Context, s *Source, query string) ([]*T, error) {
+func objects[T entry | dataType | publication | slot | idleSlot](ctx context.Context, s *Source, query string) ([]*T, error) {
 	rows, err := s.query(ctx, query)
 	found := make([]*T, len(rows))
 	for i, row := range rows {

@@ -19,20 +19,28 @@ import (
 // sessionSettings undo every default that could alter or cut short a result. The timeouts
 // end what a frozen Millrace has left open, which would hold up DDL, or keep a standby from the slot.
 const sessionSettings = `SET DateStyle = 'ISO, YMD'; SET TimeZone = UTC; SET IntervalStyle = iso_8601; SET extra_float_digits = 3; SET bytea_output = hex;
-	SET lc_monetary = 'C'; SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET row_security = off; SET jit = off;
+	SET lc_monetary = 'C'; SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET jit = off;
 	SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = on; SET statement_timeout = 0; SET lock_timeout = '10s';
 	SET idle_in_transaction_session_timeout = '5min'; SET tcp_user_timeout = '1h'; SET wal_sender_timeout = '15s'; SET client_min_messages = warning;
 	SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout');
 	SELECT set_config('client_encoding', 'SQL_ASCII', false) WHERE getdatabaseencoding() = 'SQL_ASCII'`
 
+// ownSession is true only if the server has started a process for this connection, with a setting that it asked for then. A pooler lends one that others use next.
+const ownSession = "SELECT source OPERATOR(pg_catalog.=) 'client', pg_catalog.pg_backend_pid() FROM pg_catalog.pg_settings WHERE name OPERATOR(pg_catalog.=) 'row_security'"
+
+// Aurora has no functions of the log until that is logical.
 const inspectServer = `SET search_path = pg_catalog;
 	SELECT system_identifier || '/' || current_database(), current_setting('server_version'), current_setting('server_version_num'), pg_is_in_recovery(),
-		CASE WHEN NOT pg_is_in_recovery() THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END, scale(0::money::numeric) FROM pg_control_system()`
+		CASE WHEN NOT pg_is_in_recovery() AND current_setting('wal_level') = 'logical' THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END, scale(0::money::numeric),
+		(SELECT rolconnlimit FROM pg_roles WHERE rolname = session_user AND NOT rolsuper), current_setting('max_slot_wal_keep_size') = '-1', inet_client_addr(),
+		getdatabaseencoding() <> 'SQL_ASCII' AND pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1,
+		(SELECT min(rolname) FROM pg_roles WHERE rolname IN ('rds_superuser', 'cloudsqlsuperuser', 'azure_pg_admin')) FROM pg_control_system()`
 
 // conn is a connection, and what it found its server to be.
 type conn struct {
 	*pgconn.PgConn
 	server server
+	pid    int64
 	socket *buffered
 	life   context.Context
 	end    context.CancelFunc
@@ -42,7 +50,7 @@ type conn struct {
 func dial(ctx context.Context, cfg Config, address string, replication bool) (*conn, error) {
 	c, err := open(ctx, cfg, address, replication)
 	if err == nil {
-		c.socket.Busy = func() bool { return working(c.life, cfg, address, c.PID()) }
+		c.socket.Busy = func() bool { return working(c.life, cfg, address, c.pid) }
 	}
 	return c, err
 }
@@ -63,7 +71,7 @@ func open(ctx context.Context, cfg Config, address string, replication bool) (*c
 		return nil, connectError(cfg, address, err)
 	}
 	defer context.AfterFunc(ctx, c.Abort)()
-	if err := c.prepare(); err != nil {
+	if err := c.prepare(address); err != nil {
 		c.Abort()
 		return nil, connectError(cfg, address, err)
 	}
@@ -78,7 +86,7 @@ func handshake(ctx context.Context, cfg Config, address string, secure *tls.Conf
 	}
 	c := new(conn)
 	config.User, config.Password, config.Database, config.TLSConfig, config.Fallbacks = cfg.User, cfg.Password, cfg.Database, secure, nil
-	if config.RuntimeParams = map[string]string{"application_name": "millrace", "client_encoding": "UTF8"}; replication {
+	if config.RuntimeParams = map[string]string{"application_name": "millrace", "client_encoding": "UTF8", "row_security": "off"}; replication {
 		config.RuntimeParams["replication"] = "database"
 	}
 	config.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
@@ -98,13 +106,22 @@ func handshake(ctx context.Context, cfg Config, address string, secure *tls.Conf
 	return c, nil
 }
 
-func (c *conn) prepare() error {
-	rows, err := c.query(inspectServer)
+func (c *conn) prepare(address string) error {
+	rows, err := c.query(ownSession)
 	if err != nil {
+		return err
+	} else if len(rows) == 0 || rows[0][0] != "t" {
+		return errPooler(address)
+	}
+	c.pid = number(rows[0][1])
+	if rows, err = c.query(inspectServer); err != nil {
 		return err
 	}
 	r := rows[0]
-	c.server = server{identity: r[0], release: r[1], version: number(r[2]), standby: r[3] == "t", timeline: r[4], moneyScale: int(number(r[5]))}
+	c.server = server{
+		identity: r[0], release: r[1], version: number(r[2]), standby: r[3] == "t", timeline: r[4], moneyScale: int(number(r[5])),
+		connections: number(r[6]), unbounded: r[7] == "t", client: r[8], singleByte: r[9] == "t", host: hosts[r[10]],
+	}
 	if c.server.version < 14_00_00 {
 		return &change.Problem{Cause: "the source runs version " + c.server.release, Fix: "upgrade it to PostgreSQL 14 or later"}
 	}
@@ -118,12 +135,14 @@ func (c *conn) prepare() error {
 
 // The server's codes for the errors that Millrace tells apart.
 const (
-	codeDenied      = "42501"
-	codeNoSuchThing = "42704"
-	codeInUse       = "55006"
-	codeLocked      = "55P03"
-	codeCancelled   = "57014"
-	codeNoRoom      = "53400"
+	codeDenied        = "42501"
+	codeNoSuchThing   = "42704"
+	codeInUse         = "55006"
+	codeLocked        = "55P03"
+	codeCancelled     = "57014"
+	codeNoRoom        = "53400"
+	codeUnconvertible = "22P05"
+	codeFull          = "53300"
 )
 
 // code is the server's for an error, or empty if it is not the server's.
@@ -141,6 +160,8 @@ func connectError(cfg Config, address string, err error) error {
 		return err
 	case !ok:
 		return fmt.Errorf("%w at %s: %s", remote.ErrUnreachable, address, strings.TrimPrefix(err.Error(), "source:1 (source): "))
+	case refusal.Code == "08P01" && strings.Contains(refusal.Message, "startup parameter"):
+		return errPooler(address)
 	case refusal.Code == "28P01":
 		return &change.Problem{
 			Cause: address + " refused the user or password", Err: refusal,
@@ -159,8 +180,15 @@ func connectError(cfg Config, address string, err error) error {
 	return fmt.Errorf("connect to %s: %w", address, refusal)
 }
 
+func errPooler(address string) error {
+	return &change.Problem{
+		Cause: address + " is a connection pooler, whose other clients would get Millrace's settings",
+		Fix:   "give the host and port of the server itself, which a provider may call its direct connection",
+	}
+}
+
 // working asks on a new connection whether another is at work, and not waiting for its client or for more log.
-func working(ctx context.Context, cfg Config, address string, pid uint32) bool {
+func working(ctx context.Context, cfg Config, address string, pid int64) bool {
 	c, err := open(ctx, cfg, address, false)
 	if err != nil {
 		return code(err) != "" // a server that has no room for one more is there

@@ -29,9 +29,9 @@ func (s *Source) copyIfDue(c *reader.Capture, f finding) {
 	}
 	last, copied := s.watch.copies[e.OID]
 	since := time.Since(last.at)
-	changed, counted := !copied || writes != last.writes, false
+	changed, counted := !copied || writes != last.writes || s.server.standby, false // which counts none of its primary's writes
 	// A run that ends cannot wait for the statistics, which lag.
-	if was.Inserts && now.Inserts && now.Counted != "" && !c.Once() {
+	if was.Inserts && now.Inserts && now.Counted != "" && !c.Once() && !s.server.standby {
 		changed, counted = now.changedSince(was), s.server.version >= 15_00_00 // version 14 may drop some
 	}
 	if s.watch.copies == nil {

@@ -40,9 +40,11 @@ type column struct {
 	Type     uint32 `json:"type"`
 	Modifier int32  `json:"modifier"`
 	// Base is the type within any domains.
-	Base      uint32   `json:"base"`
-	Generated bool     `json:"generated,omitempty"`
-	Words     []string `json:"words,omitempty"`
+	Base      uint32 `json:"base"`
+	Generated bool   `json:"generated,omitempty"`
+	// Unread is true if the settings leave it out, and the account may not read it or the publication lacks it.
+	Unread bool     `json:"unread,omitempty"`
+	Words  []string `json:"words,omitempty"`
 	// Versions are those of its words, and Version has the transaction that wrote its own row in the catalog, and a hash of that row.
 	Versions []string `json:"versions,omitempty"`
 	Version  string   `json:"version,omitempty"`
@@ -127,11 +129,24 @@ func (s *Source) Describe(ctx context.Context, name change.Name) (d reader.Descr
 // table is an entry's schema, or why it cannot be captured.
 func (s *Source) table(e *entry, p *publication) (*change.Table, error) {
 	user, columns := quoteName(s.cfg.User), e.live()
-	switch {
-	case e.Denied:
+	var kept []string
+	denied := e.Denied
+	for _, a := range columns {
+		if !s.omitted(e, a) {
+			kept, denied = append(kept, quoteName(a.Name)), denied || a.Denied
+		}
+	}
+	switch err := s.checkHeirs(e); {
+	case err != nil:
+		return nil, err
+	case denied:
+		some := ""
+		if len(kept) < len(columns) {
+			some = " (" + strings.Join(kept, ", ") + ")"
+		}
 		return nil, &change.Problem{
 			Cause: s.cfg.User + " may not read it",
-			Fix:   fmt.Sprintf("run GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s; or exclude it", quoteName(e.Schema), user, quoteTable(e.Name)),
+			Fix:   fmt.Sprintf("run GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT%s ON %s TO %[2]s; or exclude it", quoteName(e.Schema), user, some, quoteTable(e.Name)),
 		}
 	case e.Guarded:
 		return nil, &change.Problem{Cause: "row-level security may hide rows from " + s.cfg.User, Fix: "run ALTER ROLE " + user + " BYPASSRLS; or exclude it"}
@@ -148,6 +163,7 @@ func (s *Source) table(e *entry, p *publication) (*change.Table, error) {
 		base, _ := e.resolve(a.Type, a.Modifier)
 		c := column{Number: a.Number, Type: a.Type, Modifier: a.Modifier, Base: base.OID, Generated: a.Generated != "", Version: a.Version}
 		c.Words, c.Versions = e.words(a.Type)
+		c.Unread = s.omitted(e, a) && (a.Denied || p.leavesOut(e, a))
 		key := slices.Contains(t.Key, i)
 		if key {
 			if c.Cast, c.Operators = base.Name, builtIn; base.Kind == "b" && base.Element == 0 {
@@ -180,6 +196,28 @@ func (s *Source) table(e *entry, p *publication) (*change.Table, error) {
 		def.Stores = append(def.Stores, l.store)
 	}
 	return def.with(t), nil
+}
+
+func (s *Source) omitted(e *entry, a attribute) bool {
+	return s.cfg.Omitted(change.ColumnName{Name: e.Name, Column: a.Name})
+}
+
+// checkHeirs refuses a table whose queries also give the rows of others, unless the user knows that its replica has only its own.
+func (s *Source) checkHeirs(e *entry) error {
+	if len(e.Heirs) == 0 {
+		return nil
+	}
+	missing := slices.IndexFunc(e.Heirs, func(h heir) bool { return h.Foreign || !s.cfg.Selected(h.Name) })
+	example := e.Heirs[max(0, missing)].Name
+	if strings.HasPrefix(example.Schema, timescalePrefix) {
+		return &change.Problem{Cause: "it is a TimescaleDB hypertable, and the log has its rows only as those of chunks", Fix: "exclude it"}
+	} else if missing < 0 && s.cfg.Named(e.Name) {
+		return nil
+	}
+	return &change.Problem{
+		Cause: fmt.Sprintf("its replica would lack the rows of the tables that inherit from it, such as %s", example),
+		Fix:   "exclude it, and query the replicas of those; or, for its own rows too, include those and also " + e.Name.String() + " by its whole name",
+	}
 }
 
 // key is the one by which the log names a row: the replica identity's, or with a full one any.

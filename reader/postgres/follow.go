@@ -55,13 +55,16 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) (err error) {
 			return err
 		}
 	}
+	if err := s.noteHome(ctx); err != nil {
+		return err
+	}
 	s.capturing.Store(true)
 	s.following.Store(true)
 	var guarding sync.WaitGroup
 	defer guarding.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	guarding.Go(func() { s.guard(ctx) })
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	guarding.Go(func() { stop(s.guard(ctx, s.tap.Load())) })
 	if s.wal, err = s.openWAL(ctx); err != nil {
 		return s.logError(ctx, err)
 	}
@@ -78,7 +81,7 @@ func (s *Source) Follow(ctx context.Context, c *reader.Capture) (err error) {
 		case <-c.Wake():
 			err = f.boundary()
 		case <-ctx.Done():
-			err = ctx.Err()
+			err = context.Cause(ctx)
 		}
 	}
 	return err
@@ -89,7 +92,7 @@ func (s *Source) logError(ctx context.Context, err error) error {
 		if gap, failure := s.findGap(ctx, &s.position); gap == "" && failure == nil {
 			return errSlotTooOld(&s.position.tap)
 		}
-	} else if code(err) == "22P05" || code(err) == "22021" {
+	} else if code(err) == codeUnconvertible || code(err) == "22021" {
 		return &change.Problem{
 			Cause: "the log has text that the server cannot turn into UTF-8",
 			Fix:   "correct that value, and run SELECT pg_drop_replication_slot(" + quoteText(s.position.Slot) + "); Millrace then makes the slot anew, and backfills",
@@ -171,7 +174,9 @@ func (f *follower) begin(body []byte) error {
 			return err
 		}
 	}
-	f.flight.add(xid)
+	if !f.server.standby { // which sends only what it has replayed
+		f.flight.add(xid)
+	}
 	f.stamp = change.Stamp{Second: committed.Unix(), Millis: committed.UnixMilli() % 1000, Transaction: int64(xid)}
 	f.open, f.holding, f.held, f.quiet = true, true, avro.Recycle(f.held), false
 	f.turn++
@@ -194,7 +199,7 @@ func (f *follower) apply(m []byte) error {
 		}
 		return f.boundary()
 	case pglogrepl.MessageTypeRelation:
-		r, err := parseRelation(body)
+		r, err := parseRelation(body, f.encoding)
 		if err == nil {
 			f.relations[r.RelationID], f.announced = r, r
 		}

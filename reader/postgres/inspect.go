@@ -138,13 +138,16 @@ func (s *Source) excuseEmpty(ctx context.Context, e *entry, was *definition) {
 func (s *Source) greet(c *reader.Capture, tables []*entry) {
 	newest := s.position.Newest
 	for _, e := range tables {
-		if newest = max(newest, e.OID); c.Selected(e.Name) && (s.isNew(e.OID) && !c.Fresh(e.Name) || s.watch.begun && c.Absent(e.Name)) {
+		if newest = max(newest, e.OID); c.Selected(e.Name) && s.listed(e) && (s.isNew(e.OID) && !c.Fresh(e.Name) || s.watch.begun && c.Absent(e.Name)) {
 			c.Changed(e.Name, reader.ReasonNew)
 		}
 	}
 	s.position.Newest, s.watch.begun = newest, true
 	clear(s.watch.greeted)
 }
+
+// listed is false for a table that Tables leaves out. One that a stream has already stays in it.
+func (s *Source) listed(e *entry) bool { return !e.Extension || s.cfg.Named(e.Name) }
 
 // gone tells the tables and partitions that the catalog no longer has from those that it does not have yet.
 func gone(tables []*entry) func(lineage string) bool {

@@ -49,7 +49,7 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 	} else if len(t.Key) == 0 || t.Unlogged != "" || slices.ContainsFunc(t.Key, func(at int) bool { return def.Columns[at].Operators != builtIn }) {
 		return nil, nil
 	}
-	found, err := s.query(ctx, fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %[1]s OFFSET %[4]d LIMIT 1",
+	found, err := s.queryLocking(ctx, fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %[1]s OFFSET %[4]d LIMIT 1",
 		strings.Join(columns, ", "), def.from(t), def.rangeFilter(t, change.Range{After: after}), rows-1))
 	for _, value := range slices.Concat(found...) {
 		bound = append(bound, []byte(value))
@@ -61,7 +61,7 @@ func (s *Source) checkUnique(ctx context.Context, table string, columns []string
 	for i := range columns {
 		columns[i] = printed(columns[i]) + ` COLLATE "C"`
 	}
-	found, err := s.query(ctx, "SELECT FROM "+table+" GROUP BY "+strings.Join(columns, ", ")+" HAVING count(*) > 1 LIMIT 1")
+	found, err := s.queryLocking(ctx, "SELECT FROM "+table+" GROUP BY "+strings.Join(columns, ", ")+" HAVING count(*) > 1 LIMIT 1")
 	if len(found) > 0 {
 		return &change.Problem{Cause: "two of its rows have the same logical key", Fix: "give logical_key more columns, or leave the table out of it"}
 	}
@@ -85,7 +85,7 @@ func (s *Source) Fetch(ctx context.Context, t *change.Table, keys []avro.Values,
 		}
 		alternatives = append(alternatives, strings.Join(all, " AND "))
 	}
-	return s.scan(ctx, t, def, wanted, " WHERE "+strings.Join(alternatives, " OR "), func(*conn) error { return nil }, emit)
+	return s.scan(ctx, t, def, wanted, " WHERE "+strings.Join(alternatives, " OR "), once, emit)
 }
 
 // literal is a value of a key as the server reads it.

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,8 +31,10 @@ type publication struct {
 }
 
 type membership struct {
-	Version  uint32
+	Version uint32
+	// Filtered is true if only some rows are sent. Columns are the numbers of those that are, or nil for all.
 	Filtered bool
+	Columns  []int
 }
 
 // mark is the comment by which a stream knows its publication.
@@ -61,10 +64,11 @@ func (s *Source) publicationNamed(ctx context.Context, t *tap, name string, tabl
 	found, err := objects[publication](ctx, s, fmt.Sprintf(`SELECT json_build_object('oid', oid::int8, 'version', xmin::text::int8, 'comment', obj_description(oid, 'pg_publication'),
 		'all', puballtables, 'complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate, 'insertsOnly', pubinsert AND pubtruncate AND NOT (pubupdate OR pubdelete),
 		'byRoot', pubviaroot, 'hasGenerated', to_json(p) ->> 'pubgencols' = 's',
-		'tables', (SELECT json_object_agg(prrelid, json_build_object('version', xmin::text::int8, 'filtered', coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') IS NOT NULL))
+		'tables', (SELECT json_object_agg(prrelid, json_build_object('version', xmin::text::int8, 'filtered', to_json(r) ->> 'prqual' IS NOT NULL,
+			'columns', to_json(r) -> 'prattrs'))
 			FROM pg_publication_rel r WHERE prpubid = p.oid AND (prrelid = %d OR %[1]d = 0)), 'schemas', %s) FROM pg_publication p WHERE pubname = %s`, table, schemas, quoteText(name)))
 	p := append(found, new(publication))[0]
-	p.name, p.managed = name, p.OID == 0 || p.Comment == t.mark()
+	p.name, p.managed = name, p.OID == 0 || strings.Split(p.Comment, homeMark)[0] == t.mark()
 	return p, err
 }
 
@@ -88,6 +92,12 @@ func (p *publication) member(e *entry) (string, bool) {
 	return fmt.Sprint(p.Version, p.since(e)), listed
 }
 
+// leavesOut reports whether a table is published with a list of columns that lacks one.
+func (p *publication) leavesOut(e *entry, a attribute) bool {
+	columns := p.Tables[e.OID].Columns
+	return columns != nil && !slices.Contains(columns, a.Number)
+}
+
 func only(e *entry) string {
 	return (&definition{Partitioned: e.Partitioned}).from(&change.Table{Name: e.Name})
 }
@@ -100,10 +110,10 @@ func (s *Source) lacks(e *entry, p *publication) error {
 		return &change.Problem{Cause: "the publication " + p.name + " leaves out some kinds of change", Fix: alter + " SET (publish = 'insert, update, delete, truncate');"}
 	case p.OID != 0 && e.Partitioned && !p.ByRoot:
 		return &change.Problem{Cause: "the publication " + p.name + " sends its partitions one by one", Fix: alter + " SET (publish_via_partition_root = true);"}
-	case p.Tables[e.OID].Filtered:
+	case p.Tables[e.OID].Filtered || slices.ContainsFunc(e.live(), func(a attribute) bool { return p.leavesOut(e, a) && a.Generated == "" && !s.omitted(e, a) }):
 		return &change.Problem{
 			Cause: "the publication " + p.name + " has only some of its rows or columns",
-			Fix:   fmt.Sprintf("%s DROP TABLE %s; and add it again whole; exclude_columns keeps columns out of the files", alter, only(e)),
+			Fix:   fmt.Sprintf("%s DROP TABLE %s; and add it again whole; or name the columns that it lacks in exclude_columns", alter, only(e)),
 		}
 	case p.since(e) == 0 && (!p.managed || !e.Owned):
 		return &change.Problem{Cause: "it is not in the publication " + p.name + ", and Millrace may not add it", Fix: alter + " ADD TABLE " + only(e) + "; or exclude it"}
@@ -113,7 +123,7 @@ func (s *Source) lacks(e *entry, p *publication) error {
 
 // write runs statements in one transaction, on a session that otherwise only reads.
 func (s *Source) write(ctx context.Context, statements string) error {
-	_, err := s.query(ctx, "BEGIN READ WRITE; "+statements+"; COMMIT")
+	_, err := s.queryLocking(ctx, "BEGIN READ WRITE; "+statements+"; COMMIT")
 	return err
 }
 
@@ -121,6 +131,10 @@ func (s *Source) write(ctx context.Context, statements string) error {
 func (s *Source) streams(e *entry, p *publication) bool {
 	readable := *e
 	readable.Denied, readable.Guarded = false, false // which says nothing of its writers, and is soon mended
+	readable.Columns = slices.Clone(e.Columns)
+	for i := range readable.Columns {
+		readable.Columns[i].Denied = false
+	}
 	t, err := s.table(&readable, p)
 	return s.cfg.Selected(e.Name) && err == nil && t.Unlogged == ""
 }
@@ -143,20 +157,56 @@ func (s *Source) wanted(ctx context.Context, p *publication) ([]*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	tables = slices.DeleteFunc(tables, func(e *entry) bool { return !s.streams(e, p) })
+	tables = slices.DeleteFunc(tables, func(e *entry) bool { return !s.listed(e) || !s.streams(e, p) })
 	slices.SortFunc(tables, func(a, b *entry) int { return a.Compare(b.Name) })
 	rows, err := s.query(ctx, "SELECT has_database_privilege(current_database(), 'CREATE')")
-	if err != nil || rows[0][0] == "t" && !slices.ContainsFunc(tables, func(e *entry) bool { return !e.Owned }) {
+	var others []string
+	for _, e := range tables {
+		if !e.Owned {
+			others = append(others, e.Name.String()+" ("+e.Owner+"'s)")
+		}
+	}
+	if err != nil || rows[0][0] == "t" && others == nil && !s.server.standby {
 		return tables, err
 	}
-	name := p.name
+	name, why, who := p.name, "that takes CREATE on the database", "as their owner"
 	if s.cfg.Publication == "" {
 		name = commonPublication
 	}
-	return nil, &change.Problem{
-		Cause: fmt.Sprintf("there is no publication %s, and %s may not make it: that takes CREATE on the database, and owning the tables", name, s.cfg.User),
-		Fix:   "as their owner, run " + s.creation(name, tables) + ";",
+	if s.server.standby {
+		why, who = "this server is a standby", "as their owner, on the primary"
+	} else if others != nil {
+		why, who = "that takes CREATE on the database, and owning the tables, which it does not for "+some(others), "exclude those that are not yours; or, as their owner"
 	}
+	return nil, &change.Problem{
+		Cause: fmt.Sprintf("there is no publication %s, and %s may not make it: %s", name, s.cfg.User, why),
+		Fix:   who + ", run " + s.creation(name, tables) + ";",
+	}
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// create makes one of the stream's publications, with no table. It goes to the role that owns most tables, whose dump could not be restored otherwise.
+func (s *Source) create(ctx context.Context, t *tap, name string, options ...string) error {
+	owners, err := s.query(ctx, `SELECT pg_get_userbyid(owner) FROM (SELECT c.relowner `+fromTables+` UNION ALL SELECT datdba FROM pg_database WHERE datname = current_database()) o (owner)
+		WHERE pg_has_role(owner, 'USAGE') AND has_database_privilege(owner, current_database(), 'CREATE') GROUP BY owner ORDER BY count(*) DESC, 1 LIMIT 1`)
+	if err != nil {
+		return err
+	}
+	statements := s.creation(name, nil, options...) + "; " + s.comment(t, name)
+	if len(owners) > 0 {
+		if err := s.write(ctx, statements+"; ALTER PUBLICATION "+quoteName(name)+" OWNER TO "+quoteName(owners[0][0])); code(err) != codeDenied {
+			return err
+		}
+	}
+	return s.write(ctx, statements) // the account may not act as that role
 }
 
 // publish makes the publication if it is not there. Its tables need no lock if a slot is made next, since that waits for their writers.
@@ -170,10 +220,10 @@ func (s *Source) publish(ctx context.Context, t *tap, p *publication, beforeSlot
 	}
 	// A transaction has room for only so many locks.
 	const batch = 200
-	err = s.write(ctx, s.creation(p.name, nil)+"; COMMENT ON PUBLICATION "+quoteName(p.name)+" IS "+quoteText(t.mark()))
-	for some := range slices.Chunk(tables, batch) {
-		names := make([]string, len(some))
-		for i, e := range some {
+	err = s.create(ctx, t, p.name)
+	for part := range slices.Chunk(tables, batch) {
+		names := make([]string, len(part))
+		for i, e := range part {
 			names[i] = only(e)
 		}
 		if err == nil { // what fails here is added, or reported, table by table
@@ -189,12 +239,12 @@ func (s *Source) publish(ctx context.Context, t *tap, p *publication, beforeSlot
 // publishInserts makes the second publication, just before the slot. It returns 0 if the stream can have none.
 func (s *Source) publishInserts(ctx context.Context, t *tap, first *publication) (oid uint32, _ error) {
 	const maxName = 63
-	if !first.managed || len(t.inserts()) > maxName {
+	if !first.managed || s.server.standby || len(t.inserts()) > maxName {
 		return 0, nil
 	}
 	p, err := s.publicationNamed(ctx, t, t.inserts(), 0)
 	if err == nil && p.OID == 0 {
-		err = s.write(ctx, s.creation(p.name, nil, "publish = 'insert, truncate'")+"; COMMENT ON PUBLICATION "+quoteName(p.name)+" IS "+quoteText(t.mark()))
+		err = s.create(ctx, t, p.name, "publish = 'insert, truncate'")
 		if err == nil {
 			p, err = s.publicationNamed(ctx, t, t.inserts(), 0)
 		}
@@ -215,7 +265,7 @@ func (s *Source) withdraw(ctx context.Context, tables []*entry, p *publication) 
 func (s *Source) withdrawFrom(ctx context.Context, p *publication, tables []*entry, stays func(*entry) bool) (done bool) {
 	done = true
 	for _, e := range tables {
-		if _, listed := p.Tables[e.OID]; !listed || !p.managed || stays(e) {
+		if _, listed := p.Tables[e.OID]; !listed || !p.managed || s.server.standby || stays(e) {
 			continue
 		}
 		statement := "ALTER PUBLICATION " + quoteName(p.name) + " DROP TABLE " + only(e)
@@ -231,19 +281,30 @@ func (s *Source) withdrawFrom(ctx context.Context, p *publication, tables []*ent
 	return done
 }
 
+// Guard implements reader.Keeper.
+func (s *Source) Guard(ctx context.Context, at change.Position) error {
+	t, err := s.tapAt(ctx, at)
+	if err != nil {
+		return err
+	}
+	return s.guard(ctx, &t)
+}
+
 // guard withdraws a table that has lost its identity, however far behind the log's reader is.
-func (s *Source) guard(ctx context.Context) {
-	t, seen := s.tap.Load(), ""
+func (s *Source) guard(ctx context.Context, t *tap) error {
+	seen := ""
 	bare := fmt.Sprintf(`c.oid IN (SELECT prrelid FROM pg_publication_rel WHERE prpubid = %d) AND c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index
 		WHERE indrelid = c.oid AND indisvalid AND indimmediate AND (c.relreplident = 'd' AND indisprimary OR c.relreplident = 'i' AND indisreplident))`, t.PublicationID)
 	for {
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
-			return
+			return ctx.Err()
 		}
 		now, err := s.look(ctx)
-		if err != nil || now.text == seen { // the capture reports a source that is away
+		if errors.Is(err, errPromoted) || err != nil && !s.following.Load() {
+			return err
+		} else if err != nil || now.text == seen { // the capture reports a source that is away
 			continue
 		}
 		tables, err := s.entries(ctx, bare)

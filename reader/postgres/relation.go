@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
@@ -23,7 +24,7 @@ type relation struct {
 	table       *reader.Table
 	schema      *change.Table
 	transcoders []transcoder
-	// places has each column's among those that are sent, or -1.
+	// places has each column's among those that are sent, or why it has none.
 	places []int
 	// enums are the columns that have labels.
 	enums  []int
@@ -34,11 +35,18 @@ type relation struct {
 	rows reader.Rows
 }
 
-func parseRelation(body []byte) (*relation, error) {
+// The places of columns that the log lacks. Nobody wants the values of one that is unsent.
+const (
+	generated = -1
+	unsent    = -2
+)
+
+func parseRelation(body []byte, e encoding) (*relation, error) {
 	r := &relation{version: -1}
 	if r.Decode(body) != nil {
 		return nil, errBadMessage
 	}
+	e.convertNames(&r.RelationMessage)
 	r.name = change.Name{Schema: r.Namespace, Table: r.RelationName}
 	return r, nil
 }
@@ -53,7 +61,9 @@ func (r *relation) fit(t *change.Table, def *definition) (places []int) {
 				return nil
 			}
 			places, sent = append(places, sent), sent+1
-		} else if places = append(places, -1); !c.Generated || len(t.Key) == 0 || slices.Contains(t.Key, i) {
+		} else if c.Unread {
+			places = append(places, unsent)
+		} else if places = append(places, generated); !c.Generated || len(t.Key) == 0 || slices.Contains(t.Key, i) {
 			return nil
 		}
 	}
@@ -83,7 +93,7 @@ func (f *follower) foresee(message []byte) error {
 	if pglogrepl.MessageType(message[0]) != pglogrepl.MessageTypeRelation {
 		return nil
 	}
-	r, err := parseRelation(message[1:])
+	r, err := parseRelation(message[1:], f.encoding)
 	if err != nil {
 		return err
 	} else if t, def := f.known(r); t != nil && def.logs(t) && r.fit(t, def) == nil {
@@ -130,6 +140,7 @@ func (f *follower) bind(r *relation) error {
 	case t != nil || r.met: // a name that the catalog turns out not to have is not asked for again
 	case c.Known(r.name) != nil:
 		c.Changed(r.name, f.because("another table has taken its name"))
+	case f.leftOut(r):
 	case f.isNew(r.RelationID):
 		c.Changed(r.name, reader.ReasonNew)
 	default:
@@ -139,18 +150,27 @@ func (f *follower) bind(r *relation) error {
 		if r.places = r.fit(t, def); r.places == nil {
 			c.Changed(t.Name, f.because("the log's rows do not have its schema"))
 		} else {
-			r.adopt(c.Table(t.Name), def)
+			r.adopt(c.Table(t.Name), def, f.encoding)
 		}
 	}
 	r.version = c.Version()
 	return nil
 }
 
-func (r *relation) adopt(t *reader.Table, def *definition) {
+// leftOut is true for an extension's table, which a publication of all tables sends too.
+func (f *follower) leftOut(r *relation) bool {
+	if !f.capture.Selected(r.name) || f.cfg.Named(r.name) {
+		return false
+	}
+	rows, _ := f.query(f.ctx, fmt.Sprintf("SELECT FROM pg_class c WHERE oid = %d AND %s", r.RelationID, ofExtension)) // with no answer it is taken
+	return len(rows) > 0
+}
+
+func (r *relation) adopt(t *reader.Table, def *definition, e encoding) {
 	r.table, r.schema, r.transcoders, r.labels = t, t.Schema(), make([]transcoder, len(def.Columns)), map[int]map[string]bool{}
 	r.enums, r.inserts = nil, def.Inserts
 	for i, c := range def.Columns {
-		if r.transcoders[i] = fromText(r.schema.Columns[i], c.Base); !c.Enum {
+		if r.transcoders[i] = e.before(fromText(r.schema.Columns[i], c.Base)); !c.Enum {
 			continue
 		}
 		r.enums, r.labels[i] = append(r.enums, i), c.labels()
@@ -166,7 +186,7 @@ func (f *follower) noteLabels(r *relation, cells []cell) {
 	for _, i := range r.enums {
 		if cells[i].kind != present || r.labels[i][string(cells[i].text)] {
 			continue
-		} else if label := string([]rune(string(cells[i].text))); !r.labels[i][label] { // as the catalog's JSON gives one that is not UTF-8
+		} else if label := string([]rune(string(f.encoding.convert(cells[i].text)))); !r.labels[i][label] { // as the catalog's JSON gives one that is not UTF-8
 			if def == nil {
 				def, _ = definitionOf(r.schema) // bind has read it
 			}

@@ -34,7 +34,9 @@ func (r *relation) tuple(cells []cell, body []byte) (_ []cell, rest []byte, _ er
 	cells, body = cells[:0], body[3:]
 	for _, place := range r.places {
 		switch {
-		case place < 0:
+		case place == unsent:
+			cells = append(cells, cell{kind: null})
+		case place == generated:
 			cells = append(cells, cell{kind: absent})
 		case len(body) > 0 && (body[0] == null || body[0] == absent):
 			cells, body = append(cells, cell{kind: body[0]}), body[1:]
@@ -148,13 +150,13 @@ func (f *follower) put(r *relation, op change.Op, cells []cell) error {
 }
 
 func (f *follower) putPartial(r *relation, op change.Op, cells []cell) error {
-	var unchanged, generated []int
+	var unchanged, computed []int
 	for i, c := range cells {
-		if r.places[i] < 0 {
-			generated = append(generated, i)
+		if r.places[i] == generated {
+			computed = append(computed, i)
 		} else if c.kind == absent {
 			unchanged = append(unchanged, i)
 		}
 	}
-	return r.rows.WritePartial(op, f.stamp, &f.out.Row, unchanged, generated)
+	return r.rows.WritePartial(op, f.stamp, &f.out.Row, unchanged, computed)
 }

@@ -96,7 +96,7 @@ func FuzzCopy(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, at uint8, row []byte) {
 		i := int(at) % len(samples)
-		_, transcode := fromCopy(r.schema.Columns[i], bases[i])
+		_, transcode := fromCopy(r.schema.Columns[i], bases[i], nil)
 		envelope := avro.NewEnvelope(&change.Table{Dialect: change.PostgreSQL, Columns: r.schema.Columns[i : i+1]}, "", true)
 		rows := &copyReader{begun: true, transcoders: []transcoder{transcode}, emit: func(row *avro.Row) error { return envelope.Write(discard{}, new(avro.Header), row) }}
 		fuzztest.Bounded(t, len(row), func() {

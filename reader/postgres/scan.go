@@ -20,7 +20,7 @@ func (s *Source) Scan(ctx context.Context, t *change.Table, r change.Range, emit
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, t, def, nil, def.rangeFilter(t, r), func(*conn) error { return nil }, emit)
+	return s.scan(ctx, t, def, nil, def.rangeFilter(t, r), once, emit)
 }
 
 // from leaves out the tables that inherit from one, which have replicas of their own.
@@ -31,22 +31,59 @@ func (def *definition) from(t *change.Table) string {
 	return "ONLY " + quoteTable(t.Name)
 }
 
-// scan locks the table against DDL before its snapshot is taken, since a table that was rewritten after that would look empty.
-// It calls locked in between.
-func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, wanted []int, filter string, locked func(*conn) error, emit func(*avro.Row) error) error {
+// opener begins a scan's transaction, by one or more calls of begin, and may take its snapshot.
+type opener func(c *conn, begin func() error) error
+
+func once(_ *conn, begin func() error) error { return begin() }
+
+func (def *definition) narrow() bool {
+	return slices.ContainsFunc(def.Columns, func(c column) bool { return c.Unread })
+}
+
+// begin locks the table against DDL before a snapshot is taken, since a table that was rewritten after that would look empty.
+func (def *definition) begin(c *conn, t *change.Table) error {
+	statements := "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ"
+	if c.TxStatus() == 'I' {
+		statements = strings.TrimPrefix(statements, "ROLLBACK; ")
+	}
+	if !def.narrow() {
+		statements += "; LOCK " + def.from(t) + " IN ACCESS SHARE MODE"
+	}
+	_, err := c.query(statements)
+	return err
+}
+
+// checkFiles is for an account that may not read every column, and so may not LOCK. It locks by reading, and makes sure that no rewrite came between.
+func (def *definition) checkFiles(c *conn, t *change.Table) error {
+	if !def.narrow() {
+		return nil
+	}
+	rewritten, err := c.query(fmt.Sprintf(`SELECT FROM %s LIMIT 0; SELECT FROM pg_class
+		WHERE (oid = %d OR oid IN (SELECT relid FROM pg_partition_tree(%[2]d))) AND relfilenode <> pg_relation_filenode(oid)`, def.from(t), def.OID))
+	if len(rewritten) > 0 {
+		return reader.ErrChanged
+	}
+	return err
+}
+
+func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, wanted []int, filter string, open opener, emit func(*avro.Row) error) error {
 	rows := &copyReader{emit: emit, transcoders: make([]transcoder, len(t.Columns))}
 	selected, expected := make([]string, len(t.Columns)), make([]string, len(t.Columns))
 	for i, c := range def.Columns {
-		selected[i], rows.transcoders[i] = fromCopy(t.Columns[i], c.Base)
-		if wanted != nil && !slices.Contains(wanted, i) {
+		selected[i], rows.transcoders[i] = fromCopy(t.Columns[i], c.Base, s.encoding)
+		if c.Unread || wanted != nil && !slices.Contains(wanted, i) {
 			selected[i] = "NULL"
 		}
 		expected[i] = fmt.Sprint(def.OID, c.Number, c.Type, c.Modifier, " ", t.Columns[i].Name)
 	}
-	return readError(s.pool.With(ctx, func(c *conn) error {
-		if _, err := c.query("BEGIN ISOLATION LEVEL REPEATABLE READ; LOCK " + def.from(t) + " IN ACCESS SHARE MODE"); err != nil {
+	statement := "COPY (SELECT " + strings.Join(selected, ", ") + " FROM " + def.from(t) + filter + ") TO STDOUT (FORMAT binary)"
+	if s.encoding != nil {
+		statement = "SET LOCAL " + rawText + "; " + statement
+	}
+	return readError(s.locking(ctx, func(c *conn) error {
+		if err := open(c, func() error { return def.begin(c, t) }); err != nil {
 			return err
-		} else if err := locked(c); err != nil {
+		} else if err := def.checkFiles(c, t); err != nil {
 			return err
 		}
 		found, err := c.query(`SELECT string_agg(concat_ws(' ', attrelid, attnum, atttypid, atttypmod, attname), ', ' ORDER BY attnum)
@@ -56,7 +93,7 @@ func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, wan
 		} else if found[0][0] != strings.Join(expected, ", ") {
 			return reader.ErrChanged
 		}
-		if _, err := c.CopyTo(context.Background(), rows, "COPY (SELECT "+strings.Join(selected, ", ")+" FROM "+def.from(t)+filter+") TO STDOUT (FORMAT binary)"); err != nil {
+		if _, err := c.CopyTo(context.Background(), rows, statement); err != nil {
 			return err
 		}
 		_, err = c.query("COMMIT")

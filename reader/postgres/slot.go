@@ -26,7 +26,7 @@ type slot struct {
 // slot is nil if there is none of that name.
 func (s *Source) slot(ctx context.Context, name string) (*slot, error) {
 	found, err := objects[slot](ctx, s, `SELECT json_build_object('plugin', plugin, 'database', database, 'confirmed', confirmed_flush_lsn - '0/0',
-		'retained', pg_current_wal_lsn() - restart_lsn, 'process', active_pid, 'lost', wal_status = 'lost' OR to_json(s) ->> 'invalidation_reason' IS NOT NULL)
+		'retained', `+endOfLog+` - restart_lsn, 'process', active_pid, 'lost', wal_status = 'lost' OR to_json(s) ->> 'invalidation_reason' IS NOT NULL)
 		FROM pg_replication_slots s WHERE slot_name = `+quoteText(name))
 	if len(found) == 0 {
 		return nil, err
@@ -85,6 +85,9 @@ func (s *Source) attach(ctx context.Context, t tap, anew bool) (err error) {
 			err = fmt.Errorf("%w, such as %s", err, blockers)
 		}
 	}()
+	if err := s.takeBack(ctx, &t); err != nil {
+		return err
+	}
 	found, err := s.slot(ctx, t.Slot)
 	if err != nil {
 		return err
@@ -117,7 +120,7 @@ func (s *Source) attach(ctx context.Context, t tap, anew bool) (err error) {
 			return err
 		}
 	}
-	rows, err := s.query(ctx, "SELECT max(c.oid::int8), pg_current_wal_insert_lsn() - '0/0' "+fromTables)
+	rows, err := s.query(ctx, "SELECT max(c.oid::int8), "+endOfLog+" - '0/0' "+fromTables)
 	if err != nil {
 		return err
 	}
@@ -151,7 +154,15 @@ func (s *Source) createSlot(ctx context.Context, t *tap) (lsn uint64, err error)
 			return 0, err
 		}
 	}
-	rows, err := s.query(ctx, "SET LOCAL lock_timeout = '30s'; SELECT lsn - '0/0' FROM pg_create_logical_replication_slot("+quoteText(name)+", 'pgoutput')")
+	arguments := quoteText(name) + ", 'pgoutput'"
+	if s.server.syncsSlots() {
+		arguments += ", failover => true"
+	} else if s.server.standby {
+		defer time.AfterFunc(blockerLook, func() {
+			s.cfg.Waiting("a standby makes a slot once its primary has logged which transactions run; SELECT pg_log_standby_snapshot(); there does that at once")
+		}).Stop()
+	}
+	rows, err := s.queryLocking(ctx, "SET LOCAL lock_timeout = '30s'; SELECT lsn - '0/0' FROM pg_create_logical_replication_slot("+arguments+")")
 	if code(err) != "" && !t.Owned { // it is surely not there
 		if err := s.cfg.Notes.Remove(ctx, name); err != nil {
 			return 0, err
@@ -159,7 +170,7 @@ func (s *Source) createSlot(ctx context.Context, t *tap) (lsn uint64, err error)
 	}
 	switch {
 	case code(err) == codeNoRoom:
-		return 0, errNoSlots
+		return 0, s.server.errNoSlots()
 	case code(err) == codeLocked:
 		return 0, errSlotBlocked
 	case err != nil:
@@ -170,9 +181,8 @@ func (s *Source) createSlot(ctx context.Context, t *tap) (lsn uint64, err error)
 
 var errSlotBlocked = errors.New("the replication slot can be made only when the transactions that are open on the source have ended")
 
-var errNoSlots = &change.Problem{
-	Cause: "the source has no free replication slot",
-	Fix:   "drop one that pg_replication_slots shows to be unused, or run ALTER SYSTEM SET max_replication_slots = 20; and restart it",
+func (v *server) errNoSlots() error {
+	return &change.Problem{Cause: "the source has no free replication slot", Fix: "drop one that pg_replication_slots shows to be unused, or " + v.host.set("max_replication_slots", "20")}
 }
 
 func errSlotTooOld(t *tap) error {
@@ -185,8 +195,15 @@ func errSlotTooOld(t *tap) error {
 // Resume implements reader.Server. Follow mends the gap.
 func (s *Source) Resume(ctx context.Context, at change.Position, adopt bool) (gap string, err error) {
 	p := positionOf(at)
-	if at.Source == s.server.identity {
-		gap, err = s.findGap(ctx, &p)
+	if moved := s.server.standby && p.Timeline != ""; at.Source == s.server.identity && moved && !adopt {
+		return "", &change.Problem{
+			Cause: s.address + " is a standby, and the stream was read from a primary", Outage: true,
+			Fix: "promote it, or give the primary; or run millrace detach against the primary, and then run once with --adopt-source, which backfills every table",
+		}
+	} else if at.Source == s.server.identity && !moved {
+		if gap, err = s.findGap(ctx, &p); gap == "" && err == nil {
+			s.promoted, p.Timeline = p.Timeline != s.server.timeline, s.server.timeline
+		}
 	} else if gap, p = "the stream has adopted another server", (position{}); adopt {
 		p.tap, err = s.plan(ctx)
 	} else {
@@ -215,7 +232,11 @@ func (s *Source) findGap(ctx context.Context, p *position) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	rows, err := s.query(ctx, "SELECT pg_current_wal_insert_lsn() - '0/0'")
+	rows, err := s.query(ctx, "SELECT "+endOfLog+" - '0/0'")
+	if err != nil {
+		return "", err
+	}
+	continues, err := s.continues(ctx, p)
 	switch {
 	case err != nil:
 		return "", err
@@ -223,8 +244,8 @@ func (s *Source) findGap(ctx context.Context, p *position) (string, error) {
 		return "the slot " + p.Slot + " is gone", nil
 	case found.Lost:
 		return "the server has invalidated the slot " + p.Slot, nil
-	case p.Timeline != s.server.timeline || p.LSN > uint64(number(rows[0][0])):
-		return "the server has been promoted or restored", nil
+	case !continues || p.LSN > uint64(number(rows[0][0])):
+		return "the server has been promoted or restored, and lacks some of what was delivered", nil
 	case publication.OID != p.PublicationID:
 		return "the publication " + p.Publication + " was dropped", nil
 	case p.InsertsID != 0 && publication.inserts == nil:
@@ -267,16 +288,6 @@ func (s *Source) tapAt(ctx context.Context, at change.Position) (tap, error) {
 	return positionOf(at).tap, nil
 }
 
-// Retained implements reader.Keeper.
-func (s *Source) Retained(ctx context.Context, at change.Position) (int64, error) {
-	t, err := s.tapAt(ctx, at)
-	if err != nil {
-		return 0, err
-	}
-	found, err := s.slot(ctx, t.Slot)
-	return max(0, cmp.Or(found, new(slot)).Retained), err
-}
-
 // Detach implements reader.Keeper.
 func (s *Source) Detach(ctx context.Context, at change.Position) ([]string, error) {
 	t, err := s.tapAt(ctx, at)
@@ -307,7 +318,7 @@ func (s *Source) detach(ctx context.Context, t *tap) (done []string, _ error) {
 	}
 	for _, name := range []string{t.Publication, t.inserts()} {
 		p, err := s.publicationNamed(ctx, t, name, 0)
-		if err == nil && p.OID != 0 && p.managed {
+		if err == nil && p.OID != 0 && p.managed && !s.server.standby {
 			if err = s.write(ctx, "DROP PUBLICATION "+quoteName(name)); err == nil {
 				done = append(done, "dropped the publication "+name)
 			}

@@ -23,13 +23,17 @@ import (
 
 // Config says how to reach a database, and what to read.
 type Config struct {
-	// Addresses are host:port, of which the first that is a primary is read.
+	// Addresses are host:port, of which the first that is a primary is read. If there is only one, it may be a standby.
 	Addresses                []string
 	User, Password, Database string
 	remote.Security
 	// Slot and Publication are the user's names. Where one is empty, the stream makes its own, named after Claim.
 	Slot, Publication, Claim string
-	Selected                 func(change.Name) bool
+	// Home names the machine and the folder that the stream runs in.
+	Home string
+	// Named is true for a table that the settings include by its whole name, and Omitted for a column that they leave out.
+	Selected, Named func(change.Name) bool
+	Omitted         func(change.ColumnName) bool
 	// LogicalKey names the columns that tell apart the rows of a table without a key, if the user has.
 	LogicalKey func(change.Name) []string
 	// CopyInterval is the least time between two backfills of a table that cannot stream.
@@ -59,13 +63,14 @@ type Source struct {
 	// tap is nil until the stream has a place. capturing is true once that may be changed on the server.
 	tap                  atomic.Pointer[tap]
 	capturing, following atomic.Bool
-	// broken is true if the slot must be mended before the log is read.
-	broken    bool
-	wal       *wal
-	confirmed atomic.Uint64
-	flight    flight
-	pins      chan *pin
-	watch     watch
+	// broken is true if the slot must be mended before the log is read, and promoted if that continues on another timeline.
+	broken, promoted bool
+	encoding         encoding
+	wal              *wal
+	confirmed        atomic.Uint64
+	flight           flight
+	pins             chan *pin
+	watch            watch
 	// writers are those that were open when a table was first found published, by its oid and that transaction.
 	writersMu   sync.Mutex
 	writers     map[[2]uint32][]uint32
@@ -78,7 +83,17 @@ type server struct {
 	identity, release string
 	version           int64
 	standby           bool
-	timeline          string
+	// timeline is empty on a standby.
+	timeline string
+	// connections is the account's limit, if that is positive.
+	connections int64
+	// unbounded is true if a slot may keep any amount of log.
+	unbounded bool
+	// client is Millrace's address, as the server sees it.
+	client string
+	// singleByte is true if the database's encoding has one byte for each character.
+	singleByte bool
+	host       host
 	// moneyScale is the number of digits that its currency has after the point.
 	moneyScale int
 }
@@ -90,16 +105,19 @@ const maxPins = 128
 func Connect(ctx context.Context, cfg Config, now func() time.Time) (*Source, error) {
 	s := &Source{cfg: cfg, now: now, pins: make(chan *pin, maxPins), writers: map[[2]uint32][]uint32{}}
 	s.pool.Connect = func(ctx context.Context) (*conn, error) { return s.reconnect(ctx, false) }
+	s.pool.Full, s.pool.End = func(err error) bool { return code(err) == codeFull }, terminate
 	var failure error
 	for _, address := range cfg.Addresses {
-		c, err := dial(ctx, cfg, address, false)
+		c, err := s.pool.Apart(ctx, func() (*conn, error) { return dial(ctx, cfg, address, false) })
 		if err != nil {
 			failure = cmp.Or(failure, err)
 			continue
 		} else if !c.server.standby || len(cfg.Addresses) == 1 {
 			s.address, s.server = address, c.server
-			s.pool.Put(c)
-			return s, nil
+			if s.pool.Put(c); s.server.singleByte {
+				s.encoding, err = s.learnEncoding(ctx)
+			}
+			return s, err
 		}
 		c.Leave()
 	}
@@ -115,6 +133,14 @@ func (s *Source) reconnect(ctx context.Context, replication bool) (*conn, error)
 	}
 	return c, err
 }
+
+// replicate opens a connection that speaks the protocol of replication.
+func (s *Source) replicate(ctx context.Context) (*conn, error) {
+	return s.pool.Apart(ctx, func() (*conn, error) { return s.reconnect(ctx, true) })
+}
+
+// MaxWorkers implements reader.Server.
+func (s *Source) MaxWorkers() int { return reader.WorkersWithin(s.server.connections) }
 
 // Close confirms the last cut, and ends the source's connections.
 func (s *Source) Close() {
@@ -139,29 +165,34 @@ func (s *Source) query(ctx context.Context, statements string) (rows [][]string,
 	return rows, err
 }
 
-// Tables implements reader.Catalog.
+// Tables implements reader.Catalog. An extension's own are left out, unless they are named.
 func (s *Source) Tables(ctx context.Context) (names []change.Name, _ error) {
-	rows, err := s.query(ctx, "SELECT n.nspname, c.relname "+fromTables+" ORDER BY 1, 2")
+	rows, err := s.query(ctx, "SELECT n.nspname, c.relname, "+ofExtension+" "+fromTables+" ORDER BY 1, 2")
 	for _, row := range rows {
-		names = append(names, change.Name{Schema: row[0], Table: row[1]})
+		if name := (change.Name{Schema: row[0], Table: row[1]}); row[2] != "t" || s.cfg.Named(name) {
+			names = append(names, name)
+		}
 	}
 	return names, err
 }
 
+// endOfLog follows all that a query has seen. A standby shows a transaction a moment before it counts it as replayed.
+const endOfLog = `CASE WHEN pg_is_in_recovery() THEN greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn()) ELSE pg_current_wal_insert_lsn() END`
+
 // Head implements reader.Catalog. The server sends only what it has flushed, and
 // may leave the end of its log unflushed for long. An empty transaction has it do so soon.
 func (s *Source) Head(ctx context.Context) (reader.Head, error) {
-	rows, err := s.query(ctx, `SELECT head - '0/0', floor(extract(epoch FROM now())), CASE WHEN pg_current_wal_flush_lsn() < head THEN pg_current_xact_id() END
-		FROM pg_current_wal_insert_lsn() head`)
+	rows, err := s.query(ctx, `SELECT head - '0/0', floor(extract(epoch FROM now())),
+		CASE WHEN pg_is_in_recovery() THEN NULL WHEN pg_current_wal_flush_lsn() < head THEN pg_current_xact_id() END FROM (SELECT `+endOfLog+` AS head OFFSET 0) l`)
 	if err != nil {
 		return reader.Head{}, err
 	}
 	return reader.Head{Point: pointOf(uint64(number(rows[0][0]))), Time: time.Unix(number(rows[0][1]), 0)}, nil
 }
 
-// SystemSchema reports whether a schema is the server's own.
+// SystemSchema reports whether a schema is the server's own, or TimescaleDB's.
 func SystemSchema(name string) bool {
-	return name == "information_schema" || strings.HasPrefix(name, "pg_")
+	return name == "information_schema" || strings.HasPrefix(name, "pg_") || strings.HasPrefix(name, timescalePrefix)
 }
 
 // number reads an integer that the server printed. NULL is 0.

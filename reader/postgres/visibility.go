@@ -57,11 +57,17 @@ func (f *flight) latest(count int) []uint32 {
 
 // look takes a snapshot, and forgets what that sees.
 func (s *Source) look(ctx context.Context) (snapshot, error) {
-	rows, err := s.query(ctx, selectSnapshot)
+	rows, err := s.query(ctx, selectSnapshot+", pg_is_in_recovery(), pg_last_wal_replay_lsn()")
 	if err != nil {
 		return snapshot{}, err
+	} else if s.server.standby && rows[0][1] != "t" {
+		return snapshot{}, errPromoted
 	}
 	now := parseSnapshot(rows[0][0])
+	if s.server.standby { // whose snapshots do not list what is running, so that only what precedes their first is known to have ended
+		first, _, _ := strings.Cut(now.text, ":")
+		now = snapshot{text: rows[0][2], next: uint32(number(first))}
+	}
 	s.flight.mu.Lock()
 	defer s.flight.mu.Unlock()
 	s.flight.xids = slices.DeleteFunc(s.flight.xids, now.sees)
@@ -108,7 +114,12 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, within *change.S
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, t, def, nil, " WHERE "+unsureFilter(t, within), func(c *conn) error {
+	return s.scan(ctx, t, def, nil, " WHERE "+unsureFilter(t, within), func(c *conn, begin func() error) error {
+		if s.server.standby {
+			return s.pinBetweenCommits(ctx, c, begin, rank)
+		} else if err := begin(); err != nil {
+			return err
+		}
 		p := &pin{table: t.Name, conn: c, pinned: rank.At, taken: make(chan error, 1)}
 		select {
 		case s.pins <- p:

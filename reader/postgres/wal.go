@@ -42,7 +42,7 @@ type wal struct {
 }
 
 func (s *Source) openWAL(ctx context.Context) (*wal, error) {
-	c, err := s.reconnect(ctx, true)
+	c, err := s.replicate(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +50,10 @@ func (s *Source) openWAL(ctx context.Context) (*wal, error) {
 	publications := quoteName(s.position.Publication)
 	if s.position.InsertsID != 0 {
 		publications += "," + quoteName(s.position.inserts())
+	}
+	if err := s.prepareWAL(c); err != nil {
+		c.Abort()
+		return nil, err
 	}
 	arguments := []string{"proto_version '1'", "publication_names " + quoteText(publications)}
 	if err := pglogrepl.StartReplication(context.Background(), c.PgConn, quoteName(s.position.Slot), pglogrepl.LSN(s.position.LSN), pglogrepl.StartReplicationOptions{PluginArgs: arguments}); err != nil {
@@ -71,6 +75,17 @@ func (s *Source) openWAL(ctx context.Context) (*wal, error) {
 	})
 	w.talking.Go(w.talk)
 	return w, nil
+}
+
+// prepareWAL also lets standbys keep a copy of a slot that was made without that, as before an upgrade of the server.
+func (s *Source) prepareWAL(c *conn) (err error) {
+	if s.position.Owned && s.server.syncsSlots() {
+		_, err = c.query("ALTER_REPLICATION_SLOT " + quoteName(s.position.Slot) + " (FAILOVER true)")
+	}
+	if s.encoding != nil && err == nil {
+		_, err = c.query("SET " + rawText)
+	}
+	return err
 }
 
 // talk keeps the server from giving up on a reader that waits for its bucket, and has it show that it lives.

@@ -21,6 +21,10 @@ type Conn interface {
 // Pool lends connections to one server.
 type Pool[C Conn] struct {
 	Connect func(context.Context) (C, error)
+	// Full reports whether an error says that the server or the account has no room for another connection.
+	Full func(error) bool
+	// End has the server stop one connection's statement and free its locks, at the word of another.
+	End func(asker, other C) error
 
 	mu   sync.Mutex
 	idle map[C]*time.Timer
@@ -46,15 +50,49 @@ func (p *Pool[C]) With(ctx context.Context, work func(C) error) error {
 }
 
 func (p *Pool[C]) take(ctx context.Context) (C, error) {
+	return p.awaitRoom(ctx, func() (C, error) {
+		if c, ok := p.takeIdle(); ok {
+			return c, nil
+		}
+		return p.Connect(ctx)
+	})
+}
+
+func (p *Pool[C]) takeIdle() (none C, ok bool) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	for c, timer := range p.idle {
 		timer.Stop()
 		delete(p.idle, c)
-		p.mu.Unlock()
-		return c, nil
+		return c, true
 	}
-	p.mu.Unlock()
-	return p.Connect(ctx)
+	return none, false
+}
+
+// Apart makes a connection that is not the pool's. If there is no room for it, idle ones make way.
+func (p *Pool[C]) Apart(ctx context.Context, connect func() (C, error)) (C, error) {
+	return p.awaitRoom(ctx, func() (C, error) {
+		c, err := connect()
+		if p.Full(err) {
+			p.Close()
+		}
+		return c, err
+	})
+}
+
+// awaitRoom tries again for a while. A connection may come back to the pool, or the server may notice that one has ended.
+func (p *Pool[C]) awaitRoom(ctx context.Context, try func() (C, error)) (C, error) {
+	for deadline := time.Now().Add(ConnectTimeout); ; {
+		c, err := try()
+		if !p.Full(err) || time.Now().After(deadline) {
+			return c, err
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return c, err
+		}
+	}
 }
 
 // Put takes a connection that is not in use.

@@ -58,9 +58,10 @@ func shapeOf(meta *bq.TableMetadata) *shape {
 // table is left out, since one pattern may match tables of all kinds.
 func (w *Warehouse) wanted(source change.Name, t *warehouse.Table) *shape {
 	s, columns := &shape{adopted: t.Adopted}, t.All()
-	for _, c := range slices.Concat(columns, t.Spare) {
+	for i, c := range slices.Concat(columns, t.Spare) {
+		inKey := slices.ContainsFunc(t.Key, func(part warehouse.KeyPart) bool { return part.Index == i }) // JSON has no equality
 		field := &bq.FieldSchema{Name: c.Name, Type: fieldType(c.Type)}
-		if w.JSON && c.Kind == change.JSON && c.SourceName != "" {
+		if w.JSON && c.Kind == change.JSON && c.SourceName != "" && !inKey {
 			field.Type = bq.JSONFieldType
 		}
 		s.schema = append(s.schema, field)

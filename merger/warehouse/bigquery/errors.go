@@ -3,6 +3,7 @@ package bigquery
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,11 @@ import (
 
 // quotaPause is how long to wait for a daily quota, which refills in steps.
 const quotaPause = 10 * time.Minute
+
+// tooLarge is the reason for a result that needs a table to go to.
+const tooLarge = "responseTooLarge"
+
+var tooManyPartitions = regexp.MustCompile(`(?i)too many partitions|number of partitions`)
 
 // reason is BigQuery's word for what went wrong with a call or a job.
 func reason(err error) string {
@@ -43,17 +49,23 @@ func passing(err error) bool {
 		return false
 	}
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
-	return !slices.Contains([]string{"invalid", "invalidQuery", "notFound", "resourcesExceeded", "billingTierLimitExceeded"}, reason(err)) ||
+	return !slices.Contains([]string{"invalid", "invalidQuery", "notFound", "resourcesExceeded", "billingTierLimitExceeded", tooLarge}, reason(err)) ||
 		slices.ContainsFunc([]string{"serialize access", "concurrent update", "Too many DML statements"}, says)
 }
 
 // explain names the remedy for what only the operator can mend.
 func (w *Warehouse) explain(err error) error {
 	problem := func(cause, fix string) error { return &change.Problem{Cause: cause, Err: err, Fix: fix} }
+	if reason(err) != "" && !change.IsProblem(err) && tooManyPartitions.MatchString(err.Error()) {
+		return problem("the replica needs more partitions than BigQuery allows, which is 4,000 in a statement and 10,000 in a table",
+			"give bigquery_partition a coarser unit, such as month; if the replica is there already, then backfill the table")
+	}
 	switch reason(err) {
 	case "accessDenied":
 		role := "roles/bigquery.dataEditor on the staging and replica datasets"
-		if strings.Contains(err.Error(), "bigquery.jobs.") {
+		if strings.Contains(strings.ToLower(err.Error()), "policy tag") {
+			role = "roles/datacatalog.categoryFineGrainedReader on the policy tags of the replica's columns"
+		} else if strings.Contains(err.Error(), "bigquery.jobs.") {
 			role = "roles/bigquery.jobUser on the project " + w.Project
 		} else if strings.Contains(err.Error(), "bigquery.datasets.create") {
 			role = "roles/bigquery.user on the project " + w.Project + ", or create the dataset"

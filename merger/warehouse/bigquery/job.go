@@ -26,6 +26,8 @@ type task struct {
 	// load is true if sending is costly, and counts against the daily loads.
 	load bool
 	send func(context.Context, bq.JobIDConfig) (*bq.Job, error)
+	// fragile is true if a job that fails may have done a part, after which the same text must not be sent again.
+	fragile bool
 	// timeout bounds send.
 	timeout time.Duration
 	// intact, if set, reports whether the result of an earlier job is still there.
@@ -47,22 +49,29 @@ var errSpent = errors.New("the job's id is spent")
 func (w *Warehouse) run(ctx context.Context, t task) (outcome, error) {
 	delays := backoff.NewExponentialBackOff()
 	delays.InitialInterval, delays.Multiplier = 500*time.Millisecond, 3
+	sent, send := map[string]bool{}, t.send
+	t.send = func(ctx context.Context, id bq.JobIDConfig) (*bq.Job, error) {
+		job, err := send(ctx, id)
+		sent[id.JobID] = sent[id.JobID] || !duplicate(err)
+		return job, err
+	}
 	return backoff.Retry(ctx, func() (outcome, error) {
-		o, err := w.next(ctx, t)
-		if err != nil && (!passing(err) || errors.Is(err, context.DeadlineExceeded)) {
+		o, err := w.next(ctx, t, sent)
+		if err != nil && (!passing(err) || errors.Is(err, context.DeadlineExceeded) || t.fragile && o.err != nil) {
 			err = backoff.Permanent(err)
 		}
 		return o, err
 	}, backoff.WithBackOff(delays), backoff.WithMaxTries(tries), backoff.WithMaxElapsedTime(0))
 }
 
-// next passes over the attempts that had failed before, and makes one.
-func (w *Warehouse) next(ctx context.Context, t task) (outcome, error) {
+// next passes over the attempts that had failed before, and makes one. It is told which jobs this run may have begun.
+func (w *Warehouse) next(ctx context.Context, t task, sent map[string]bool) (outcome, error) {
 	for {
 		w.mu.Lock()
 		attempt := w.attempts[t.id]
 		w.mu.Unlock()
-		o, err := w.attempt(ctx, t, fmt.Sprintf("millrace_%s_%s_%d", w.epoch(), t.id, attempt))
+		id := fmt.Sprintf("millrace_%s_%s_%d", w.epoch(), t.id, attempt)
+		o, err := w.attempt(ctx, t, id)
 		if err != nil { // nobody knows what became of it, so its id is used again
 			return o, err
 		}
@@ -71,7 +80,7 @@ func (w *Warehouse) next(ctx context.Context, t task) (outcome, error) {
 			w.attempts[t.id] = attempt + 1
 		}
 		w.mu.Unlock()
-		if o.err == nil || !o.found {
+		if o.err == nil || !o.found || t.fragile && sent[id] {
 			return o, w.explain(o.err)
 		}
 	}
@@ -142,10 +151,17 @@ func (w *Warehouse) await(ctx context.Context, job *bq.Job) (*bq.JobStatus, erro
 }
 
 func (w *Warehouse) queryTask(id, sql string, parameters ...bq.QueryParameter) task {
+	return w.queryInto(nil, id, sql, parameters)
+}
+
+// queryInto keeps the result in a table, unless that is nil.
+func (w *Warehouse) queryInto(table *bq.Table, id, sql string, parameters []bq.QueryParameter) task {
 	return task{id: id, send: func(ctx context.Context, job bq.JobIDConfig) (*bq.Job, error) {
 		q := w.client.Query(sql)
 		q.JobIDConfig, q.Parameters, q.Labels = job, parameters, map[string]string{label: w.epoch()}
-		q.DisableQueryCache = true
+		if q.DisableQueryCache, q.Dst = true, table; table != nil {
+			q.WriteDisposition = bq.WriteTruncate
+		}
 		return q.Run(ctx)
 	}}
 }

@@ -39,6 +39,11 @@ func (tx *tx) load(ctx context.Context, s *segment) (warehouse.RejectedParts, er
 			continue
 		}
 		table, err := tx.loadPieces(ctx, s, from, from.pieces)
+		if invalid(err) && from == &s.rows {
+			if _, failure := tx.loadPieces(ctx, s, from, nil); failure != nil { // so the rows are not at fault
+				return nil, fmt.Errorf("load: %w", failure)
+			}
+		}
 		if invalid(err) {
 			probes := maxProbes
 			if err = tx.isolate(ctx, s, from, from.pieces, err, &probes, refused); err == nil && len(refused) == 0 {
@@ -112,6 +117,9 @@ func (tx *tx) loadPieces(ctx context.Context, s *segment, from *spool, pieces []
 			return meta != nil, err
 		},
 	})
+	if err == nil {
+		err = w.expire(ctx, table)
+	}
 	return table, err
 }
 

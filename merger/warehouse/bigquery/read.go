@@ -24,6 +24,13 @@ import (
 func (w *Warehouse) Scan(ctx context.Context, s warehouse.Query, visit func(*row.Batch) error) error {
 	sql, parameters := selectStatement(&s)
 	o, err := w.run(ctx, w.queryTask("read_"+rand.Text(), sql, parameters...))
+	if reason(err) == tooLarge {
+		result := change.Name{Schema: w.Dataset, Table: reservedPrefix + "read_" + rand.Text()}
+		defer func() { _ = w.remove(context.WithoutCancel(ctx), result) }() // or it expires
+		if o, err = w.run(ctx, w.queryInto(w.table(result), "read_"+rand.Text(), sql, parameters)); err == nil {
+			err = w.expire(ctx, result)
+		}
+	}
 	if err != nil {
 		return err
 	}

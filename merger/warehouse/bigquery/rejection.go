@@ -11,7 +11,9 @@ import (
 )
 
 // refuses reports whether BigQuery would answer the same again, however long one waited.
-func refuses(err error) bool { return !passing(err) && reason(err) != "quotaExceeded" }
+func refuses(err error) bool {
+	return change.IsProblem(err) || !passing(err) && reason(err) != "quotaExceeded"
+}
 
 // reject puts a refusal down to some tables. Any other error stays as it is.
 func reject(err error, tables ...*table) error {

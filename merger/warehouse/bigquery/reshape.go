@@ -141,7 +141,7 @@ func (t *table) alterInPlace(s *script, wanted *shape) *shape {
 		for _, was := range v.From {
 			if at := slices.Index(now.schema, now.field(was.Name)); at >= 0 && was.Name != is {
 				now.schema[at] = &bq.FieldSchema{Name: is, Type: now.schema[at].Type}
-				s.ddl = append(s.ddl, renameColumn(name, warehouse.Rename{From: was.Name, To: is}))
+				s.ddl, s.renames = append(s.ddl, renameColumn(name, warehouse.Rename{From: was.Name, To: is})), true
 			}
 			after.schema[i] = cmp.Or(now.field(is), after.schema[i]) // it may be JSON or STRING by an earlier setting
 		}

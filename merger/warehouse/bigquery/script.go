@@ -12,9 +12,11 @@ import (
 )
 
 // script is the statements of one commit. A transaction cannot hold DDL, so that
-// comes first. It rests only on staging and the scratch tables, and can be repeated.
+// comes first. It rests only on staging and the scratch tables, and can be repeated once the tables have been looked at again.
 type script struct {
 	variables, copies, ddl, dml, after []string
+	// renames is true if it renames a column or a table, so that its own text cannot be repeated.
+	renames bool
 }
 
 const statementEnd = ";\n"
@@ -109,6 +111,7 @@ func (w *Warehouse) addRebuild(s *script, t *table, wanted *shape, rows string) 
 		s.ddl = append(s.ddl, wanted.create(name, owner, rows))
 	default: // BigQuery replaces no table with one of another design
 		next := nextTable(name, owner)
+		s.renames = true
 		s.ddl = append(s.ddl, dropTable(next), wanted.create(next, owner, rows), dropTable(name), renameTable(next, name.Table))
 	}
 	return nil

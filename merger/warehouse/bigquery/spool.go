@@ -44,6 +44,9 @@ func (s *spool) write(name string, data []byte) (err error) {
 
 // section reads pieces that follow one another.
 func (s *spool) section(pieces []piece) *io.SectionReader {
+	if len(pieces) == 0 {
+		return io.NewSectionReader(s.file, 0, 0)
+	}
 	start := pieces[0].start
 	return io.NewSectionReader(s.file, start, pieces[len(pieces)-1].end-start)
 }

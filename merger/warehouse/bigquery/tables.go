@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	bq "cloud.google.com/go/bigquery"
 	"golang.org/x/sync/errgroup"
@@ -38,10 +39,24 @@ func (w *Warehouse) lookUp(ctx context.Context, name change.Name) (meta *bq.Tabl
 		meta, err = w.table(name).Metadata(ctx, bq.WithMetadataView(bq.BasicMetadataView))
 		return err
 	})
-	if notFound(err) {
+	if reason(err) == "accessDenied" { // an account's roles may be on only the datasets that it makes
+		if dataset, unknown := w.lookUpDataset(ctx, name.Schema); dataset == nil && unknown == nil {
+			return nil, nil
+		}
+	} else if notFound(err) {
 		return nil, nil
 	}
 	return meta, err
+}
+
+// scratchLife is how long a scratch table stays if its stream is never heard of again.
+const scratchLife = 7 * 24 * time.Hour
+
+func (w *Warehouse) expire(ctx context.Context, name change.Name) error {
+	return w.call(ctx, func(ctx context.Context) error {
+		_, err := w.table(name).Update(ctx, bq.TableMetadataToUpdate{ExpirationTime: time.Now().Add(scratchLife)}, "")
+		return err
+	})
 }
 
 // create leaves a table that is there already as it is.

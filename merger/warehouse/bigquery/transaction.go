@@ -155,6 +155,9 @@ func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 func (tx *tx) inspectReplica(ctx context.Context, t *table) error {
 	w := tx.w
 	meta, err := w.lookUpOwn(ctx, t, t.Replica.Name)
+	if meta == nil && err == nil && t.Rebuild != nil && t.Replica.Retention == warehouse.DeletedRowsToo {
+		meta, err = w.finishReplacement(ctx, t)
+	}
 	t.replica = shapeOf(meta)
 	switch {
 	case err != nil || t.Drop:
@@ -167,6 +170,17 @@ func (tx *tx) inspectReplica(ctx context.Context, t *table) error {
 		return tx.prepareReshape(ctx, t, false)
 	}
 	return err
+}
+
+// finishReplacement is for a script that dropped the replica, and failed to rename the next. Only that has the deleted rows.
+func (w *Warehouse) finishReplacement(ctx context.Context, t *table) (*bq.TableMetadata, error) {
+	next := nextTable(t.Replica.Name, w.owner(t.Source))
+	if meta, err := w.lookUp(ctx, next); meta == nil {
+		return nil, err
+	} else if _, err := w.query(ctx, "rename", renameTable(next, t.Replica.Name.Table)); err != nil {
+		return nil, err
+	}
+	return w.lookUpOwn(ctx, t, t.Replica.Name)
 }
 
 func (w *Warehouse) markForReplacement(ctx context.Context, t *table) (err error) {
@@ -192,6 +206,7 @@ func (tx *tx) run(ctx context.Context, tables []*table, entries []warehouse.Entr
 	id := fmt.Sprintf("commit_%dof%d_%d_%d", tx.ID.Shard, tx.ID.Shards, tx.ID.Revision, tx.ID.Group)
 	sql := w.render(s, tx.ID.Group == 0)
 	commit := w.queryTask(id, sql, bq.QueryParameter{Name: "entries", Value: rows})
+	commit.fragile = s.renames
 	commit.intact = func(ctx context.Context) (bool, error) { return w.hasReached(ctx, entries[0]) }
 	o, err := w.run(ctx, commit)
 	if err == nil && tx.ID.Group == 0 && w.littered.Swap(false) {

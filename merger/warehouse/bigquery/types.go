@@ -2,6 +2,7 @@ package bigquery
 
 import (
 	"fmt"
+	"slices"
 
 	bq "cloud.google.com/go/bigquery"
 
@@ -104,5 +105,7 @@ func sqlType(t bq.FieldType) string {
 }
 
 func clusterable(t bq.FieldType) bool {
-	return t != bq.BytesFieldType && t != bq.FloatFieldType && t != bq.IntervalFieldType && t != bq.JSONFieldType
+	return slices.Contains([]bq.FieldType{
+		bq.BigNumericFieldType, bq.BooleanFieldType, bq.DateFieldType, bq.DateTimeFieldType, bq.IntegerFieldType, bq.NumericFieldType, bq.StringFieldType, bq.TimestampFieldType,
+	}, t)
 }

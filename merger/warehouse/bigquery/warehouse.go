@@ -52,10 +52,11 @@ const (
 	loads = 64
 )
 
-// The default budgets are four fifths of a project's daily quotas.
 const (
+	// DailyLoads is the default budget: four fifths of a project's quota.
 	DailyLoads = 80_000
-	DailyBytes = 160 << 40
+	// DailyBytes is $25 at the on-demand price. A MERGE of scattered keys is billed its whole table, so the quota would allow forty times that.
+	DailyBytes = 4 << 40
 )
 
 // Transactions is how many are open at once by default.
@@ -142,7 +143,7 @@ func (w *Warehouse) Capabilities() warehouse.Capabilities {
 		Jobs:   &warehouse.Jobs{TableFiles: tableFiles, Transactions: cmp.Or(w.Transactions, Transactions), Spent: w.takeSpent, Daily: w.Daily},
 	}
 	if w.JSON {
-		c.JSON = warehouse.RoundedNumbers
+		c.JSON, c.CheckRows = warehouse.RoundedNumbers, checkRowsAndJSON
 	}
 	return c
 }

@@ -1,4 +1,5 @@
 -- Old rows get a new column's constant default, or the value that stands in for none, with no backfill.
+-- needs: not 5.7
 CREATE TABLE lamp (id INT PRIMARY KEY, lit DATE); CREATE TABLE wick (n INT, lit DATE);
 SET sql_mode = '';
 INSERT INTO lamp VALUES (1, '0000-00-00'), (2, NULL); INSERT INTO wick VALUES (1, '0000-00-00'), (1, '0000-00-00'), (2, NULL);

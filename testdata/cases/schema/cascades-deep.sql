@@ -1,4 +1,5 @@
 -- Cascades go down a tree, through keys that they change, by text in another case, and into tables without a key.
+-- needs: not 5.7
 CREATE TABLE land (code VARCHAR(5) PRIMARY KEY, dial INT UNIQUE);
 CREATE TABLE town (land VARCHAR(5), n INT, PRIMARY KEY (land, n), FOREIGN KEY (land) REFERENCES land (code) ON DELETE CASCADE ON UPDATE CASCADE);
 CREATE TABLE lane (land VARCHAR(5), town INT, name TEXT, FOREIGN KEY (land, town) REFERENCES town (land, n) ON DELETE SET NULL ON UPDATE CASCADE);

@@ -1,4 +1,5 @@
 -- Columns are dropped, renamed, swapped and moved in place. A key's zero date goes on naming its row.
+-- needs: not 5.7
 SET sql_mode = '';
 CREATE TABLE loom (day DATE PRIMARY KEY, a INT, b INT, c TEXT, woven DATE); CREATE TABLE reel (x DATE, y DATE, z DATE);
 INSERT INTO loom VALUES ('0000-00-00', 1, 2, 'one', '0000-00-00'), ('2020-00-00', 3, 4, 'two', NULL);

@@ -1,5 +1,5 @@
 -- Events inside a compressed transaction have no position of their own.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 CREATE TABLE scroll (id INT PRIMARY KEY, body TEXT);
 -- sync
 SET binlog_transaction_compression = ON;

@@ -1,5 +1,5 @@
 -- Migrations as frameworks write them. One that rewrites a parent's values leaves its children alone.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 -- resyncs: author
 CREATE TABLE author (id INT PRIMARY KEY, name VARCHAR(255));
 CREATE TABLE book (id INT PRIMARY KEY, author INT, title VARCHAR(9), twice INT AS (id * 2) STORED, FOREIGN KEY (author) REFERENCES author (id) ON DELETE CASCADE);

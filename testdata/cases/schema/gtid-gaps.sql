@@ -1,5 +1,5 @@
 -- A gap in the GTID set is still owed after a restart.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 CREATE TABLE ticket (id INT PRIMARY KEY);
 -- sync
 SET @id = UUID();

@@ -1,5 +1,5 @@
 -- Without strict mode the server cuts a default in brackets to size, and may zero a date that it copies.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 -- resyncs: cut, dated
 CREATE TABLE cut (id INT PRIMARY KEY); CREATE TABLE dated (id INT PRIMARY KEY, d DATETIME);
 SET sql_mode = ''; INSERT INTO cut VALUES (1); INSERT INTO dated VALUES (1, '2020-00-15');

@@ -1,5 +1,5 @@
 -- Each edit of a partial update is applied to the document before it, so a table needs no key for that.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 CREATE TABLE memo (doc JSON, n INT, other JSON);
 INSERT INTO memo VALUES (JSON_OBJECT('a', JSON_ARRAY(1, 2.50, JSON_OBJECT('b "c"', 'long enough')), 'é.', 1e20, 'zz', NULL, 'pad', REPEAT('k', 900)), 1, '[1]');
 -- sync

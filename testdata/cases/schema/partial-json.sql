@@ -1,5 +1,5 @@
 -- A writer can turn on partial JSON updates for itself; one update holds several diffs.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 CREATE TABLE board (id INT PRIMARY KEY, rev INT, doc JSON);
 INSERT INTO board VALUES (1, 1, JSON_OBJECT('x', 1, 'y', 2, 'pad', REPEAT('k', 900)));
 -- sync

@@ -1,4 +1,5 @@
 -- Tables trade names and schemas, and take their rows along. A new table has its database's character set of the time.
+-- needs: not 5.7
 CREATE DATABASE annex CHARACTER SET latin1;
 CREATE TABLE oak (id INT PRIMARY KEY, t VARCHAR(3)); CREATE TABLE elm (n INT); CREATE TABLE annex.fir (t TEXT);
 ALTER DATABASE annex CHARACTER SET cp1251; CREATE TABLE annex.yew (t TEXT);

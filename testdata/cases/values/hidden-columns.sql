@@ -1,5 +1,5 @@
 -- SELECT * omits invisible columns and generated keys; the binlog has them.
--- needs: MySQL
+-- needs: MySQL, not 5.7
 SET sql_generate_invisible_primary_key = ON;
 CREATE TABLE chirp (msg CHAR(2), pitch INT INVISIBLE, twice INT AS (pitch * 2) VIRTUAL, thrice INT AS (pitch * 3) STORED);
 INSERT INTO chirp (msg, pitch) VALUES ('hi', 3), ('hi', 4);

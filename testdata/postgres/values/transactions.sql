@@ -1,6 +1,7 @@
 -- Savepoints, prepared transactions, cascades, triggers' work and odd names.
 CREATE TABLE "A ""b"".c" ("it's" int PRIMARY KEY, "X y" text, x_y text, "_metadata_sequence" int);
 CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent ON DELETE CASCADE ON UPDATE CASCADE);
+-- flags: --include=*.* --include=app.parent
 CREATE TABLE heir (extra int, PRIMARY KEY (id)) INHERITS (parent); INSERT INTO heir VALUES (9, 9);
 -- sync
 INSERT INTO "A ""b"".c" VALUES (1, 'a', 'b', 5); INSERT INTO parent VALUES (1), (2); INSERT INTO child VALUES (1, 1), (2, 2); INSERT INTO heir VALUES (8, 8);

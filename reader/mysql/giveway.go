@@ -1,0 +1,60 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	proto "github.com/go-mysql-org/go-mysql/mysql"
+
+	"millrace/change"
+)
+
+// An account cannot see who waits for a lock unless it may see all sessions' statements. But a new statement
+// queues behind one that waits, so a probe that takes the same lock as a read finds out, on every version.
+
+// probeOpen waits behind DDL, LOCK TABLES ... WRITE and FLUSH TABLES.
+func probeOpen(name change.Name) string { return "SELECT 1 FROM " + quoteTable(name) + " LIMIT 0" }
+
+// probeRead also waits behind a write, if the table's engine locks it whole.
+func probeRead(name change.Name, def *definition) string {
+	if def.Engine == "innodb" {
+		return probeOpen(name)
+	}
+	return "SELECT 1 FROM " + quoteTable(name) + " WHERE RAND() >= 0 LIMIT 1"
+}
+
+// probeLock waits behind a write to tables that are locked.
+func probeLock(names []change.Name) []string {
+	return []string{lockTables(names, "READ"), "UNLOCK TABLES"}
+}
+
+func lockTables(names []change.Name, kind string) string {
+	var locks []string
+	for _, name := range names {
+		locks = append(locks, quoteTable(name)+" "+kind)
+	}
+	return "LOCK TABLES " + strings.Join(locks, ", ")
+}
+
+// holding runs work that holds tables open. It gives way once a probe has waited for a second.
+func (s *Source) holding(ctx context.Context, probes []string, work func(*conn) error) error {
+	return s.pool.WithCourtesy(ctx, func(asker, _ *conn) (bool, error) {
+		err := asker.exec("SET SESSION lock_wait_timeout = 1")
+		for i := 0; i < len(probes) && err == nil; i++ {
+			err = asker.exec(probes[i])
+		}
+		waited := code(err) == proto.ER_LOCK_WAIT_TIMEOUT
+		if err == nil || waited {
+			err = asker.exec("SET SESSION lock_wait_timeout = 10")
+		}
+		return waited, err
+	}, work)
+}
+
+// kill needs no privilege, since both connections are one account's.
+func kill(asker, other *conn) error { return asker.exec(fmt.Sprint("KILL ", other.GetConnectionID())) }
+
+func full(err error) bool {
+	return code(err) == proto.ER_USER_LIMIT_REACHED || code(err) == proto.ER_TOO_MANY_USER_CONNECTIONS || code(err) == proto.ER_CON_COUNT_ERROR
+}
