@@ -1,7 +1,9 @@
 package merger_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -87,21 +89,19 @@ func TestScriptThatHasRenamedIsNotSentAgain(t *testing.T) {
 
 func TestReplacementThatFailsKeepsDeletedRows(t *testing.T) {
 	r := newBigQuery(t)
-	var design bigquery.Design
-	r.big.Design = func(change.Name) bigquery.Design { return design }
 	r.options.Mode = func(change.Name) state.Mode { return state.SoftDelete }
-	a := pair("a", change.Int32, 0)
+	a, renamed := pair("a", change.Int32, 0), pair("a", change.Int32, 0)
+	renamed.Columns[0].Name = "id" // which the table is clustered on
 	r.start(a)
 	r.log(a, change.Insert, 1, 1)
 	r.log(a, change.Delete, 1, 1)
 	r.cut()
 	r.drain()
-	design.Cluster = []string{"v"}
-	r.backfill(a, r.event(a, change.BackfillBegun), 2, 2)
-	r.event(a, change.BackfillDone)
+	r.alter(a, renamed, change.Unmoved(2)...)
+	r.log(renamed, change.Insert, 2, 2)
 	r.cut()
 	r.failAfter("DROP TABLE IF EXISTS `" + r.options.Names.ReplicaDataset + "`.`a`")
-	r.expect("SELECT k, _metadata_deleted FROM replica.a", "1:true 2:false")
+	r.expect("SELECT id, _metadata_deleted FROM replica.a", "1:true 2:false")
 }
 
 func TestRefusalsNameTheirFixes(t *testing.T) {
@@ -186,7 +186,7 @@ func TestTableInAMissingDatasetMayBeDenied(t *testing.T) {
 	r.expect("SELECT k FROM replica.a", "1")
 }
 
-// Each MERGE is billed a table of 100 GiB, as one of scattered keys is.
+// Each MERGE is billed a table of 100 GiB, as one of scattered keys is. Five use up what can be saved of a day's budget.
 func TestDefaultBudgetSlowsCostlyMerges(t *testing.T) {
 	r := newBigQuery(t)
 	r.big.Daily.Bytes = bigquery.DailyBytes
@@ -200,13 +200,17 @@ func TestDefaultBudgetSlowsCostlyMerges(t *testing.T) {
 	})
 	a, m := pair("a", change.Int32, 0), r.merger()
 	r.start(a)
-	for k := range 8 {
+	for k := range 5 {
 		r.log(a, change.Insert, k, 1)
 		r.cut()
 		must(t, m.Drain(t.Context()))
 	}
-	if wait := m.Ledger().Allowed(r.now).Sub(r.now); wait < time.Hour {
-		t.Errorf("after 700 GiB the next merge waits for %v", wait)
+	r.log(a, change.Insert, 5, 1)
+	r.cut()
+	brief, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	if err := m.Drain(brief); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("after 500 GiB the next merge gives %v", err)
 	}
 }
 

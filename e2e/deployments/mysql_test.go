@@ -1,6 +1,7 @@
 package deployments_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +29,7 @@ func TestGalera(t *testing.T) {
 	harness.Must(t, os.WriteFile(filepath.Join(methods, "wsrep_sst_same"), []byte(noTransfer), 0o700))
 	t.Setenv("PATH", methods+":"+os.Getenv("PATH"))
 	nodes, cluster := [2]harness.Source{harness.OwnMySQL(t, false), harness.OwnMySQL(t, false)}, "gcomm://"
+	data := [2]string{nodes[0].Rows("SELECT @@datadir")[0][0], nodes[1].Rows("SELECT @@datadir")[0][0]}
 	restart := func(node harness.Source, args ...string) {
 		node.Stop(syscall.SIGTERM)
 		node.Args = append(node.Args, args...)
@@ -46,7 +48,12 @@ func TestGalera(t *testing.T) {
 		restart(node, "--wsrep-on=ON", "--wsrep-provider="+provider, "--wsrep-cluster-address="+cluster, "--wsrep-sst-method=same", "--innodb-autoinc-lock-mode=2",
 			fmt.Sprint("--server-id=", i+1), "--wsrep-node-address="+addresses[0],
 			"--wsrep-provider-options=gcache.size=8M;gmcast.listen_addr=tcp://"+addresses[0]+";ist.recv_addr="+addresses[1])
-		cluster += addresses[0]
+		if cluster += addresses[0]; i == 0 { // the second begins as a copy of the first
+			node.Stop(syscall.SIGTERM)
+			nodes[1].Stop(syscall.SIGTERM)
+			harness.Must(t, errors.Join(os.RemoveAll(data[1]), os.CopyFS(data[1], os.DirFS(data[0]))))
+			restart(node)
+		}
 	}
 	writer, source := nodes[0], nodes[1]
 	harness.NewReplica(t, source).Fails("Galera node")

@@ -155,9 +155,6 @@ func (tx *tx) prepare(ctx context.Context, t *table) (err error) {
 func (tx *tx) inspectReplica(ctx context.Context, t *table) error {
 	w := tx.w
 	meta, err := w.lookUpOwn(ctx, t, t.Replica.Name)
-	if meta == nil && err == nil && t.Rebuild != nil && t.Replica.Retention == warehouse.DeletedRowsToo {
-		meta, err = w.finishReplacement(ctx, t)
-	}
 	t.replica = shapeOf(meta)
 	switch {
 	case err != nil || t.Drop:
@@ -170,17 +167,6 @@ func (tx *tx) inspectReplica(ctx context.Context, t *table) error {
 		return tx.prepareReshape(ctx, t, false)
 	}
 	return err
-}
-
-// finishReplacement is for a script that dropped the replica, and failed to rename the next. Only that has the deleted rows.
-func (w *Warehouse) finishReplacement(ctx context.Context, t *table) (*bq.TableMetadata, error) {
-	next := nextTable(t.Replica.Name, w.owner(t.Source))
-	if meta, err := w.lookUp(ctx, next); meta == nil {
-		return nil, err
-	} else if _, err := w.query(ctx, "rename", renameTable(next, t.Replica.Name.Table)); err != nil {
-		return nil, err
-	}
-	return w.lookUpOwn(ctx, t, t.Replica.Name)
 }
 
 func (w *Warehouse) markForReplacement(ctx context.Context, t *table) (err error) {
