@@ -190,7 +190,7 @@ func TestTableInAMissingDatasetMayBeDenied(t *testing.T) {
 func TestDefaultBudgetSlowsCostlyMerges(t *testing.T) {
 	r := newBigQuery(t)
 	r.big.Daily.Bytes = bigquery.DailyBytes
-	r.proxy.Play(func(c *call, next forward) *reply {
+	r.proxy.Play(func(_ *call, next forward) *reply {
 		answer, job := next(), new(rest.Job)
 		if json.Unmarshal(answer.Data, job) == nil && job.Status != nil && strings.Contains(job.JobReference.JobId, "_commit_") {
 			job.Statistics = &rest.JobStatistics{Query: &rest.JobStatistics2{TotalBytesBilled: 100 << 30}}

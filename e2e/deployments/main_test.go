@@ -20,6 +20,6 @@ func installed(t *testing.T, script string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func validate(r *harness.Replica, args ...string) harness.Outcome {
-	return r.Try(append(append([]string{"validate"}, r.Args...), args...)...)
+func validate(r *harness.Replica) harness.Outcome {
+	return r.Try(append([]string{"validate"}, r.Args...)...)
 }

@@ -58,9 +58,10 @@ func checkAccess(ctx context.Context, cfg *config.Config, source checkedSource, 
 // errNotEmbedded refuses a query or an export.
 func errNotEmbedded(cfg *config.Config) error {
 	fix := "use bq query, bq extract or BigQuery's console"
-	if cfg.Warehouse.Kind == config.PostgreSQL {
+	switch cfg.Warehouse.Kind {
+	case config.PostgreSQL:
 		fix = "use psql, or any other client of " + cfg.Warehouse.Server.String()
-	} else if cfg.Warehouse.Kind == config.Iceberg {
+	case config.Iceberg:
 		fix = "read its tables in " + cfg.Iceberg.Location + " with DuckDB, Spark, Trino or any other engine: see docs/iceberg.md"
 	}
 	return &change.Problem{Cause: "the replica is in " + string(cfg.Warehouse.Kind) + ", and this command reads the embedded warehouse", Fix: fix}

@@ -114,7 +114,7 @@ func (f *follower) follow(w wave, e edge) (next wave, reached bool) {
 	// and that needs a snapshot. So do the tables on the way, if no file has their part in an update or if the way leads back to them.
 	whole, pinned := f.capture.Whole(t), f.capture.Pinned(t)
 	together := w.pinned && f.capture.Together(w.table, e.Child)
-	tied := w.update && w.carried && !(w.exact && whole) || !w.exact && slices.Contains(f.descendants(e.Child), w.table)
+	tied := w.update && w.carried && (!w.exact || !whole) || !w.exact && slices.Contains(f.descendants(e.Child), w.table)
 	switch reason := f.because(carried(w.table)); {
 	case f.capture.Veiled(w.table) || !w.exact && (!together && !tied || f.capture.Known(w.table) == nil):
 		f.capture.Resync(e.Child, reason)

@@ -163,7 +163,7 @@ func (s *Source) wanted(ctx context.Context, p *publication) ([]*entry, error) {
 	var others []string
 	for _, e := range tables {
 		if !e.Owned {
-			others = append(others, e.Name.String()+" ("+e.Owner+"'s)")
+			others = append(others, e.String()+" ("+e.Owner+"'s)")
 		}
 	}
 	if err != nil || rows[0][0] == "t" && others == nil && !s.server.standby {

@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// A data file ends at either of these.
-	FileRows, FileBytes = 2 << 20, 256 << 20
+	// FileRows ends a data file.
+	FileRows = 2 << 20
+	// FileBytes does so too.
+	FileBytes = 256 << 20
 	// runBytes is about how much is sorted at once, for a table that is partitioned or sorted.
 	runBytes = 64 << 20
 )

@@ -177,9 +177,10 @@ func (w *Writer) writeColumn(s *scratch, i int, v *row.Vector, rows []int32) err
 	}
 	t := w.fields[i].Type
 	whole := func(at int) int64 { return v.Ints[at] }
-	if t.Kind == change.Date {
+	switch t.Kind {
+	case change.Date:
 		whole = func(at int) int64 { return v.Ints[at] / day }
-	} else if t.Kind == change.Decimal {
+	case change.Decimal:
 		whole = func(at int) int64 { _, low := row.Int128(v.Bytes(at)); return int64(low) }
 	}
 	size := 8 * len(rows)
