@@ -28,7 +28,11 @@ type inspection struct {
 	running, done bool
 	next          time.Time
 	trouble       string
+	failures      int
 }
+
+// maxBlind is how many inspections in a row may fail. The capture then ends, so that its status says why.
+const maxBlind = 10
 
 // reach calls then once the capture knows of all that the source holds now. It ends the capture if it cannot ask.
 func (c *Capture) reach(then func()) {
@@ -55,8 +59,8 @@ func (c *Capture) inspectOften() {
 	c.inspect(1, true, func(took time.Duration, err error) error {
 		in.running, in.next = false, time.Now().Add(max(minInspection, min(inspectionShare*took, time.Minute)))
 		if err == nil {
-			in.trouble = ""
-		} else if change.IsProblem(err) {
+			in.trouble, in.failures = "", 0
+		} else if in.failures++; change.IsProblem(err) || in.failures >= maxBlind {
 			return err
 		} else if c.ctx.Err() == nil && in.trouble != err.Error() {
 			in.trouble = err.Error()

@@ -45,8 +45,11 @@ func TestColumnGrants(t *testing.T) {
 		} else if s.MariaDB || s.Old {
 			grants += "; GRANT SHOW VIEW ON app.staff TO narrow"
 		}
-		r := narrow(s, "", grants, hidden)
-		harness.NewReplica(t, s, r.Args[len(r.Args)-2:]...).Fails("GRANT SELECT ON")
+		r := narrow(s, "", grants, map[string]string{"MySQL": "--include-columns=app.staff.id,app.staff.city", "PostgreSQL": hidden}[name])
+		misspelt := map[string]string{"MySQL": "cannot tell", "PostgreSQL": "ctiy is not on the source"}[name]
+		for wrong, refusal := range map[string]string{"--exclude-columns=app.staff.city": "GRANT SELECT", hidden + ",app.staff.ctiy": misspelt} {
+			harness.NewReplica(t, s, append([]string{wrong}, r.Args[len(r.Args)-2:]...)...).Fails(refusal)
+		}
 		follows(s, r)
 		s.Exec("ALTER TABLE staff DROP salary; INSERT INTO staff VALUES (4, 'd', 'Baku', NULL)")
 		r.Sync()

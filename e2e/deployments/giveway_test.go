@@ -48,6 +48,9 @@ func TestMillraceGivesWay(t *testing.T) {
 	for _, kind := range []string{"InnoDB", "MyISAM", "PostgreSQL"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
+			if kind == "MyISAM" {
+				harness.Slow(t)
+			}
 			var s harness.Source
 			create := "CREATE TABLE %s (id INT, body TEXT) ENGINE = " + kind + "; INSERT INTO %[1]s SELECT n, repeat('x', 1000) FROM " + harness.Numbers(rows)
 			if kind == "PostgreSQL" {
@@ -79,4 +82,21 @@ func TestMillraceGivesWay(t *testing.T) {
 			d.Stop()
 		})
 	}
+}
+
+// The account has no connection left for asking who waits.
+func TestReadThatCannotLookGivesWay(t *testing.T) {
+	harness.Slow(t)
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec("CREATE TABLE first (id INT, body TEXT); INSERT INTO first SELECT n, repeat('x', 1000) FROM %s", harness.Numbers(rows))
+	r := narrow(s, "WITH MAX_USER_CONNECTIONS 3", "GRANT SELECT, LOCK TABLES ON app.* TO narrow")
+	r.Sync()
+	d := r.Start()
+	verify := r.Command("verify", "--verify-rows-per-second="+slow)
+	harness.Must(t, verify.Start())
+	awaitRead(r, s, "first")
+	application(s, "first", "ALTER TABLE app.first ADD a INT")
+	_, _ = verify.Process.Kill(), verify.Wait() // it would take minutes
+	d.Stop()
 }

@@ -63,7 +63,9 @@ func TestGalera(t *testing.T) {
 	r := harness.NewReplica(t, source, "--backfill-chunk-rows=50")
 	stop, d := b.Run(2), r.Start()
 	b.AwaitMore(r, 300)
+	stop() // since Galera's DDL aborts the transactions in its way
 	writer.Exec("ALTER TABLE debit ADD note INT")
+	stop = b.Run(2)
 	b.AwaitMore(r, 300)
 	stop()
 	source.Exec("SET SESSION wsrep_sync_wait = 15; UPDATE debit SET note = 1")

@@ -99,6 +99,9 @@ func TestByteWithNoCharacter(t *testing.T) {
 	s.Exec(insert, 2)
 	r.SyncWithoutBackfill()
 	r.Expect(`SELECT string_agg(concat("où", m, l ->> 0, j ->> 'k'), ' ') FROM app."été"`, "€é\uf781àüß €é\uf781àüß")
+	s.Exec(`CREATE TABLE code (k TEXT PRIMARY KEY); INSERT INTO code VALUES (chr(129)), (chr(129) || 'a'), (chr(233)); ALTER TABLE code ADD d TEXT DEFAULT chr(129)`)
+	r.Sync("--backfill-chunk-rows=1")
+	r.Expect("SELECT count(*) FROM app.code WHERE d = '\uf781'", "3")
 	r.Do("verify", "--source", s.URL())
 }
 

@@ -32,6 +32,9 @@ func TestMain(m *testing.M) {
 
 // newS3 passes each request through a function, if that is set.
 func newS3(t *testing.T, between func(w http.ResponseWriter, r *http.Request, store http.Handler)) *S3 {
+	if testing.Short() {
+		t.Skip("make test-all runs this")
+	}
 	seaweed.Do(func() { seaweed.server, seaweed.err = laketest.StartS3() })
 	must(t, seaweed.err)
 	name, err := seaweed.server.NewBucket()

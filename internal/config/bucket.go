@@ -12,7 +12,7 @@ import (
 var bucketForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)
 
 // halfScheme is a bucket's address that lacks a slash, and would pass for a folder.
-var halfScheme = regexp.MustCompile(`(?i)^(s3a?|gs):`)
+var halfScheme = regexp.MustCompile(`(?i)(^|/)(s3a?|gs):`)
 
 // IsRemote reports whether a place is a service's, and no folder.
 func IsRemote(place string) bool { return strings.Contains(place, "://") }

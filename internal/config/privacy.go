@@ -120,16 +120,24 @@ func (c *Config) CheckKey() error {
 	}
 }
 
-// MostOmitted is the most columns of a table that the rules may leave out.
-func (c *Config) MostOmitted(table change.Name) (count int) {
+// Whole is the column's name if the rule has no wildcard, and otherwise empty.
+func (r ColumnRule) Whole() string {
+	if strings.ContainsAny(r.Text, "*?") {
+		return ""
+	}
+	return r.Text[strings.LastIndexByte(r.Text, '.')+1:]
+}
+
+// Unseen counts the columns of a table that the rules leave out by name, besides some. It is math.MaxInt if they list those to keep.
+func (c *Config) Unseen(table change.Name, seen []change.Column) int {
+	names := map[string]bool{}
 	for _, r := range c.Private {
-		switch column := r.Text[strings.LastIndexByte(r.Text, '.')+1:]; {
-		case r.Treatment == change.Hashed || !r.MatchesTable(table):
-		case r.Treatment == change.Shown || strings.ContainsAny(column, "*?"):
+		isSeen := func(column change.Column) bool { return r.Matches(change.ColumnName{Name: table, Column: column.Name}) }
+		if r.Treatment == change.Shown && r.MatchesTable(table) {
 			return math.MaxInt
-		default:
-			count++
+		} else if r.Treatment == change.Omitted && r.MatchesTable(table) && r.Whole() != "" && !slices.ContainsFunc(seen, isSeen) {
+			names[strings.ToLower(r.Whole())] = true
 		}
 	}
-	return count
+	return len(names)
 }

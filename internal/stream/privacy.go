@@ -19,7 +19,7 @@ func matchPrivateColumns(ctx context.Context, cfg *config.Config, source reader.
 		matched := false
 		for i := 0; i < len(tables) && !matched && err == nil; i++ {
 			d, failure := source.Describe(ctx, tables[i])
-			if matched = d.Table == nil || d.Narrow; !change.IsProblem(failure) && !errors.Is(failure, reader.ErrChanged) {
+			if matched = d.Table == nil || d.Narrow && rule.Treatment == change.Omitted && rule.Whole() != ""; !change.IsProblem(failure) && !errors.Is(failure, reader.ErrChanged) {
 				err = failure
 			}
 			matched = matched || slices.ContainsFunc(d.Table.Columns, func(c change.Column) bool { return rule.Matches(change.ColumnName{Name: tables[i], Column: c.Name}) })

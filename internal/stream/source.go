@@ -36,7 +36,7 @@ func connect(ctx context.Context, cfg *config.Config, own claim, last *change.Cu
 			Home: home(cfg), Selected: selected(cfg), Named: cfg.Tables.Names, Omitted: func(c change.ColumnName) bool { return privacy.Of(c) == change.Omitted },
 		}, now)
 	} else {
-		source, err = mysql.Connect(ctx, mysql.Config{Addresses: s.Addresses, User: s.User, Password: s.Password, Security: cfg.Security, LogicalKey: cfg.Keys.Of, Omitted: cfg.MostOmitted},
+		source, err = mysql.Connect(ctx, mysql.Config{Addresses: s.Addresses, User: s.User, Password: s.Password, Security: cfg.Security, LogicalKey: cfg.Keys.Of, Unseen: cfg.Unseen},
 			cmp.Or(last, new(change.Cut)).Checkpoint.Position.Source, now)
 	}
 	switch {

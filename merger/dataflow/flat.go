@@ -77,7 +77,7 @@ func millisOf(e *avro.Event, name string) (int64, error) {
 const sqlServerKeys = "replication_index"
 
 func knownSource(sourceType string) bool {
-	return slices.Contains([]string{"mysql", "postgres", "postgresql", "oracle", "sqlserver"}, sourceType)
+	return slices.ContainsFunc([]string{"mysql", "postgres", "oracle", "sqlserver"}, func(kind string) bool { return strings.HasPrefix(sourceType, kind) })
 }
 
 // flatten gives an event the order of one of Datastream's, unless it has one already. It is the file's row of that number.

@@ -36,8 +36,8 @@ type Config struct {
 	remote.Security
 	// LogicalKey names the columns that tell apart the rows of a table without a key, if the user has.
 	LogicalKey func(change.Name) []string
-	// Omitted is the most columns of a table that the settings may leave out.
-	Omitted func(change.Name) int
+	// Unseen is how many columns of a table the settings leave out besides some, or math.MaxInt for all others.
+	Unseen func(change.Name, []change.Column) int
 }
 
 // conn is a connection that only ever reads.

@@ -91,7 +91,7 @@ func (f *follower) codec(m *tableMap, t *reader.Table) (*codec, error) {
 	if m.checked != c.schema {
 		err := f.server.check(m.event, c.schema, def)
 		if err == nil && def.Places != nil {
-			if c.extents, err = loggedExtents(m.event); len(c.extents)-len(def.Places) > f.cfg.Omitted(m.name) {
+			if c.extents, err = loggedExtents(m.event); len(c.extents)-len(def.Places) > f.cfg.Unseen(m.name, c.schema.Columns) {
 				err = errors.New("it has columns that the account may not read, and that exclude_columns does not name")
 			}
 		}

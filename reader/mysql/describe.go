@@ -97,7 +97,7 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if t.Columns, def.Columns, err = resolveAll(declared); err != nil {
 		return none, err
 	}
-	if def.Places, err = s.places(c, name, declared); err != nil {
+	if def.Places, err = s.places(c, t, declared); err != nil {
 		return none, err
 	}
 	for i := range def.Columns {

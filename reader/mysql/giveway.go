@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
@@ -37,16 +38,21 @@ func lockTables(names []change.Name, kind string) string {
 	return "LOCK TABLES " + strings.Join(locks, ", ")
 }
 
-// holding runs work that holds tables open. It gives way once a probe has waited for a second.
+// holding runs work that holds tables open. It gives way once a probe has waited, for less than the second that is the shortest wait that DDL can ask for.
 func (s *Source) holding(ctx context.Context, probes []string, work func(*conn) error) error {
+	const mysqlTimeout, mariaTimeout = 3024, 1969
+	limit, brief := "max_execution_time", "400"
+	if s.server.mariaDB {
+		limit, brief = "max_statement_time", "0.4"
+	}
 	return s.pool.WithCourtesy(ctx, func(asker, _ *conn) (bool, error) {
-		err := asker.exec("SET SESSION lock_wait_timeout = 1")
+		err := asker.exec("SET SESSION lock_wait_timeout = 1, " + limit + " = " + brief)
 		for i := 0; i < len(probes) && err == nil; i++ {
 			err = asker.exec(probes[i])
 		}
-		waited := code(err) == proto.ER_LOCK_WAIT_TIMEOUT
+		waited := slices.Contains([]uint16{proto.ER_LOCK_WAIT_TIMEOUT, mysqlTimeout, mariaTimeout}, code(err))
 		if err == nil || waited {
-			err = asker.exec("SET SESSION lock_wait_timeout = 10")
+			err = asker.exec("SET SESSION lock_wait_timeout = 10, " + limit + " = 0")
 		}
 		return waited, err
 	}, work)

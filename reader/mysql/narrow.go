@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -10,19 +11,21 @@ import (
 
 // An account may be allowed to read only some columns of a table, or not the table that a foreign key refers to. The catalog hides the rest, and the log does not.
 
-// places gives a definition's Places. It refuses a table of which the settings leave nothing out.
-func (s *Source) places(c *conn, name change.Name, declared []declaration) (places []int, _ error) {
-	err := c.exec("SELECT * FROM " + quoteTable(name) + " LIMIT 0")
+// places gives a definition's Places. The names of hidden columns cannot be checked, so the settings must name as many as are
+// known to be hidden: with fewer a column would be missed, and one more might be a slip for a private column that is not hidden.
+func (s *Source) places(c *conn, t *change.Table, declared []declaration) (places []int, _ error) {
+	err := c.exec("SELECT * FROM " + quoteTable(t.Name) + " LIMIT 0")
 	if !forbidden(err) {
 		return nil, err
 	}
-	for _, d := range declared {
-		places = append(places, d.place)
+	hidden := 1
+	for i, d := range declared {
+		places, hidden = append(places, d.place), max(hidden, d.place-i)
 	}
-	if allowed := s.cfg.Omitted(name); allowed == 0 || len(places) == 0 || places[len(places)-1]+1-len(places) > allowed {
+	if named := s.cfg.Unseen(t.Name, t.Columns); places == nil || named != hidden && named != math.MaxInt {
 		return nil, &change.Problem{
-			Cause: fmt.Sprintf("the account %s may not read all the columns that the settings keep", s.server.account),
-			Fix:   fmt.Sprintf("run GRANT SELECT ON %s TO %s; or name the others in exclude_columns", quoteTable(name), s.server.account),
+			Cause: fmt.Sprintf("the account %s may read only some columns, and Millrace cannot tell that the settings leave out just the others", s.server.account),
+			Fix:   fmt.Sprintf("run GRANT SELECT ON %s TO %s; or name the columns to keep in include_columns", quoteTable(t.Name), s.server.account),
 		}
 	}
 	return places, nil

@@ -41,9 +41,11 @@ type conn struct {
 	*pgconn.PgConn
 	server server
 	pid    int64
-	socket *buffered
-	life   context.Context
-	end    context.CancelFunc
+	// encoding is that of all text that passes, unless it is nil.
+	encoding encoding
+	socket   *buffered
+	life     context.Context
+	end      context.CancelFunc
 }
 
 // dial returns a connection that waits for as long as the server works on a reply.
@@ -214,7 +216,7 @@ func (c *conn) Leave() {
 
 // query runs statements, and returns the rows of the last as text, in which NULL is empty.
 func (c *conn) query(statements string) ([][]string, error) {
-	results, err := c.Exec(context.Background(), statements).ReadAll()
+	results, err := c.Exec(context.Background(), c.encoding.restore(statements)).ReadAll()
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +224,7 @@ func (c *conn) query(statements string) ([][]string, error) {
 	rows := make([][]string, len(last))
 	for i, row := range last {
 		for _, value := range row {
-			rows[i] = append(rows[i], string(value))
+			rows[i] = append(rows[i], string(c.encoding.convert(value)))
 		}
 	}
 	return rows, nil

@@ -12,14 +12,11 @@ import (
 // encoding has the character of each byte from 128 on, for a database that has one byte for each. It is nil if the server converts the text.
 //
 // Such a database stores a byte that has no character, and then fails to convert it, which would end the log for all tables.
-// So rows come as they are stored, and are converted here.
+// So text passes as it is stored, and is converted here.
 type encoding []rune
 
 // noCharacter, plus the byte, stands for such a byte. It is in Unicode's private use area.
 const noCharacter = 0xf700
-
-// rawText has a session send text as it is stored.
-const rawText = "client_encoding = 'SQL_ASCII'"
 
 func (s *Source) learnEncoding(ctx context.Context) (e encoding, err error) {
 	err = s.pool.With(ctx, func(c *conn) error {
@@ -52,6 +49,24 @@ func (e encoding) convert(text []byte) []byte {
 		}
 	}
 	return converted
+}
+
+// restore returns text as the database stores it. A character that it lacks becomes a question mark.
+func (e encoding) restore(text string) string {
+	if e == nil {
+		return text
+	}
+	var stored []byte
+	for _, r := range text {
+		if r < utf8.RuneSelf {
+			stored = append(stored, byte(r))
+		} else if at := slices.Index(e, r); at >= 0 {
+			stored = append(stored, byte(utf8.RuneSelf+at))
+		} else {
+			stored = append(stored, '?')
+		}
+	}
+	return string(stored)
 }
 
 // before returns a transcoder that converts its text first.

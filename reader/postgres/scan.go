@@ -77,9 +77,6 @@ func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, wan
 		expected[i] = fmt.Sprint(def.OID, c.Number, c.Type, c.Modifier, " ", t.Columns[i].Name)
 	}
 	statement := "COPY (SELECT " + strings.Join(selected, ", ") + " FROM " + def.from(t) + filter + ") TO STDOUT (FORMAT binary)"
-	if s.encoding != nil {
-		statement = "SET LOCAL " + rawText + "; " + statement
-	}
 	return readError(s.locking(ctx, func(c *conn) error {
 		if err := open(c, func() error { return def.begin(c, t) }); err != nil {
 			return err
@@ -93,7 +90,7 @@ func (s *Source) scan(ctx context.Context, t *change.Table, def *definition, wan
 		} else if found[0][0] != strings.Join(expected, ", ") {
 			return reader.ErrChanged
 		}
-		if _, err := c.CopyTo(context.Background(), rows, statement); err != nil {
+		if _, err := c.CopyTo(context.Background(), rows, c.encoding.restore(statement)); err != nil {
 			return err
 		}
 		_, err = c.query("COMMIT")

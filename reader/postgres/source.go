@@ -116,6 +116,7 @@ func Connect(ctx context.Context, cfg Config, now func() time.Time) (*Source, er
 			s.address, s.server = address, c.server
 			if s.pool.Put(c); s.server.singleByte {
 				s.encoding, err = s.learnEncoding(ctx)
+				s.pool.Close() // whose connection has the server convert
 			}
 			return s, err
 		}
@@ -130,6 +131,12 @@ func (s *Source) reconnect(ctx context.Context, replication bool) (*conn, error)
 	if err == nil && (c.server.identity != s.server.identity || c.server.timeline != s.server.timeline) {
 		c.Leave()
 		return nil, fmt.Errorf("%s now leads to another server", s.address)
+	} else if err == nil && s.encoding != nil {
+		c.encoding = s.encoding
+		if _, err := c.query("SET client_encoding = 'SQL_ASCII'"); err != nil {
+			c.Abort()
+			return nil, err
+		}
 	}
 	return c, err
 }

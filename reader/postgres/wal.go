@@ -55,7 +55,7 @@ func (s *Source) openWAL(ctx context.Context) (*wal, error) {
 		c.Abort()
 		return nil, err
 	}
-	arguments := []string{"proto_version '1'", "publication_names " + quoteText(publications)}
+	arguments := []string{"proto_version '1'", "publication_names " + s.encoding.restore(quoteText(publications))}
 	if err := pglogrepl.StartReplication(context.Background(), c.PgConn, quoteName(s.position.Slot), pglogrepl.LSN(s.position.LSN), pglogrepl.StartReplicationOptions{PluginArgs: arguments}); err != nil {
 		c.Abort()
 		return nil, err
@@ -81,9 +81,6 @@ func (s *Source) openWAL(ctx context.Context) (*wal, error) {
 func (s *Source) prepareWAL(c *conn) (err error) {
 	if s.position.Owned && s.server.syncsSlots() {
 		_, err = c.query("ALTER_REPLICATION_SLOT " + quoteName(s.position.Slot) + " (FAILOVER true)")
-	}
-	if s.encoding != nil && err == nil {
-		_, err = c.query("SET " + rawText)
 	}
 	return err
 }

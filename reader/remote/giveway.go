@@ -11,7 +11,7 @@ import (
 const lookInterval = 250 * time.Millisecond
 
 // ErrGaveWay ends work that a statement of the application's was waiting for. The work can be done again.
-var ErrGaveWay = errors.New("it gave way to a statement of the application's that was waiting for it")
+var ErrGaveWay = errors.New("it gave way to a statement of the application's that was waiting for it, or had no connection left to see that")
 
 // WithCourtesy is With for work that locks users' tables. It ends the work once inTheWay, on another connection, finds that it holds somebody up.
 // TestMillraceGivesWay in e2e/deployments holds it to that.
@@ -31,7 +31,11 @@ func (p *Pool[C]) WithCourtesy(ctx context.Context, inTheWay func(asker, worker 
 			for !gaveWay {
 				select {
 				case <-time.After(lookInterval):
-					_ = p.With(watching, look) // the work itself reports a server that is away
+					// A server with no room may have none because of this work. If the server is away, the work itself says so.
+					if err := p.within(watching, 3*lookInterval, look); p.Full(err) && watching.Err() == nil {
+						gaveWay = true
+						worker.Abort()
+					}
 				case <-watching.Done():
 					return
 				}

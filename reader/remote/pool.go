@@ -32,7 +32,12 @@ type Pool[C Conn] struct {
 
 // With runs work on a connection. The end of the context interrupts it.
 func (p *Pool[C]) With(ctx context.Context, work func(C) error) error {
-	c, err := p.take(ctx)
+	return p.within(ctx, ConnectTimeout, work)
+}
+
+// within waits only so long for the server to have room.
+func (p *Pool[C]) within(ctx context.Context, patience time.Duration, work func(C) error) error {
+	c, err := p.take(ctx, patience)
 	if err != nil {
 		return err
 	}
@@ -49,8 +54,8 @@ func (p *Pool[C]) With(ctx context.Context, work func(C) error) error {
 	return err
 }
 
-func (p *Pool[C]) take(ctx context.Context) (C, error) {
-	return p.awaitRoom(ctx, func() (C, error) {
+func (p *Pool[C]) take(ctx context.Context, patience time.Duration) (C, error) {
+	return p.awaitRoom(ctx, patience, func() (C, error) {
 		if c, ok := p.takeIdle(); ok {
 			return c, nil
 		}
@@ -71,7 +76,7 @@ func (p *Pool[C]) takeIdle() (none C, ok bool) {
 
 // Apart makes a connection that is not the pool's. If there is no room for it, idle ones make way.
 func (p *Pool[C]) Apart(ctx context.Context, connect func() (C, error)) (C, error) {
-	return p.awaitRoom(ctx, func() (C, error) {
+	return p.awaitRoom(ctx, ConnectTimeout, func() (C, error) {
 		c, err := connect()
 		if p.Full(err) {
 			p.Close()
@@ -81,8 +86,8 @@ func (p *Pool[C]) Apart(ctx context.Context, connect func() (C, error)) (C, erro
 }
 
 // awaitRoom tries again for a while. A connection may come back to the pool, or the server may notice that one has ended.
-func (p *Pool[C]) awaitRoom(ctx context.Context, try func() (C, error)) (C, error) {
-	for deadline := time.Now().Add(ConnectTimeout); ; {
+func (p *Pool[C]) awaitRoom(ctx context.Context, patience time.Duration, try func() (C, error)) (C, error) {
+	for deadline := time.Now().Add(patience); ; {
 		c, err := try()
 		if !p.Full(err) || time.Now().After(deadline) {
 			return c, err
