@@ -32,11 +32,11 @@ test-tools:
 	@scripts/mysqld
 	@scripts/postgres
 	@scripts/bigquery-emulator
-	@scripts/seaweedfs
 	@scripts/iceberg-readers duckdb
 
-# These need Java. The tests that use them are slow ones.
+# Only slow tests use these, some of which need Java.
 iceberg-tools:
+	@scripts/seaweedfs
 	@scripts/iceberg-readers
 	@scripts/iceberg-catalog
 
@@ -51,7 +51,7 @@ test-all:
 	@MAKE='$(MAKE)' scripts/test-all $(PARTS)
 
 # These five parts run every test once, the slow ones too.
-test-packages: test-tools
+test-packages: test-tools iceberg-tools
 	$(ON_MYSQL) $(TEST) $$(go list ./... | grep -v /e2e/)
 
 test-mysql: test-tools

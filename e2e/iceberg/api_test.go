@@ -9,7 +9,6 @@ import (
 )
 
 func TestStreamFromTheAPI(t *testing.T) {
-	harness.Slow(t)
 	t.Parallel()
 	db, bucket := harness.MySQL(t, true), newBucket(t)
 	db.Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")

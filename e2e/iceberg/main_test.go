@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 }
 
 func store(t *testing.T) *laketest.S3 {
+	harness.Slow(t)
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.s3 == nil {

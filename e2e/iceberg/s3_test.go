@@ -85,7 +85,6 @@ func refuses(r *harness.Replica, words string, args ...string) {
 }
 
 func TestBadStoreIsRefused(t *testing.T) {
-	harness.Slow(t)
 	t.Parallel()
 	s, bucket := harness.MySQL(t, true), newBucket(t)
 	s.Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")

@@ -294,9 +294,10 @@ func TestBackfillWaitsForADeliveredTransaction(t *testing.T) {
 			if attempt > windowAttempts {
 				t.Fatal("no backfill began within the window")
 			}
-			committed, cut := make(chan error, 1), r.Status().Position
+			logs := func() string { return fmt.Sprint(s.Rows("SHOW BINARY LOGS")) }
+			committed, before := make(chan error, 1), logs()
 			go func() { committed <- s.Server.Exec(fmt.Sprintf("INSERT INTO app.t VALUES (%d)", attempt)) }()
-			r.Await("the transaction is delivered", func() bool { return r.Status().Position != cut })
+			r.Await("the transaction is logged, and so sent", func() bool { return logs() != before })
 			r.Do("backfill", "app.t")
 			time.Sleep(300 * time.Millisecond) // for a backfill that does not wait to read the table
 			inWindow = len(s.Rows("SELECT 1 FROM app.t")) < attempt
