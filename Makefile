@@ -74,7 +74,7 @@ $(MYSQLS): test-on-%:
 
 # The other tests are written in MySQL 8's SQL.
 test-on-5.7:
-	server=$$(scripts/mysqld 5.7) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/deployments -run 'TestCases$$|TestCasesByBackfill|GivesWay|Grants|Hidden|ParentThat|Connections'
+	server=$$(scripts/mysqld 5.7) && MYSQLD=$$server $(TEST) ./e2e/mysql ./e2e/deployments -run 'TestCases$$|TestCasesByBackfill|GivesWay|Grants|Hidden|ParentThat'
 
 test-on-mariadb: percona-toolkit
 

@@ -14,6 +14,9 @@ const (
 	slow = "200"
 )
 
+// mysqlRows needs no recursion, which MySQL 5.7 lacks.
+var mysqlRows = fmt.Sprint("SELECT 1, repeat('x', 1000) FROM information_schema.collations a, information_schema.collations b LIMIT ", rows)
+
 // application runs statements beside a writer. Each has the server's own limit on its wait for a lock, and fails the test past that.
 func application(s harness.Source, table string, statements ...string) {
 	patience := "SET SESSION lock_wait_timeout = 3; "
@@ -52,7 +55,7 @@ func TestMillraceGivesWay(t *testing.T) {
 				harness.Slow(t)
 			}
 			var s harness.Source
-			create := "CREATE TABLE %s (id INT, body TEXT) ENGINE = " + kind + "; INSERT INTO %[1]s SELECT n, repeat('x', 1000) FROM " + harness.Numbers(rows)
+			create := "CREATE TABLE %s (id INT, body TEXT) ENGINE = " + kind + "; INSERT INTO %[1]s " + mysqlRows
 			if kind == "PostgreSQL" {
 				s = harness.Postgres(t)
 				create = "CREATE TABLE %s (id INT, body TEXT); ALTER TABLE %[1]s REPLICA IDENTITY FULL; INSERT INTO %[1]s SELECT generate_series(1, " + fmt.Sprint(rows) + "), repeat('x', 1000)"
@@ -89,7 +92,7 @@ func TestReadThatCannotLookGivesWay(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
 	s := harness.MySQL(t, true)
-	s.Exec("CREATE TABLE first (id INT, body TEXT); INSERT INTO first SELECT n, repeat('x', 1000) FROM %s", harness.Numbers(rows))
+	s.Exec("CREATE TABLE first (id INT, body TEXT); INSERT INTO first %s", mysqlRows)
 	r := narrow(s, "WITH MAX_USER_CONNECTIONS 3", "GRANT SELECT, LOCK TABLES ON app.* TO narrow")
 	r.Sync()
 	d := r.Start()

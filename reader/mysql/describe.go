@@ -30,7 +30,7 @@ func (s *Source) Tables(ctx context.Context) (names []change.Name, err error) {
 
 // Describe implements reader.Catalog.
 func (s *Source) Describe(ctx context.Context, name change.Name) (d reader.Description, err error) {
-	err = s.holding(ctx, []string{probeOpen(name)}, func(c *conn) error {
+	err = s.holding(ctx, lookout{statements: []string{probeOpen(name)}}, func(c *conn) error {
 		st, err := s.statusOn(c)
 		if err != nil {
 			return err

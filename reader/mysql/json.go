@@ -36,18 +36,18 @@ type jsonPrinter struct {
 	out []byte
 	// limit stops a damaged document whose offsets lead to the same bytes again and again.
 	limit int
-	// bare is true if a whole double has no ".0", as in older servers.
-	bare bool
+	// old prints as MySQL 5.7 does: a whole double has no ".0", 0x1f and base64's line breaks are not escaped, and a binary string is base64.
+	old bool
 }
 
-func appendJSON(dst, doc []byte, bare bool) ([]byte, bool) {
+func appendJSON(dst, doc []byte, old bool) ([]byte, bool) {
 	if len(doc) == 0 { // what a NOT NULL column gets when it is given no value
 		return append(dst, "null"...), true
 	}
 	if doc[0] == jsonPrinted {
 		return append(dst, doc[1:]...), true
 	}
-	p := jsonPrinter{out: dst, limit: len(dst) + 8*len(doc) + 64, bare: bare}
+	p := jsonPrinter{out: dst, limit: len(dst) + 8*len(doc) + 64, old: old}
 	ok := p.value(doc[0], doc[1:], 0)
 	return p.out, ok
 }
@@ -142,7 +142,7 @@ func jsonBytes(b []byte) ([]byte, bool) {
 func (p *jsonPrinter) quoted(text []byte) {
 	out, start := append(p.out, '"'), 0
 	for i, c := range text {
-		if c >= ' ' && c != '"' && c != '\\' {
+		if c >= ' ' && c != '"' && c != '\\' || p.old && c == 0x1f {
 			continue
 		}
 		out, start = append(append(out, text[start:i]...), '\\'), i+1
@@ -163,7 +163,7 @@ func (p *jsonPrinter) double(v float64) bool {
 	}
 	start := len(p.out)
 	if size := math.Abs(v); size == 0 || 1e-15 <= size && size < 1e15 || size > 1 && v != math.Trunc(v) {
-		if p.out = strconv.AppendFloat(p.out, v, 'f', -1, 64); !p.bare && bytes.IndexByte(p.out[start:], '.') < 0 {
+		if p.out = strconv.AppendFloat(p.out, v, 'f', -1, 64); !p.old && bytes.IndexByte(p.out[start:], '.') < 0 {
 			p.out = append(p.out, '.', '0')
 		}
 		return true
@@ -177,6 +177,10 @@ func (p *jsonPrinter) double(v float64) bool {
 
 // opaque prints a value of one of the server's own types.
 func (p *jsonPrinter) opaque(code byte, b []byte) bool {
+	if code == proto.MYSQL_TYPE_VAR_STRING && !p.old {
+		p.quoted(b)
+		return true
+	}
 	switch code {
 	case proto.MYSQL_TYPE_NEWDECIMAL:
 		if len(b) < 3 || b[1] > b[0] || len(b)-2 != decimalSize(int(b[0]), int(b[1])) {
@@ -188,13 +192,15 @@ func (p *jsonPrinter) opaque(code byte, b []byte) bool {
 			return false
 		}
 		p.temporal(code, int64(binary.LittleEndian.Uint64(b)))
-	case proto.MYSQL_TYPE_VAR_STRING:
-		p.quoted(b)
 	default:
 		const lineBytes = 76 / 4 * 3
+		newline := `\n`
+		if p.old {
+			newline = "\n"
+		}
 		p.out = append(strconv.AppendInt(append(p.out, `"base64:type`...), int64(code), 10), ':')
 		for ; len(b) > lineBytes; b = b[lineBytes:] {
-			p.out = append(base64.StdEncoding.AppendEncode(p.out, b[:lineBytes]), `\n`...)
+			p.out = append(base64.StdEncoding.AppendEncode(p.out, b[:lineBytes]), newline...)
 		}
 		p.out = append(base64.StdEncoding.AppendEncode(p.out, b), '"')
 	}

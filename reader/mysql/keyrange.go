@@ -36,7 +36,7 @@ func (s *Source) Split(ctx context.Context, t *change.Table, after change.Bound,
 		}
 		order = append(order, name)
 	}
-	err = s.holding(ctx, []string{probeRead(t.Name, def)}, func(c *conn) error {
+	err = s.holding(ctx, probeRead(t.Name, def), func(c *conn) error {
 		sizes, err := c.query("SELECT avg_row_length, table_rows FROM information_schema.tables" + where(t.Name))
 		if err != nil {
 			return err

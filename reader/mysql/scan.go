@@ -32,7 +32,7 @@ func (s *Source) scan(ctx context.Context, t *change.Table, wanted []int, filter
 	if err != nil {
 		return err
 	}
-	return s.holding(ctx, []string{probeRead(t.Name, q.def)}, func(c *conn) error {
+	return s.holding(ctx, probeRead(t.Name, q.def), func(c *conn) error {
 		if err := c.exec("START TRANSACTION"); err != nil {
 			return err
 		}

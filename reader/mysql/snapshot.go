@@ -26,7 +26,7 @@ func (s *Source) Snapshot(ctx context.Context, t *change.Table, _ *change.Subset
 func (s *Source) SnapshotAll(ctx context.Context, parts []reader.Part, pin *reader.Pin) error {
 	var names []change.Name
 	var scans []*scan
-	var probes []string
+	var waiters lookout
 	for _, p := range parts {
 		q, err := s.newScan(ctx, p.Table, nil, "", p.Emit)
 		if err != nil {
@@ -34,13 +34,13 @@ func (s *Source) SnapshotAll(ctx context.Context, parts []reader.Part, pin *read
 		}
 		q.whole = true
 		names, scans = append(names, p.Table.Name), append(scans, q)
-		probes = append(probes, probeOpen(p.Table.Name))
+		waiters.statements = append(waiters.statements, probeOpen(p.Table.Name))
 	}
 	lock := slices.ContainsFunc(scans, func(q *scan) bool { return q.def.Engine != "innodb" })
 	if lock {
-		probes = probeLock(names)
+		waiters = probeLock(names)
 	}
-	return s.holding(ctx, probes, func(c *conn) error {
+	return s.holding(ctx, waiters, func(c *conn) error {
 		read := func() error {
 			for i, q := range scans {
 				err := s.unchanged(c, parts[i].Table, q.def)

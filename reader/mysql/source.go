@@ -46,8 +46,8 @@ type server struct {
 	account   string // as GRANT wants it
 	// connections is the account's limit, or 0.
 	connections int64
-	// bareDoubles is true if its JSON has no ".0" after a whole double.
-	bareDoubles bool
+	// oldJSON is true if it prints JSON as MySQL 5.7 does.
+	oldJSON bool
 	repertoire
 }
 
@@ -125,7 +125,7 @@ func (v *server) inspect(c *conn) (err error) {
 		return err
 	}
 	at := strings.LastIndexByte(rows[0][0], '@')
-	v.connections, v.bareDoubles = number(rows[0][1]), rows[0][2] == "[2]"
+	v.connections, v.oldJSON = number(rows[0][1]), rows[0][2] == "[2]"
 	v.account = quoteText(rows[0][0][:at]) + "@" + quoteText(rows[0][0][at+1:])
 
 	return v.load(c, v.mariaDB && slices.Compare(v.version[:2], []int{10, 10}) >= 0)

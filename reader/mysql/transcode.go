@@ -55,17 +55,17 @@ func (s *Source) transcoders(ctx context.Context, t *change.Table, def *definiti
 		all[i] = compile(public, stored, convert, from, slices.Contains(t.Key, i))
 		if s.server.mariaDB && (public.Kind == change.Float || public.Kind == change.Double) {
 			all[i] = unsignedZero
-		} else if s.server.bareDoubles && stored.Type == proto.MYSQL_TYPE_JSON && from == fromLog {
+		} else if s.server.oldJSON && stored.Type == proto.MYSQL_TYPE_JSON && from == fromLog {
 			all[i] = loggedJSON(avro.OriginalKey(public), true)
 		}
 	}
 	return all, nil
 }
 
-func loggedJSON(key []byte, bareDoubles bool) transcoder {
+func loggedJSON(key []byte, oldJSON bool) transcoder {
 	return func(o *output, v []byte) error {
 		var ok bool
-		if o.scratch, ok = appendJSON(o.scratch[:0], v, bareDoubles); !ok {
+		if o.scratch, ok = appendJSON(o.scratch[:0], v, oldJSON); !ok {
 			return errBadRow
 		}
 		o.text(fromUTF8, key, o.scratch)

@@ -69,7 +69,7 @@ func (s *Source) Inspect(ctx context.Context, schemas []*change.Table, routine b
 	withdrawn := p.OID == t.PublicationID && s.withdraw(ctx, tables, p)
 	findings := s.compare(ctx, schemas, tables, p)
 	return func(c *reader.Capture) (bool, error) {
-		whole, settled := len(c.Schemas()) == len(schemas), withdrawn
+		whole, settled := len(c.Schemas()) == len(schemas), withdrawn && s.watch.begun // the first leaves a table that came since the listing to the next
 		for _, f := range findings {
 			if c.Known(f.was.Name) != f.was {
 				whole = false

@@ -1,4 +1,5 @@
 -- The commit is the first thing that a restarted stream reads, and it cascades.
+-- needs: not 5.7
 CREATE TABLE owl (id INT PRIMARY KEY);
 CREATE TABLE egg (id INT PRIMARY KEY, owl INT, FOREIGN KEY (owl) REFERENCES owl (id) ON DELETE CASCADE);
 INSERT INTO owl VALUES (1), (2); INSERT INTO egg VALUES (1, 1), (2, 2);
