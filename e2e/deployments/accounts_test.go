@@ -50,6 +50,9 @@ func TestColumnGrants(t *testing.T) {
 		for wrong, refusal := range map[string]string{"--exclude-columns=app.staff.city": "GRANT SELECT", hidden + ",app.staff.ctiy": misspelt} {
 			harness.NewReplica(t, s, append([]string{wrong}, r.Args[len(r.Args)-2:]...)...).Fails(refusal)
 		}
+		if name == "MySQL" { // as many as it knows to be hidden
+			harness.NewReplica(t, s, append([]string{"--exclude-columns=app.staff.salary,app.staff.ctiy"}, r.Args[len(r.Args)-2:]...)...).Fails(misspelt)
+		}
 		follows(s, r)
 		s.Exec("ALTER TABLE staff DROP salary; INSERT INTO staff VALUES (4, 'd', 'Baku', NULL)")
 		r.Sync()

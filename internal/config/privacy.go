@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"millrace/change"
 )
 
@@ -128,7 +130,8 @@ func (r ColumnRule) Whole() string {
 	return r.Text[strings.LastIndexByte(r.Text, '.')+1:]
 }
 
-// Unseen counts the columns of a table that the rules leave out by name, besides some. It is math.MaxInt if they list those to keep.
+// Unseen counts the columns of a table that the rules leave out by name, besides some. It is 0 if a name may be a slip for one of those. It is
+// math.MaxInt if they list those to keep.
 func (c *Config) Unseen(table change.Name, seen []change.Column) int {
 	names := map[string]bool{}
 	for _, r := range c.Private {
@@ -137,6 +140,11 @@ func (c *Config) Unseen(table change.Name, seen []change.Column) int {
 			return math.MaxInt
 		} else if r.Treatment == change.Omitted && r.MatchesTable(table) && r.Whole() != "" && !slices.ContainsFunc(seen, isSeen) {
 			names[strings.ToLower(r.Whole())] = true
+		}
+	}
+	for name := range names {
+		if slices.ContainsFunc(seen, func(c change.Column) bool { return levenshtein.ComputeDistance(name, strings.ToLower(c.Name)) <= 2 }) {
+			return 0
 		}
 	}
 	return len(names)
