@@ -159,11 +159,12 @@ func (d DataDir) Detach(ctx context.Context, cfg *config.Config, now func() time
 	return Detach(ctx, cfg, now)
 }
 
-// Guard does what a stream that is paused owes its source, until the context ends.
+// Guard keeps a paused stream's publication from failing the application's writes, until the context ends.
 func (s *Stream) Guard(ctx context.Context) {
-	for keeps(s.Config) && s.Config.Capture && ctx.Err() == nil {
-		if err := s.guard(ctx); err != nil && ctx.Err() == nil {
-			s.Log.Debug("cannot watch the source while paused; trying again", "error", err)
+	for told := ""; keeps(s.Config) && s.Config.Capture && ctx.Err() == nil; {
+		if err := s.guard(ctx); err != nil && ctx.Err() == nil && err.Error() != told {
+			told = err.Error()
+			s.Log.Warn("cannot watch the source while paused, so updates of a table that loses its key will fail; trying again", "error", err)
 		}
 		select {
 		case <-time.After(retentionLife):
