@@ -111,6 +111,34 @@ func TestByteWithNoCharacter(t *testing.T) {
 	r.Do("verify", "--source", s.URL())
 }
 
+func TestMultiByteEncodings(t *testing.T) {
+	t.Parallel()
+	harness.Slow(t)
+	for encoding, c := range map[string]struct{ text, bad, standIn string }{
+		"EUC_JP":       {"日本ｶ丂～", "f5a1", "\uf7f5\uf7a1"},
+		"EUC_JIS_2004": {"か゚か", "8fa2a1", "\uf78f\uf7a2\uf7a1"},
+		"EUC_KR":       {"한국", "c9a1", "\uf7c9\uf7a1"},
+		"EUC_CN":       {"中文", "aaa1", "\uf7aa\uf7a1"},
+		"EUC_TW":       {"臺乂", "8ea7fefe", "\uf78e\uf7a7\uf7fe\uf7fe"},
+	} {
+		t.Run(encoding, func(t *testing.T) {
+			s := harness.OwnPostgres(t)
+			for _, statement := range []string{"DROP DATABASE shop", "CREATE DATABASE shop OWNER app ENCODING '" + encoding + "' LOCALE 'C' TEMPLATE template0"} {
+				_, err := s.Postgres.RowsIn(pgtest.Root, statement)
+				harness.Must(t, err)
+			}
+			insert := `SET client_encoding = 'UTF8'; INSERT INTO t SELECT convert_from('\x` + c.bad + `', getdatabaseencoding()) || '` + c.text + `' || n FROM generate_series(%d, %d) n`
+			s.Exec(`SET client_encoding = 'UTF8'; CREATE SCHEMA app; CREATE TABLE t ("`+c.text+`" TEXT PRIMARY KEY);`+insert, 1, 3)
+			r := harness.NewReplica(t, s)
+			r.Sync("--backfill-chunk-rows=1")
+			s.Exec(insert, 4, 5)
+			r.SyncWithoutBackfill()
+			r.Expect(`SELECT count(*) FROM app.t WHERE "`+c.text+`" LIKE '`+c.standIn+c.text+`_'`, "5")
+			r.Do("verify", "--source", s.URL())
+		})
+	}
+}
+
 const slots = "SELECT count(*) FROM pg_replication_slots"
 
 func TestSlotsThatAreLeftBehind(t *testing.T) {

@@ -33,7 +33,7 @@ const inspectServer = `SET search_path = pg_catalog;
 	SELECT system_identifier || '/' || current_database(), current_setting('server_version'), current_setting('server_version_num'), pg_is_in_recovery(),
 		CASE WHEN NOT pg_is_in_recovery() AND current_setting('wal_level') = 'logical' THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END, scale(0::money::numeric),
 		(SELECT rolconnlimit FROM pg_roles WHERE rolname = session_user AND NOT rolsuper), current_setting('max_slot_wal_keep_size') = '-1', inet_client_addr(),
-		getdatabaseencoding() <> 'SQL_ASCII' AND pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1,
+		getdatabaseencoding() NOT IN ('SQL_ASCII', 'UTF8'),
 		(SELECT min(rolname) FROM pg_roles WHERE rolname IN ('rds_superuser', 'cloudsqlsuperuser', 'azure_pg_admin')) FROM pg_control_system()`
 
 // conn is a connection, and what it found its server to be.
@@ -42,7 +42,7 @@ type conn struct {
 	server server
 	pid    int64
 	// encoding is that of all text that passes, unless it is nil.
-	encoding encoding
+	encoding *encoding
 	socket   *buffered
 	life     context.Context
 	end      context.CancelFunc
@@ -122,7 +122,7 @@ func (c *conn) prepare(address string) error {
 	r := rows[0]
 	c.server = server{
 		identity: r[0], release: r[1], version: number(r[2]), standby: r[3] == "t", timeline: r[4], moneyScale: int(number(r[5])),
-		connections: number(r[6]), unbounded: r[7] == "t", client: r[8], singleByte: r[9] == "t", host: hosts[r[10]],
+		connections: number(r[6]), unbounded: r[7] == "t", client: r[8], converts: r[9] == "t", host: hosts[r[10]],
 	}
 	if c.server.version < 14_00_00 {
 		return &change.Problem{Cause: "the source runs version " + c.server.release, Fix: "upgrade it to PostgreSQL 14 or later"}

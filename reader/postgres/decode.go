@@ -170,7 +170,7 @@ func formedText(c change.Column, key []byte) transcoder {
 }
 
 // fromCopy returns what a backfill selects for a column, and the way to read that.
-func fromCopy(c change.Column, base uint32, e encoding) (selected string, _ transcoder) {
+func fromCopy(c change.Column, base uint32, e *encoding) (selected string, _ transcoder) {
 	name, key, text := quoteName(c.Name), avro.OriginalKey(c), e.before(fromText(c, base))
 	fixed := func(size int, add func(o *output, n int64) error) (string, transcoder) {
 		return name, func(o *output, v []byte) error {

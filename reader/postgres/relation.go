@@ -41,7 +41,7 @@ const (
 	unsent    = -2
 )
 
-func parseRelation(body []byte, e encoding) (*relation, error) {
+func parseRelation(body []byte, e *encoding) (*relation, error) {
 	r := &relation{version: -1}
 	if r.Decode(body) != nil {
 		return nil, errBadMessage
@@ -166,7 +166,7 @@ func (f *follower) leftOut(r *relation) bool {
 	return len(rows) > 0
 }
 
-func (r *relation) adopt(t *reader.Table, def *definition, e encoding) {
+func (r *relation) adopt(t *reader.Table, def *definition, e *encoding) {
 	r.table, r.schema, r.transcoders, r.labels = t, t.Schema(), make([]transcoder, len(def.Columns)), map[int]map[string]bool{}
 	r.enums, r.inserts = nil, def.Inserts
 	for i, c := range def.Columns {

@@ -65,7 +65,7 @@ type Source struct {
 	capturing, following atomic.Bool
 	// broken is true if the slot must be mended before the log is read, and promoted if that continues on another timeline.
 	broken, promoted bool
-	encoding         encoding
+	encoding         *encoding
 	wal              *wal
 	confirmed        atomic.Uint64
 	flight           flight
@@ -91,9 +91,9 @@ type server struct {
 	unbounded bool
 	// client is Millrace's address, as the server sees it.
 	client string
-	// singleByte is true if the database's encoding has one byte for each character.
-	singleByte bool
-	host       host
+	// converts is true if the database's text must be converted to UTF-8.
+	converts bool
+	host     host
 	// moneyScale is the number of digits that its currency has after the point.
 	moneyScale int
 }
@@ -114,7 +114,7 @@ func Connect(ctx context.Context, cfg Config, now func() time.Time) (*Source, er
 			continue
 		} else if !c.server.standby || len(cfg.Addresses) == 1 {
 			s.address, s.server = address, c.server
-			if s.pool.Put(c); s.server.singleByte {
+			if s.pool.Put(c); s.server.converts {
 				s.encoding, err = s.learnEncoding(ctx)
 				s.pool.Close() // whose connection has the server convert
 			}
