@@ -37,8 +37,8 @@ type Description struct {
 	Table *change.Table
 	// Rows is an estimate.
 	Rows int64
-	// Narrow is true if the table has more columns, which the account cannot see.
-	Narrow bool
+	// Hidden are the columns that the account cannot see, as far as the settings name them.
+	Hidden []string
 	// Unfiltered has, by their places, why some columns cannot be in a row filter.
 	Unfiltered map[int]error
 	// Related are the other tables whose definitions went into it.

@@ -46,12 +46,14 @@ func TestColumnGrants(t *testing.T) {
 			grants += "; GRANT SHOW VIEW ON app.staff TO narrow"
 		}
 		r := narrow(s, "", grants, map[string]string{"MySQL": "--include-columns=app.staff.id,app.staff.city", "PostgreSQL": hidden}[name])
-		misspelt := map[string]string{"MySQL": "cannot tell", "PostgreSQL": "ctiy is not on the source"}[name]
-		for wrong, refusal := range map[string]string{"--exclude-columns=app.staff.city": "GRANT SELECT", hidden + ",app.staff.ctiy": misspelt} {
+		harness.NewReplica(t, s).Do("validate", hidden, "--source", r.Args[len(r.Args)-1])
+		for wrong, refusal := range map[string]string{
+			"--exclude-columns=app.staff.city":                  "GRANT SELECT",
+			hidden + ",app.staff.ctiy":                          "ctiy is not on the source",
+			hidden + ",app.staff.town":                          "town is not on the source",
+			"--exclude-columns=app.staff.salary,app.staff.town": "GRANT SELECT",
+		} {
 			harness.NewReplica(t, s, append([]string{wrong}, r.Args[len(r.Args)-2:]...)...).Fails(refusal)
-		}
-		if name == "MySQL" { // as many as it knows to be hidden
-			harness.NewReplica(t, s, append([]string{"--exclude-columns=app.staff.salary,app.staff.ctiy"}, r.Args[len(r.Args)-2:]...)...).Fails(misspelt)
 		}
 		follows(s, r)
 		s.Exec("ALTER TABLE staff DROP salary; INSERT INTO staff VALUES (4, 'd', 'Baku', NULL)")
@@ -88,15 +90,25 @@ func TestPublicationWithAListOfColumns(t *testing.T) {
 func TestParentThatCannotBeRead(t *testing.T) {
 	t.Parallel()
 	s := harness.MySQL(t, true)
-	s.Exec(`CREATE DATABASE other; CREATE TABLE other.region (id INT PRIMARY KEY); INSERT INTO other.region VALUES (1), (2), (3);
-		CREATE TABLE other.depot (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES other.region (id) ON DELETE CASCADE); INSERT INTO other.depot VALUES (1), (2), (3);
-		CREATE TABLE van (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES other.depot (id) ON DELETE CASCADE); INSERT INTO van VALUES (1), (2), (3)`)
+	s.Exec(`CREATE DATABASE far; CREATE TABLE far.land (id INT PRIMARY KEY); INSERT INTO far.land VALUES (1), (2), (3), (4), (5), (6);
+		CREATE TABLE far.note (id INT); INSERT INTO far.note VALUES (1);
+		CREATE TABLE owner (id INT PRIMARY KEY, v INT); INSERT INTO owner SELECT id, 0 FROM far.land;
+		CREATE DATABASE other; CREATE TABLE other.region (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES far.land (id) ON DELETE CASCADE);
+		CREATE TABLE other.depot (id INT PRIMARY KEY, owner INT UNIQUE, FOREIGN KEY (id) REFERENCES other.region (id) ON DELETE CASCADE,
+			FOREIGN KEY (owner) REFERENCES app.owner (id) ON DELETE CASCADE ON UPDATE CASCADE);
+		CREATE TABLE van (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES other.depot (owner) ON DELETE CASCADE ON UPDATE CASCADE);
+		INSERT INTO other.region SELECT id FROM far.land; INSERT INTO other.depot SELECT id, id FROM far.land; INSERT INTO van SELECT id FROM far.land`)
 	r := narrow(s, "", "GRANT SELECT ON app.* TO narrow", "--include=app.*")
 	harness.Contains(t, validate(r).Stdout, "GRANT SELECT ON `other`.`depot`")
 	r.Sync()
-	s.Exec("INSERT INTO other.region VALUES (4); DELETE FROM van WHERE id = 4")
+	s.Exec("INSERT INTO far.land VALUES (7); DELETE FROM far.note; UPDATE owner SET v = 1; DELETE FROM van WHERE id = 6")
 	r.SyncWithoutBackfill()
-	for _, statement := range []string{"DELETE FROM other.depot WHERE id = 1", "DELETE FROM other.region WHERE id = 2"} {
+	for _, statement := range []string{
+		"DELETE FROM other.depot WHERE id = 1",
+		"DELETE FROM far.land WHERE id = 2",
+		"UPDATE owner SET id = 9 WHERE id = 3",
+		"XA START 'x'; DELETE FROM far.land WHERE id = 4; XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'",
+	} {
 		s.Exec(statement)
 		r.Sync()
 		r.Equal(s, "SELECT id FROM app.van")

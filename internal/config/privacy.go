@@ -2,12 +2,9 @@ package config
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 
 	"millrace/change"
 )
@@ -122,37 +119,27 @@ func (c *Config) CheckKey() error {
 	}
 }
 
-// Whole is the column's name if the rule has no wildcard, and otherwise empty.
-func (r ColumnRule) Whole() string {
+// whole is the column's name if the rule has no wildcard, and otherwise empty.
+func (r ColumnRule) whole() string {
 	if strings.ContainsAny(r.Text, "*?") {
 		return ""
 	}
 	return r.Text[strings.LastIndexByte(r.Text, '.')+1:]
 }
 
-// Unseen counts the columns of a table that the rules leave out by name, besides some. It is 0 if a name may be a slip for one of those. It is
-// math.MaxInt if they list those to keep.
-func (c *Config) Unseen(table change.Name, seen []change.Column) int {
-	names := map[string]bool{}
+// Unseen returns the columns of a table that the rules leave out by name, besides some, in lower case.
+// It reports also whether they list the columns to keep, and so leave out all others.
+func (c *Config) Unseen(table change.Name, seen []change.Column) (names []string, others bool) {
 	for _, r := range c.Private {
+		if !r.MatchesTable(table) {
+			continue
+		}
 		isSeen := func(column change.Column) bool { return r.Matches(change.ColumnName{Name: table, Column: column.Name}) }
-		if r.Treatment == change.Shown && r.MatchesTable(table) {
-			return math.MaxInt
-		} else if r.Treatment == change.Omitted && r.MatchesTable(table) && r.Whole() != "" && !slices.ContainsFunc(seen, isSeen) {
-			names[strings.ToLower(r.Whole())] = true
+		if r.Treatment == change.Omitted && r.whole() != "" && !slices.ContainsFunc(seen, isSeen) {
+			names = append(names, strings.ToLower(r.whole()))
 		}
+		others = others || r.Treatment == change.Shown
 	}
-	for name := range names {
-		if slices.ContainsFunc(seen, func(c change.Column) bool { return maySlip(name, strings.ToLower(c.Name)) }) {
-			return 0
-		}
-	}
-	return len(names)
-}
-
-// maySlip reports whether one name may be a slip for another. Most short ones are within two letters of each other.
-func maySlip(a, b string) bool {
-	letters := func(name string) string { return string(slices.Sorted(slices.Values([]byte(name)))) }
-	distance := levenshtein.ComputeDistance(a, b)
-	return distance <= 1 || distance == 2 && (len(a) > 4 || letters(a) == letters(b))
+	slices.Sort(names)
+	return slices.Compact(names), others
 }

@@ -19,10 +19,12 @@ func matchPrivateColumns(ctx context.Context, cfg *config.Config, source reader.
 		matched := false
 		for i := 0; i < len(tables) && !matched && err == nil; i++ {
 			d, failure := source.Describe(ctx, tables[i])
-			if matched = d.Table == nil || d.Narrow && rule.Treatment == change.Omitted && rule.Whole() != ""; !change.IsProblem(failure) && !errors.Is(failure, reader.ErrChanged) {
+			if !change.IsProblem(failure) && !errors.Is(failure, reader.ErrChanged) {
 				err = failure
 			}
-			matched = matched || slices.ContainsFunc(d.Table.Columns, func(c change.Column) bool { return rule.Matches(change.ColumnName{Name: tables[i], Column: c.Name}) })
+			named := func(column string) bool { return rule.Matches(change.ColumnName{Name: tables[i], Column: column}) }
+			matched = d.Table == nil || slices.ContainsFunc(d.Hidden, named) ||
+				slices.ContainsFunc(d.Table.Columns, func(c change.Column) bool { return named(c.Name) })
 		}
 		if !matched && err == nil && !strings.HasSuffix(rule.Text, "*") {
 			unmatched = append(unmatched, &change.Problem{Cause: "the private column " + rule.Text + " is not on the source", Fix: "check its spelling; for a column that is yet to come, or is another stream's, end the rule with *"})

@@ -56,7 +56,7 @@ func (f *follower) descendants(name change.Name) (found []change.Name) {
 // lose resyncs a table whose changes are not known, and all that they may have cascaded to.
 func (f *follower) lose(name change.Name, reason string) {
 	f.capture.Resync(name, f.because(reason))
-	for _, child := range f.descendants(name) {
+	for _, child := range append(f.descendants(name), f.descendants(anyTable)...) {
 		f.capture.Resync(child, f.because(carried(name)))
 	}
 }

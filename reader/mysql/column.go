@@ -15,6 +15,8 @@ type definition struct {
 	Columns []column `json:"columns"`
 	// Places is nil unless the table has more columns, which the account may not read. It then has the place of each one here among all.
 	Places []int `json:"places,omitempty"`
+	// Hidden are those of the other columns that the settings name, in lower case.
+	Hidden []string `json:"hidden,omitempty"`
 	// Paging is the key, as far as a backfill can divide by it.
 	Paging []keyPart `json:"paging,omitempty"`
 	// Engine is in lower case.

@@ -36,8 +36,8 @@ type Config struct {
 	remote.Security
 	// LogicalKey names the columns that tell apart the rows of a table without a key, if the user has.
 	LogicalKey func(change.Name) []string
-	// Unseen is how many columns of a table the settings leave out besides some, or math.MaxInt for all others.
-	Unseen func(change.Name, []change.Column) int
+	// Unseen is the columns of a table that the settings leave out by name, besides some, and whether they leave out all others.
+	Unseen func(change.Name, []change.Column) (names []string, others bool)
 }
 
 // conn is a connection that only ever reads.

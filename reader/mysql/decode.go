@@ -20,6 +20,9 @@ const maxTableMaps = 1 << 15
 type decoder struct {
 	maps   map[uint64]*tableMap
 	codecs map[change.Name]*codec
+	// statement has the tables that were mapped since the last rows, if some parent cannot be seen. mapsUnseen is true if the statement of those rows mapped one.
+	statement  []change.Name
+	mapsUnseen bool
 	// outsiders are those that have been needed since DDL last named them.
 	outsiders map[change.Name]*outsider
 
@@ -45,15 +48,21 @@ func (f *follower) tableMap(event []byte) error {
 		return errBadEvent
 	}
 	id := littleEndian(body[:tableIDSize])
-	if m := d.maps[id]; m != nil && bytes.Equal(m.body, body) {
-		return nil
+	m := d.maps[id]
+	if m == nil || !bytes.Equal(m.body, body) {
+		var err error
+		if m, err = f.server.parseTableMap(f.format, event); err != nil {
+			return err
+		}
+		if d.maps == nil {
+			d.maps = map[uint64]*tableMap{}
+		}
+		d.maps[id] = m
 	}
-	if d.maps == nil {
-		d.maps = map[uint64]*tableMap{}
+	if len(d.edges[anyTable]) > 0 {
+		d.statement = append(d.statement, m.name)
 	}
-	m, err := f.server.parseTableMap(f.format, event)
-	d.maps[id] = m
-	return err
+	return nil
 }
 
 // definition is a table's, parsed once for each version.
@@ -73,8 +82,8 @@ func (d *decoder) definition(t *change.Table) (*definition, error) {
 }
 
 // wanted reports whether a table's rows bear on any captured table.
-func (f *follower) wanted(name change.Name) bool {
-	return f.capture.Table(name) != nil || len(f.decoder.edges[name])+len(f.decoder.edges[change.Name{Schema: name.Schema}]) > 0
+func (f *follower) wanted(m *tableMap) bool {
+	return f.capture.Table(m.name) != nil || len(f.decoder.edges[m.name]) > 0 || f.decoder.reachesUnseen(m)
 }
 
 // codec returns the way to read the rows that follow a table map, or nil if
@@ -92,7 +101,7 @@ func (f *follower) codec(m *tableMap, t *reader.Table) (*codec, error) {
 		err := f.server.check(m.event, c.schema, def)
 		if err == nil && def.Places != nil {
 			c.extents, err = loggedExtents(m.event)
-			if hidden := len(c.extents) - len(def.Places); hidden > f.cfg.Unseen(m.name, c.schema.Columns) {
+			if hidden := len(c.extents) - len(def.Places); !f.leavesOut(c.schema, def, hidden) {
 				f.hiddenInLog.Store(m.name, hidden) // so that its next description is refused
 				err = errors.New("it has columns that the account may not read, and that exclude_columns does not name")
 			}
@@ -141,8 +150,8 @@ func (f *follower) decode(m *tableMap, kind replication.EventType, body []byte, 
 		f.lose(m.name, errBadRow.Error())
 		return nil
 	}
-	if schema := (change.Name{Schema: m.name.Schema}); e.op != change.Insert && e.foreignKeys == unlogged && len(f.decoder.edges[schema]) > 0 {
-		f.cascade(wave{table: schema, update: e.op == change.UpdateInsert})
+	if f.decoder.reachesUnseen(m) {
+		f.cascadeUnseen(e, c)
 	}
 	w := writing{follower: f, codec: c, table: t, event: e, at: f.stamp(offset)}
 	first := wave{table: m.name, update: e.op == change.UpdateInsert}

@@ -97,7 +97,7 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	if t.Columns, def.Columns, err = resolveAll(declared); err != nil {
 		return none, err
 	}
-	if def.Places, err = s.places(c, t, declared); err != nil {
+	if err = s.findHidden(c, t, def, declared); err != nil {
 		return none, err
 	}
 	for i := range def.Columns {
@@ -123,9 +123,9 @@ func (s *Source) describe(c *conn, name change.Name) (reader.Description, error)
 	}
 	def.Keys, def.Partitions = s.foreignKeys(statement, name), shownPartitions(statement)
 	refer(t, def)
-	d := reader.Description{Table: t, Rows: estimate, Narrow: def.Places != nil}
+	d := reader.Description{Table: t, Rows: estimate, Hidden: def.Hidden}
 	def.Above, err = ancestry(name, def.Keys, func(parent change.Name) ([]link, error) {
-		if parent.Table == "" {
+		if parent == anyTable {
 			return nil, nil
 		}
 		d.Related = append(d.Related, parent)

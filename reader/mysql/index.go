@@ -137,3 +137,12 @@ func (d *definition) hiddenColumns() (count int) {
 	}
 	return count
 }
+
+// indexed reports whether a column is in an index. Each foreign key has one, even if it is not listed.
+func (d *definition) indexed(column string) bool {
+	same := func(name string) bool { return strings.EqualFold(name, column) }
+	listed := slices.ContainsFunc(d.Indexes, func(x index) bool {
+		return slices.ContainsFunc(x.Parts, func(p indexPart) bool { return same(p.Column) })
+	})
+	return listed || slices.ContainsFunc(d.Keys, func(k foreignKey) bool { return slices.ContainsFunc(k.Columns, same) })
+}

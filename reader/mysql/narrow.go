@@ -2,36 +2,64 @@ package mysql
 
 import (
 	"fmt"
-	"math"
+	"slices"
 
+	proto "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"millrace/change"
 )
 
-// An account may be allowed to read only some columns of a table, or not the table that a foreign key refers to. The catalog hides the rest, and the log does not.
+// An account may be allowed to read only some columns of a table. The catalog hides the rest, and the log does not.
 
-// places gives a definition's Places. The names of hidden columns cannot be checked, so the settings must name as many as are
-// known to be hidden: with fewer a column would be missed, and one more might be a slip for a private column that is not hidden.
-func (s *Source) places(c *conn, t *change.Table, declared []declaration) (places []int, _ error) {
+// findHidden gives a definition its Places and Hidden, if the account may read only some columns. The settings must leave out the others.
+func (s *Source) findHidden(c *conn, t *change.Table, def *definition, declared []declaration) error {
 	err := c.exec("SELECT * FROM " + quoteTable(t.Name) + " LIMIT 0")
 	if !forbidden(err) {
-		return nil, err
+		return err
 	}
 	hidden := 1
 	if logged, ok := s.hiddenInLog.Load(t.Name); ok {
 		hidden = logged.(int)
 	}
 	for i, d := range declared {
-		places, hidden = append(places, d.place), max(hidden, d.place-i)
+		def.Places, hidden = append(def.Places, d.place), max(hidden, d.place-i)
 	}
-	if named := s.cfg.Unseen(t.Name, t.Columns); places == nil || named != hidden && named != math.MaxInt {
-		return nil, &change.Problem{
-			Cause: fmt.Sprintf("the account %s may read only some columns, and Millrace cannot tell that the settings leave out just the others", s.server.account),
-			Fix:   fmt.Sprintf("run GRANT SELECT ON %s TO %s; or name the columns to keep in include_columns", quoteTable(t.Name), s.server.account),
+	names, _ := s.cfg.Unseen(t.Name, t.Columns)
+	for _, name := range names {
+		if has, err := hasColumn(c, t.Name, name); err != nil {
+			return err
+		} else if has {
+			def.Hidden = append(def.Hidden, name)
 		}
 	}
-	return places, nil
+	if def.Places == nil || !s.leavesOut(t, def, hidden) {
+		return &change.Problem{
+			Cause: fmt.Sprintf("the account %s may read only some columns, and exclude_columns does not name all the others", s.server.account),
+			Fix:   fmt.Sprintf("check their spelling there, or name the columns to keep in include_columns, or run GRANT SELECT ON %s TO %s;", quoteTable(t.Name), s.server.account),
+		}
+	}
+	return nil
+}
+
+// hasColumn works also for a column that the account may not read. The server denies a plain SELECT of a misspelt name just as it does
+// that of a hidden one. Here a second table has the name, so the statement fails only if the first has it too.
+func hasColumn(c *conn, table change.Name, column string) (bool, error) {
+	name := quoteName(column)
+	err := c.exec("SELECT " + name + " FROM (SELECT 1 AS " + name + ") AS other, " + quoteTable(table) + " AS own LIMIT 0")
+	if forbidden(err) || code(err) == proto.ER_NON_UNIQ_ERROR {
+		return true, nil
+	} else if code(err) == proto.ER_WRONG_COLUMN_NAME || code(err) == proto.ER_TOO_LONG_IDENT {
+		return false, nil
+	}
+	return false, err
+}
+
+// leavesOut reports whether the settings leave out as many hidden columns as a table is known to have.
+func (s *Source) leavesOut(t *change.Table, def *definition, hidden int) bool {
+	names, others := s.cfg.Unseen(t.Name, t.Columns)
+	names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(def.Hidden, name) })
+	return others || len(names) >= hidden
 }
 
 // checkNoForeignKey is for a table whose definition is hidden. Only MySQL 8 and later tell of every foreign key then.
@@ -47,11 +75,6 @@ func (s *Source) checkNoForeignKey(c *conn, name change.Name) error {
 		Cause: fmt.Sprintf("the account %s may not see the table's foreign keys, whose cascades the log leaves out", s.server.account),
 		Fix:   fmt.Sprintf("run GRANT SHOW VIEW ON %s TO %s; which lets it read no more rows", quoteTable(name), s.server.account),
 	}
-}
-
-// unseenLink stands for the foreign keys of a table that the account may not see. Any table of its schema may cascade to it.
-func unseenLink(table change.Name) link {
-	return link{Child: table, Parent: change.Name{Schema: table.Schema}, OnDelete: change.Cascade, OnUpdate: change.Cascade}
 }
 
 // place is a column's in the log's rows.

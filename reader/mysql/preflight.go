@@ -125,9 +125,9 @@ func (s *Source) CheckTable(ctx context.Context, name change.Name) (note string,
 	}
 	def, err := definitionOf(d.Table)
 	for i := 0; err == nil && i < len(def.Above); i++ {
-		if l := def.Above[i]; l.Parent.Table == "" {
-			return fmt.Sprintf("is backfilled after each delete or update in %s that may have cascaded to it, since the account cannot see %s. To let it stream, run GRANT SELECT ON %s TO %s;",
-				l.Parent.Schema, l.Child, quoteTable(l.Child), s.server.account), nil
+		if l := def.Above[i]; l.Parent == anyTable {
+			return fmt.Sprintf("is backfilled after each delete or update that may have cascaded to it, since the account cannot see %s. To let it stream, run GRANT SELECT ON %s TO %s;",
+				l.Child, quoteTable(l.Child), s.server.account), nil
 		}
 	}
 	return "", err

@@ -19,6 +19,10 @@ type tableMap struct {
 	whole, body []byte
 	name        change.Name
 	event       *replication.TableMapEvent // nil if it could not be parsed
+	// referred is true if a statement with this map may cascade to a table that the account cannot see.
+	referred bool
+	// marked is a copy in which that is true.
+	marked *tableMap
 	// checked is the schema that it was last found to match.
 	checked *change.Table
 }
@@ -37,6 +41,7 @@ func (v *server) parseTableMap(format, event []byte) (*tableMap, error) {
 	}
 	table, _ := cString(names[1:])
 	m.name = v.name(schema, table)
+	m.referred = !v.mariaDB && m.body[tableIDSize]&referredFlag != 0
 
 	// The checksum is gone from the event, so the parser is told of none.
 	format = slices.Clone(format)

@@ -122,8 +122,9 @@ func (f *follower) rows(kind replication.EventType, body []byte, offset uint64) 
 	if m == nil {
 		return fmt.Errorf("%w: rows without their table map", errBadEvent)
 	}
+	m = f.decoder.inStatement(m)
 	// A table can be included by the time that a prepared transaction commits. Its rows are stored in a cut, so none may be private.
-	if wanted := f.wanted(m.name); t.xa && (!wanted || f.capture.Private(m.name) || len(t.bodies)+len(body) > maxPrepared) {
+	if wanted := f.wanted(m); t.xa && (!wanted || f.capture.Private(m.name) || len(t.bodies)+len(body) > maxPrepared) {
 		t.note(m.name)
 		return nil
 	} else if !wanted {

@@ -68,6 +68,7 @@ func (f *follower) endXA(xid string, committed bool, offset uint64) error {
 	for _, r := range p.Rows {
 		m, err := f.server.parseTableMap(f.format, r.Map)
 		if err == nil && !slices.Contains(p.Lost, m.name) {
+			m.referred = m.referred || f.server.mariaDB // the statement's other maps were not kept
 			err = f.decode(m, r.Kind, r.Body, offset)
 		}
 		if err != nil {
