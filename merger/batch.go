@@ -30,6 +30,8 @@ type batch struct {
 	items   map[change.Name][]cuts.Item
 	files   map[change.Name][]*change.File
 	reached map[change.Name]bool
+	// veils are the columns that capture keeps private in those cuts.
+	veils []change.Veil
 	// sequence is the last that it has. since and asOf are the source's times before and after its cuts.
 	sequence    int64
 	since, asOf time.Time
@@ -137,6 +139,7 @@ func (b *batch) take(all []*change.Cut) {
 				b.items[name] = append(b.items[name], item)
 			}
 		}
+		b.veils = cut.Checkpoint.Veils
 		b.sequence, b.asOf = cut.Checkpoint.Clock.Sequence, cut.Checkpoint.Position.AsOf
 		b.since, b.source = change.Earliest(b.since, b.asOf), cut.Checkpoint.Position.Source
 	}

@@ -54,6 +54,8 @@ type Options struct {
 	Mode func(change.Name) state.Mode
 	// Combine, if set, gives the name that a table shares with others, or none.
 	Combine func(change.Name) change.Name
+	// Privacy says which columns a history may not keep once its table has lost them.
+	Privacy change.Privacy
 	Shaping dataflow.Shaping
 	// Datastream says how to merge the files of a bucket that has no cuts.
 	Datastream dataflow.Files

@@ -1,9 +1,11 @@
 package merger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"millrace/change"
 	"millrace/merger/schema"
@@ -82,7 +84,7 @@ func (b *batch) placeAgain() {
 }
 
 // followSettings gives merged tables the mode history, or a place in a combined table, if the settings now say so.
-// Any other table stays as it is.
+// It also drops the retired columns that they make private. Any other table stays as it is.
 func (m *Merger) followSettings(ctx context.Context) error {
 	if m.settled || m.Ledger().Job != nil {
 		return nil
@@ -92,7 +94,13 @@ func (m *Merger) followSettings(ctx context.Context) error {
 	b.placeAgain()
 	for _, t := range b.next.Own() {
 		mode, into := m.modeOf(t.Source), m.combinedOf(t.Source)
+		stored := cmp.Or(b.next.Combined[t.Into], t)
+		forgets := slices.ContainsFunc(stored.Retired, func(c schema.Column) bool { return b.isPrivate(t, c) })
 		switch joins := into != t.Into; {
+		case forgets && t.Stopped != nil:
+			settled = false
+		case forgets:
+			b.job.Forget, changed = append(b.job.Forget, t.Source), append(changed, t)
 		case t.Suits(mode, into):
 		case !t.CanBecome(mode, into):
 			if !m.unchanged[t.Source] {
@@ -111,7 +119,7 @@ func (m *Merger) followSettings(ctx context.Context) error {
 		b.placeCombined(j.Into, m.modeOf(j.Table))
 	}
 	if changed != nil {
-		m.Log.Info("tables follow the settings", "history", len(b.job.BeginHistory), "combined", len(b.job.Join))
+		m.Log.Info("tables follow the settings", "history", len(b.job.BeginHistory), "combined", len(b.job.Join), "private", len(b.job.Forget))
 	}
 	if changed != nil || b.placed != nil {
 		b.job.Groups = m.groupsOf(changed)
@@ -121,4 +129,17 @@ func (m *Merger) followSettings(ctx context.Context) error {
 	}
 	m.settled = settled && len(b.rejected) == 0
 	return nil
+}
+
+// isPrivate reports whether the settings, or capture's, leave out a table's column or have it hashed where the replica has its values.
+func (b *batch) isPrivate(t *state.Table, c schema.Column) bool {
+	if t.Combines {
+		return slices.ContainsFunc(b.next.Members(t.Source), func(member *state.Table) bool { return b.isPrivate(member, c) })
+	}
+	name, hashed := change.ColumnName{Name: t.Source, Column: c.Source.Name}, c.Source.SourceType == change.HashType
+	veiled := slices.ContainsFunc(b.veils, func(v change.Veil) bool {
+		return v.Name == t.Source && strings.EqualFold(v.Column, name.Column) && (v.KeyID == "" || !hashed)
+	})
+	treatment := b.m.Privacy.Of(name)
+	return veiled || treatment == change.Omitted || treatment == change.Hashed && !hashed
 }

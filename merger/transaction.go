@@ -62,7 +62,7 @@ func (a *attempt) run(ctx context.Context, tables []change.Name, entries []wareh
 	results, err := plan.Commit(&plan.Batch{
 		Job: b.job, Ledger: b.next, Sequence: b.sequence, Since: b.since, Now: b.m.Now().UTC(),
 		WarehouseID: b.m.capabilities.ID, Naming: b.m.capabilities.Naming, Rejected: rejected, Void: b.input.void,
-		Discard: a.discard, NetRows: b.m.capabilities.NetRows,
+		Private: b.isPrivate, Discard: a.discard, NetRows: b.m.capabilities.NetRows,
 	}, inputs)
 	commit := &warehouse.Commit{ID: a.id, Source: b.source, Cut: cmp.Or(b.job.Through, b.before.Cut), AsOf: b.asOf, KeepScratch: b.next.HasStopped()}
 	b.mu.Unlock()

@@ -181,7 +181,7 @@ func (s *Stream) newMerger(w warehouse.Warehouse) *merger.Merger {
 		Bucket: s.bucket, Subscriber: s.notices, Warehouse: w, Layout: cfg.Prefix, Names: cfg.Names, Shard: cfg.Shard,
 		Interval: cfg.MergeInterval, KeepFiles: cfg.FileRetention, KeepStaging: cfg.StagingRetention, Now: s.Now, Log: s.Log,
 		Queue: s.Queue(), RetryInterval: cfg.RetryInterval, RetryLimit: cfg.RetryLimit,
-		Mode: cfg.ModeOf, Combine: cfg.Combine.Of, Scratch: cfg.DataDir, Shaping: shaping(cfg, s.transform), Datastream: datastreamFiles(cfg),
+		Mode: cfg.ModeOf, Combine: cfg.Combine.Of, Scratch: cfg.DataDir, Privacy: cfg.Privacy(), Shaping: shaping(cfg, s.transform), Datastream: datastreamFiles(cfg),
 	})
 }
 

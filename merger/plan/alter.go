@@ -30,12 +30,13 @@ func (p *planner) alter(e *change.Event) {
 
 	origins, converts := convertible(from.Columns, t.Columns, e.Origins)
 	originals := schema.Originals(from.Columns, t.Columns, origins)
-	rewrites := from.Exists && (from.Source != t.Source || originals != nil || !schema.Unchanged(from.Columns, t.Columns, origins))
+	old, columns, all := p.retire(from, t.Columns, origins)
+	rewrites := from.Exists && (from.Source != t.Source || originals != nil || !schema.Unchanged(old, columns, all))
 	sameKey := slices.EqualFunc(from.Key, t.Key, func(was, is int) bool { return origins[is].Column == was })
 	if rewrites && t.IsMember() {
 		p.replica.altered = &alteration{from: from.Columns, to: t.Columns, origins: origins}
 	} else if rewrites {
-		projection := warehouse.Projection{From: from.ReplicaTable(), Values: schema.Project(from.Columns, t.Columns, origins), Originals: originals}
+		projection := warehouse.Projection{From: from.ReplicaTable(), Values: schema.Project(old, columns, all), Originals: originals}
 		p.replica.reshape = &warehouse.Reshape{Projection: projection, Retain: p.deletedRows(from)}
 	}
 	// A new key may not tell the deleted rows from the others.

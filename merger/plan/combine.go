@@ -166,6 +166,9 @@ func (c *combiner) narrow(origins []change.Origin) (kept []change.Origin) {
 				use(p.replica.altered.from[from : from+1])
 			}
 		}
+		for i := 0; c.keepsVersions() && i < len(p.replica.merges); i++ { // whose versions have yet to be stored
+			use(p.replica.merges[i].columns)
+		}
 		all = append(all, p.t)
 	}
 	for _, member := range all {
@@ -189,13 +192,16 @@ func (c *combiner) narrow(origins []change.Origin) (kept []change.Origin) {
 
 func (c *combiner) reshape(origins []change.Origin) {
 	t, was := c.t, c.in.Table
-	if t.Exists && !schema.Unchanged(was.Columns, t.Columns, origins) {
-		for i, origin := range origins {
-			if origin.Column != change.Added && !schema.Converts(was.Columns[origin.Column].Type(), t.Columns[i].Type()) {
-				origins[i].Column = change.Added
-			}
+	if !t.Exists {
+		return
+	}
+	for i, origin := range origins {
+		if origin.Column != change.Added && !schema.Converts(was.Columns[origin.Column].Type(), t.Columns[i].Type()) {
+			origins[i].Column = change.Added
 		}
-		c.replica.reshape = &warehouse.Reshape{Projection: warehouse.Projection{From: was.ReplicaTable(), Values: schema.Project(was.Columns, t.Columns, origins)}}
+	}
+	if values, changed := c.project(origins); changed {
+		c.replica.reshape = &warehouse.Reshape{Projection: warehouse.Projection{From: was.ReplicaTable(), Values: values}}
 	}
 }
 

@@ -137,7 +137,7 @@ func (p *planner) drop(e *change.Event) {
 		p.remove(t.Source, e.Sequence, p.timeOf(e))
 		return
 	}
-	t.Exists, t.Frozen = false, nil
+	t.Exists, t.Frozen, t.Retired = false, nil, nil
 	p.replica = replica{drop: t.Mode != state.StagingOnly}
 }
 

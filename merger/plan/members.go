@@ -108,6 +108,11 @@ func (c *combiner) rewrite(p *planner, a *alteration) {
 			step.Values[at] = warehouse.Value{}
 		}
 	}
+	for _, at := range c.dropped(a) {
+		if old := retiredPlace(c.t.Retired, columns[at]); old >= 0 {
+			step.Values[len(columns)+old] = warehouse.Value{From: []warehouse.Column{c.t.Retired[old].InReplica(), columns[at].InReplica()}}
+		}
+	}
 	constants := schema.Project(a.from, c.t.Holding(&schema.Layout{Columns: a.to}).Columns, a.origins)
 	for i, origin := range a.origins {
 		at := schema.Named(columns, a.to[i].Source.Name)

@@ -31,6 +31,8 @@ type Batch struct {
 
 	WarehouseID string
 	Naming      warehouse.Naming
+	// Private reports whether a table's column may no longer be in its replica. If it is nil, none is private.
+	Private func(*state.Table, schema.Column) bool
 	// Void has the sequences of the backfills whose files are gone, since later ones have replaced them.
 	Void map[int64]bool
 	// Rejected are the parts that an earlier attempt could not load.
@@ -184,6 +186,8 @@ func (p *planner) run() error {
 		return refuse(t.Source, "its mode is history, which cannot be kept of rows that are transformed or are Datastream's", "leave it out of transform_tables or of table_mode")
 	} else if slices.Contains(p.batch.Job.BeginHistory, t.Source) {
 		p.beginHistory()
+	} else if slices.Contains(p.batch.Job.Forget, t.Source) && len(t.Retired) > 0 {
+		p.forget()
 	}
 	p.begin()
 	for _, posting := range p.in.Letters {

@@ -61,7 +61,7 @@ func (p *planner) merge(rows warehouse.Rows) {
 	}
 	if !t.Exists {
 		*r = replica{rebuilds: true}
-		t.Exists, t.Frozen = true, nil
+		t.Exists, t.Frozen, t.Retired = true, nil, nil
 	}
 	if n := len(r.merges); n > 0 && !r.merges[n-1].closed && r.merges[n-1].rows.Round == rows.Round && (r.merges[n-1].backfill == nil || rows.From > r.merges[n-1].rows.From) {
 		open := &r.merges[n-1].rows
@@ -73,11 +73,12 @@ func (p *planner) merge(rows warehouse.Rows) {
 }
 
 func newMerge(t *state.Table, rows warehouse.Rows) *merge {
-	m := &merge{rows: rows, columns: t.Columns, after: rows.From - 1, values: make([]warehouse.Value, len(t.Columns))}
+	m := &merge{rows: rows, columns: t.Columns, after: rows.From - 1, values: make([]warehouse.Value, len(t.Columns)+len(t.Retired))}
 	for i, c := range t.Columns {
 		m.values[i].Missing = change.MissingName(c.Source.Name)
 		m.staged = append(m.staged, stagedAs(t, c))
 	}
+	m.staged = append(m.staged, make([][]int, len(t.Retired))...)
 	return m
 }
 
@@ -126,8 +127,9 @@ func (p *planner) keepOldRows(before state.Removal) bool {
 	from := t.ReplicaTable()
 	origins, sameKey := schema.Match(t.Frozen, &t.Layout)
 	sameKey = sameKey || p.keepsVersions() && len(t.Key)+len(t.Frozen.Key) == 0
-	if (sameKey || p.keepsVersions()) && !t.IsMember() && !schema.Unchanged(t.Frozen.Columns, t.Columns, origins) {
-		p.replica.convert(from, &t.Layout, origins)
+	old, columns, origins := p.retire(t, t.Columns, origins)
+	if (sameKey || p.keepsVersions()) && !t.IsMember() && !schema.Unchanged(old, columns, origins) {
+		p.replica.convert(from, &schema.Layout{Columns: columns, Key: t.Key}, origins)
 	}
 	if t.Frozen = nil; !sameKey && p.keepsVersions() {
 		p.remove(t.Source, before.Sequence, before.At)

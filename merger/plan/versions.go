@@ -99,7 +99,7 @@ func (p *planner) versionSteps(planned *merge, m warehouse.Merge, empty bool) (s
 	}
 	if p.hasPartialRows(m) {
 		m = p.markPartialRows(m)
-		m.Originals = append(m.Originals, slices.Repeat([]string{""}, len(warehouse.Versions))...)
+		m.Originals = append(m.Originals, slices.Repeat([]string{""}, len(m.Values)-len(m.Originals))...)
 	}
 	return append(steps, m)
 }

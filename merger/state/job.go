@@ -31,6 +31,8 @@ type Job struct {
 	Release []change.Name `json:"release,omitempty"`
 	// To give merged tables the mode history.
 	BeginHistory []change.Name `json:"begin_history,omitempty"`
+	// To drop the retired columns of tables that the settings now keep private.
+	Forget []change.Name `json:"forget,omitempty"`
 	// To make merged tables members of combined ones.
 	Join []Joining `json:"join,omitempty"`
 	// To forget the backfills that were replaced by then, and to remove them from staging unless that keeps all.

@@ -52,6 +52,8 @@ type Table struct {
 	schema.Layout
 	// Frozen is the replica's layout while the table is detached, since staging's may move on.
 	Frozen *schema.Layout `json:"frozen,omitempty"`
+	// Retired are the columns that a replica with every version has besides, for the values of those that its table has lost.
+	Retired []schema.Column `json:"retired,omitempty"`
 	// Into is the name of the combined table whose staging and replica it shares, if it does. Its own layout is then in no warehouse.
 	Into change.Name `json:"into,omitzero"`
 	// Shared is the layout of that table.
@@ -196,7 +198,12 @@ func (t *Table) ReplicaTable() warehouse.Table {
 		table.Retention = warehouse.EveryChange
 		return table
 	case t.Mode == History && !t.Inferred:
-		table.Retention, table.Columns = warehouse.EveryVersion, append(table.Columns, warehouse.Versions...)
+		table.Retention = warehouse.EveryVersion
+		for _, c := range schema.InReplica(t.Retired) {
+			c.Virtual, c.Retired, c.SourceName = true, true, c.Name
+			table.Columns = append(table.Columns, c)
+		}
+		table.Columns = append(table.Columns, warehouse.Versions...)
 	case t.Mode == SoftDelete && len(l.Key) > 0:
 		table.Retention = warehouse.DeletedRowsToo
 	}

@@ -152,6 +152,12 @@ type Projection struct {
 	Originals []Original
 }
 
+// Copies reports whether a value cannot be had by renaming its old column, since it has several or an earlier value has taken that.
+func (p *Projection) Copies(value int) bool {
+	from := p.Values[value].From
+	return len(from) > 1 || len(from) == 1 && slices.ContainsFunc(p.Values[:value], func(v Value) bool { return slices.Contains(v.From, from[0]) })
+}
+
 // Original is one member of the object in OriginalColumn.
 type Original struct {
 	// Key begins it, up to the quote that opens its text.

@@ -19,6 +19,8 @@ type Column struct {
 	SourceName string
 	// Virtual is true if the column does not tell one row from another.
 	Virtual bool
+	// Retired is true if it only keeps, in earlier versions, the values of a column that the source has lost.
+	Retired bool
 }
 
 // Table is a replica.
@@ -74,11 +76,11 @@ type KeyPart struct {
 // All returns the columns and then the metadata.
 func (t *Table) All() []Column { return WithMetadata(t.Columns) }
 
-// ByValues is a table with every version as if it had no key, and its virtual columns told its rows apart too.
+// ByValues is a table with every version as if it had no key, and the source's virtual columns told its rows apart too.
 func (t Table) ByValues() Table {
 	t.Key, t.Columns = nil, slices.Clone(t.Columns)
 	for i := range len(t.Columns) - len(Versions) {
-		t.Columns[i].Virtual = false
+		t.Columns[i].Virtual = t.Columns[i].Retired
 	}
 	return t
 }

@@ -39,7 +39,7 @@ func (t *table) inPlace() bool {
 	}
 	for i, v := range t.Reshape.Values {
 		c := to.Columns[i]
-		if v.Via != nil || v.From == nil && hasColumn(from.Columns, c.Name) {
+		if v.Via != nil || t.Reshape.Copies(i) || v.From == nil && hasColumn(from.Columns, c.Name) {
 			return false
 		}
 		for _, was := range v.From {

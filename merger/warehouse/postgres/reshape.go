@@ -82,28 +82,34 @@ func (tx *tx) rename(from change.Name, c *warehouse.Change) error {
 // alterColumns makes a reshape in place. It leaves alone the columns that do not change, so that their views are not in the way.
 func alterColumns(c *warehouse.Change) []string {
 	r, alter := renderer(c), "ALTER TABLE "+quoteTable(c.Replica.Name)
-	var drops, retypes, asides, renames, adds []string
-	for _, was := range c.Reshape.From.Columns {
-		if !slices.ContainsFunc(c.Reshape.Values, func(v warehouse.Value) bool { return slices.Contains(v.From, was) }) {
-			drops = append(drops, alter+" DROP COLUMN "+quoteName(was.Name))
-		}
-	}
+	var copies, drops, retypes, asides, renames, adds []string
+	moved := map[string]bool{}
 	for i, v := range c.Reshape.Values {
-		is := c.Replica.Columns[i]
+		is, aside := c.Replica.Columns[i], fmt.Sprint("_millrace_", i)
 		value := r.Value(quoteName(c.Replica.Name.Table), v, is)
+		if c.Reshape.Copies(i) {
+			copies = append(copies, alter+" ADD COLUMN "+aside+" "+r.Type(is), "UPDATE "+quoteTable(c.Replica.Name)+" SET "+aside+" = "+value)
+			renames = append(renames, alter+" RENAME COLUMN "+aside+" TO "+quoteName(is.Name))
+			continue
+		}
 		if v.From == nil {
 			adds = append(adds, alter+" ADD COLUMN "+declare(i, is)+" DEFAULT ("+value+")", alter+" ALTER COLUMN "+quoteName(is.Name)+" DROP DEFAULT")
 			continue
 		}
 		was := v.From[0]
+		moved[was.Name] = true
 		if r.Type(was) != r.Type(is) || v.Via != nil {
 			retypes = append(retypes, alter+" ALTER COLUMN "+quoteName(was.Name)+" TYPE "+r.Type(is)+" USING "+value)
 		}
 		if was.Name != is.Name { // by way of a third name, since two columns can trade theirs
-			aside := fmt.Sprint("_millrace_", i)
 			asides = append(asides, alter+" RENAME COLUMN "+quoteName(was.Name)+" TO "+aside)
 			renames = append(renames, alter+" RENAME COLUMN "+aside+" TO "+quoteName(is.Name))
 		}
 	}
-	return slices.Concat(drops, retypes, asides, renames, adds)
+	for _, was := range c.Reshape.From.Columns {
+		if !moved[was.Name] {
+			drops = append(drops, alter+" DROP COLUMN "+quoteName(was.Name))
+		}
+	}
+	return slices.Concat(copies, drops, retypes, asides, renames, adds)
 }

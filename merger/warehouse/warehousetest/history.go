@@ -190,8 +190,7 @@ func (h *teller) resync(t *table) {
 		case at == len(s.Columns):
 			s.Columns = append(s.Columns, column(h.name("c")))
 		case at > 1:
-			name := s.Columns[at].Name
-			t.each(func(r record) { delete(r, name) })
+			t.drop(s.Columns[at].Name)
 			s.Columns = slices.Delete(s.Columns, at, at+1)
 		case at == 0 && h.combined: // the other shards' partitions could then not be told
 		case s.Columns[at].Kind == change.Text:
@@ -227,7 +226,7 @@ func (h *teller) alter(t *table) {
 			t.each(func(r record) { r[name] = "7" })
 		case h.random.IntN(2) == 0:
 			s.Columns, origins = slices.Delete(s.Columns, at, at+1), slices.Delete(origins, at, at+1)
-			t.each(func(r record) { delete(r, old) })
+			t.drop(old)
 		default:
 			s.Columns[at].Name = name
 			t.each(func(r record) {

@@ -41,6 +41,8 @@ type table struct {
 	// past has its rows at earlier moments. None is noted while they are unknown, because the log has missed a change.
 	past    []moment
 	unknown bool
+	// dropped are the columns that it has lost, each with the number of moments at which it had that.
+	dropped map[string]int
 }
 
 func (t *table) keyed() bool { return len(t.schema.Key) > 0 }
@@ -99,6 +101,17 @@ func (t *table) each(alter func(record)) {
 		t.deleted[k] = maps.Clone(t.deleted[k])
 		alter(t.deleted[k])
 	}
+}
+
+// drop takes a column from the rows. Those of the past keep it.
+func (t *table) drop(name string) {
+	past := t.past
+	t.past = nil
+	t.each(func(r record) { delete(r, name) })
+	if t.past = past; t.dropped == nil {
+		t.dropped = map[string]int{}
+	}
+	t.dropped[name] = len(past)
 }
 
 // withSchema replaces the schema with a changed copy.

@@ -1,6 +1,7 @@
 package warehousetest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -25,7 +26,18 @@ func (h *teller) remember(t *table) {
 
 // checkPast compares the versions that held at each moment with the model's rows then.
 func (s *stream) checkPast(model *table, columns []string, versions []staged) {
-	for _, m := range model.past {
+	for _, v := range versions {
+		for name := range model.dropped { // a combined table keeps it under its own name while another member has it
+			v.values[name] = cmp.Or(v.values[name+"__old"], v.values[name])
+		}
+	}
+	for i, m := range model.past {
+		columns := slices.Clone(columns)
+		for name, moments := range model.dropped {
+			if i < moments {
+				columns = append(columns, name)
+			}
+		}
 		var got, want []string
 		for _, r := range m.rows {
 			want = append(want, r.format(columns, false))
