@@ -1,7 +1,6 @@
 package merger
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -84,7 +83,7 @@ func (b *batch) placeAgain() {
 }
 
 // followSettings gives merged tables the mode history, or a place in a combined table, if the settings now say so.
-// It also drops the retired columns that they make private. Any other table stays as it is.
+// It also erases the past of the columns that they make private. Any other table stays as it is.
 func (m *Merger) followSettings(ctx context.Context) error {
 	if m.settled || m.Ledger().Job != nil {
 		return nil
@@ -94,10 +93,11 @@ func (m *Merger) followSettings(ctx context.Context) error {
 	b.placeAgain()
 	for _, t := range b.next.Own() {
 		mode, into := m.modeOf(t.Source), m.combinedOf(t.Source)
-		stored := cmp.Or(b.next.Combined[t.Into], t)
-		forgets := slices.ContainsFunc(stored.Retired, func(c schema.Column) bool { return b.isPrivate(t, c) })
+		forgets := slices.ContainsFunc(t.PastColumns(b.next.Stores(t)), func(c schema.Column) bool {
+			return b.isPrivate(t, c) && !slices.Contains(t.Erased, c.Source.Name)
+		})
 		switch joins := into != t.Into; {
-		case forgets && t.Stopped != nil:
+		case forgets && (t.Stopped != nil || t.Backfill != nil):
 			settled = false
 		case forgets:
 			b.job.Forget, changed = append(b.job.Forget, t.Source), append(changed, t)
@@ -134,12 +134,15 @@ func (m *Merger) followSettings(ctx context.Context) error {
 // isPrivate reports whether the settings, or capture's, leave out a table's column or have it hashed where the replica has its values.
 func (b *batch) isPrivate(t *state.Table, c schema.Column) bool {
 	if t.Combines {
-		return slices.ContainsFunc(b.next.Members(t.Source), func(member *state.Table) bool { return b.isPrivate(member, c) })
+		return !slices.ContainsFunc(b.next.Members(t.Source), func(member *state.Table) bool { return !b.isPrivate(member, c) })
 	}
-	name, hashed := change.ColumnName{Name: t.Source, Column: c.Source.Name}, c.Source.SourceType == change.HashType
-	veiled := slices.ContainsFunc(b.veils, func(v change.Veil) bool {
-		return v.Name == t.Source && strings.EqualFold(v.Column, name.Column) && (v.KeyID == "" || !hashed)
-	})
-	treatment := b.m.Privacy.Of(name)
-	return veiled || treatment == change.Omitted || treatment == change.Hashed && !hashed
+	hashed := c.Source.SourceType == change.HashType
+	private := func(column string) bool {
+		veiled := slices.ContainsFunc(b.veils, func(v change.Veil) bool {
+			return v.Name == t.Source && strings.EqualFold(v.Column, column) && (v.KeyID == "" || !hashed)
+		})
+		treatment := b.m.Privacy.Of(change.ColumnName{Name: t.Source, Column: column})
+		return veiled || treatment == change.Omitted || treatment == change.Hashed && !hashed
+	}
+	return private(c.Source.Name) || c.Became != "" && private(c.Became)
 }

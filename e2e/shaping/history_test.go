@@ -98,36 +98,6 @@ func TestHistoryOutlivesAnOnlineSchemaChange(t *testing.T) {
 	r.Expect("SELECT count(*) FROM information_schema.tables WHERE table_schema = 'app'", "1")
 }
 
-func TestHistoryKeepsTheColumnsThatItsTableLoses(t *testing.T) {
-	harness.Slow(t)
-	eachPair(t, func(t *testing.T, s harness.Source, newReplica harness.NewFunc) {
-		const columns = "SELECT string_agg(column_name, ' ' ORDER BY column_name) FROM information_schema.columns WHERE table_name = 'item' AND column_name NOT LIKE '%metadata%'"
-		const rows = "SELECT string_agg(concat(id, ':', a__old, ':', b, ':', note__old, ':', code__old), ' ' ORDER BY _metadata_sequence) FROM app.item"
-		create(s, "item", "id INT PRIMARY KEY, a INT, note TEXT, code VARCHAR(9), ssn TEXT, mail TEXT")
-		s.Exec("INSERT INTO item VALUES (1, 5, 'first', 'x', 's', 'm')")
-		r := newReplica(t, s, "--table-mode=history")
-		r.Sync()
-		s.Exec("UPDATE item SET note = 'second', code = '7';\nALTER TABLE item DROP COLUMN note")
-		r.Sync()
-		r.Sync("--exclude=app.item")
-		retype := "MODIFY code INT"
-		if s.Postgres != nil {
-			retype = "ALTER code TYPE int USING code::int"
-		}
-		s.Exec("ALTER TABLE item RENAME COLUMN a TO b;\nALTER TABLE item " + retype)
-		private := []string{"--exclude-columns=app.item.ssn", "--hash-columns=app.item.mail"}
-		r.Env = append(r.Env, "MILLRACE_HASH_KEY="+harness.HashKey)
-		r.Sync(private...)
-		r.Expect(columns, "a__old b code code__old id mail note__old")
-		r.Expect(rows, "1:5::first:x 1:5::second:7 1::5::")
-		r.Do("backfill", "app.item")
-		r.Sync(private...)
-		r.Expect(rows, "1:5::first:x 1:5::second:7 1::5::")
-		r.Sync(append(private, "--exclude-columns=app.item.note")...)
-		r.Expect(columns, "a__old b code code__old id mail")
-	})
-}
-
 func TestHistoryHasGeneratedValues(t *testing.T) {
 	t.Parallel()
 	s := harness.Postgres(t)

@@ -116,18 +116,22 @@ func (d *Daemon) checkReload(ctx context.Context, r reload, others []reload) err
 			return errOverlap(other.id, r.id)
 		}
 	}
+	var past []change.ColumnName
 	if r.unit != nil {
 		if keys := r.unit.Config().NeedsRestart(r.cfg); keys != nil {
 			return errNeedsRestart(keys)
 		}
-		err := r.unit.Use(ctx, func(_ context.Context, s *stream.Stream) error { return s.CheckModes(r.cfg) })
+		err := r.unit.Use(ctx, func(_ context.Context, s *stream.Stream) error {
+			past = s.PastColumns()
+			return s.CheckModes(r.cfg)
+		})
 		if err != nil && !errors.Is(err, ErrClosed) {
 			return err
 		}
 	}
 	failures := func(cfg *config.Config) (found []string) {
 		stream.Validate(ctx, cfg, d.Now, func(check string, err error) {
-			if err != nil {
+			if err != nil && !stream.NamesOneOf(err, past) {
 				found = append(found, check+": "+err.Error())
 			}
 		})

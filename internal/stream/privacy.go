@@ -27,7 +27,7 @@ func matchPrivateColumns(ctx context.Context, cfg *config.Config, source reader.
 				slices.ContainsFunc(d.Table.Columns, func(c change.Column) bool { return named(c.Name) })
 		}
 		if !matched && err == nil && !strings.HasSuffix(rule.Text, "*") {
-			unmatched = append(unmatched, &change.Problem{Cause: "the private column " + rule.Text + " is not on the source", Fix: "check its spelling; for a column that is yet to come, or is another stream's, end the rule with *"})
+			unmatched = append(unmatched, unknownColumn{&change.Problem{Cause: "the private column " + rule.Text + " is not on the source", Fix: "check its spelling; for a column that is yet to come, or is another stream's, end the rule with *"}, rule})
 		}
 	}
 	return unmatched, err
@@ -46,4 +46,32 @@ func (c *capture) checkPrivateColumns(ctx context.Context, source reader.Catalog
 		c.Log.Warn(problem.Error())
 	}
 	return err
+}
+
+// PastColumns are those that the stream's histories keep, and that the source may no longer have. A rule for one erases it.
+func (s *Stream) PastColumns() (names []change.ColumnName) {
+	if s.merger == nil {
+		return nil
+	}
+	ledger := s.Ledger()
+	for _, t := range ledger.Own() {
+		for _, c := range t.PastColumns(ledger.Stores(t)) {
+			names = append(names, change.ColumnName{Name: t.Source, Column: c.Source.Name})
+		}
+	}
+	return names
+}
+
+// unknownColumn is the failure of a rule that matches no column of the source.
+type unknownColumn struct {
+	error
+	rule config.ColumnRule
+}
+
+func (u unknownColumn) Unwrap() error { return u.error }
+
+// NamesOneOf reports whether a check has failed only for a rule that matches one of some columns.
+func NamesOneOf(err error, columns []change.ColumnName) bool {
+	u, ok := errors.AsType[unknownColumn](err)
+	return ok && slices.ContainsFunc(columns, u.rule.Matches)
 }

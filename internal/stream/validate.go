@@ -103,7 +103,12 @@ func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, 
 	}
 	if cfg.Privacy().Rule != nil {
 		unmatched, err := matchPrivateColumns(ctx, cfg, source)
-		report("private columns", errors.Join(append(unmatched, err)...))
+		if err != nil || unmatched == nil {
+			report("private columns", err)
+		}
+		for _, problem := range unmatched {
+			report("private columns", problem)
+		}
 	}
 	if len(cfg.Filters) > 0 {
 		report("row filters", checkFilters(ctx, cfg, source, nil, nil))

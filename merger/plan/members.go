@@ -65,6 +65,10 @@ func (c *combiner) addOwn(p *planner) {
 		c.rewrite(p, r.altered)
 	}
 	for _, m := range r.merges {
+		if m.erases != nil {
+			c.erase(p, m.erases)
+			continue
+		}
 		next := newMerge(c.t, m.rows)
 		next.rows.Origins, next.removal, next.backfill = own, m.removal, m.backfill
 		fits := true
@@ -109,7 +113,7 @@ func (c *combiner) rewrite(p *planner, a *alteration) {
 		}
 	}
 	for _, at := range c.dropped(a) {
-		if old := retiredPlace(c.t.Retired, columns[at]); old >= 0 {
+		if old := retiredPlace(c.t.Retired, columns[at]); old >= 0 && !p.isPrivate(columns[at]) {
 			step.Values[len(columns)+old] = warehouse.Value{From: []warehouse.Column{c.t.Retired[old].InReplica(), columns[at].InReplica()}}
 		}
 	}

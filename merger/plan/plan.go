@@ -186,7 +186,7 @@ func (p *planner) run() error {
 		return refuse(t.Source, "its mode is history, which cannot be kept of rows that are transformed or are Datastream's", "leave it out of transform_tables or of table_mode")
 	} else if slices.Contains(p.batch.Job.BeginHistory, t.Source) {
 		p.beginHistory()
-	} else if slices.Contains(p.batch.Job.Forget, t.Source) && len(t.Retired) > 0 {
+	} else if slices.Contains(p.batch.Job.Forget, t.Source) {
 		p.forget()
 	}
 	p.begin()

@@ -19,6 +19,8 @@ type replica struct {
 	// rebuilds is true if the first merge replaces all rows.
 	rebuilds bool
 	reshape  *warehouse.Reshape
+	// erases is true if that drops values which are private.
+	erases bool
 	// purge and deduplicate come between that and the merges.
 	purge, deduplicate bool
 	merges             []*merge
@@ -43,6 +45,8 @@ type merge struct {
 	// A removal or a step, if set, takes its place among the merges.
 	removal *state.Removal
 	step    warehouse.Step
+	// erases, if set, takes its place too. It is a member whose private values are to go.
+	erases *state.Table
 }
 
 // close ends the latest merge, since the rows after a sequence have other columns or are not to be merged.
@@ -123,6 +127,9 @@ func (p *planner) keepOldRows(before state.Removal) bool {
 		return false
 	} else if t.Frozen == nil {
 		return true
+	}
+	if p.keepsVersions() && t.IsMember() && slices.ContainsFunc(t.Frozen.Columns, p.isPrivate) {
+		p.eraseOwn()
 	}
 	from := t.ReplicaTable()
 	origins, sameKey := schema.Match(t.Frozen, &t.Layout)

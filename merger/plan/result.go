@@ -100,6 +100,7 @@ func (p *planner) addReplicaSteps(c *warehouse.Change) {
 	}
 	if r.reshape != nil && p.keepsVersions() {
 		addVersions(&r.reshape.Projection)
+		r.reshape.Erases = r.erases
 	}
 	for i, m := range r.merges {
 		first := i == 0 && r.rebuilds

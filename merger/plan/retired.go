@@ -13,10 +13,12 @@ import (
 // If it has every version, it keeps the values that would be lost. It returns the two lists and the origins, each with the retired columns at its end.
 func (p *planner) retire(old *state.Table, columns []schema.Column, origins []change.Origin) (from, to []schema.Column, _ []change.Origin) {
 	own := old.ReplicaLayout().Columns
+	p.t.Erased = nil
 	if !p.keepsVersions() || p.t.IsMember() {
 		return own, columns, origins
 	}
 	from = slices.Concat(own, old.Retired)
+	p.replica.erases = p.replica.erases || slices.ContainsFunc(from, p.isPrivate)
 	p.t.Retired, origins = schema.Retire(from, len(own), columns, origins, p.isPrivate, p.batch.Naming)
 	return from, slices.Concat(columns, p.t.Retired), origins
 }
@@ -25,11 +27,52 @@ func (p *planner) isPrivate(c schema.Column) bool {
 	return p.batch.Private != nil && p.batch.Private(p.t, c)
 }
 
-// forget drops the retired columns that are private.
+// forget erases the past values of the columns that are private.
 func (p *planner) forget() {
-	table, columns := p.t.ReplicaTable(), p.t.ReplicaLayout().Columns
-	from, to, origins := p.retire(p.t, columns, change.Unmoved(len(columns)))
-	p.replica.reshape = &warehouse.Reshape{Projection: warehouse.Projection{From: table, Values: schema.Project(from, to, origins)}}
+	t := p.t
+	past := t.PastColumns(p.batch.Ledger.Stores(t))
+	if t.IsMember() {
+		p.eraseOwn()
+	} else if len(past) > 0 {
+		table, columns := t.ReplicaTable(), t.ReplicaLayout().Columns
+		origins := change.Unmoved(len(columns))
+		for i, c := range columns {
+			if t.Frozen != nil && p.isPrivate(c) {
+				origins[i].Column = change.Added
+			}
+		}
+		from, to, origins := p.retire(t, columns, origins)
+		p.replica.reshape = &warehouse.Reshape{Projection: warehouse.Projection{From: table, Values: schema.Project(from, to, origins)}}
+	}
+	t.Erased = nil
+	for _, c := range past {
+		if p.isPrivate(c) {
+			t.Erased = append(t.Erased, c.Source.Name)
+		}
+	}
+}
+
+// eraseOwn has a member's versions so far lose their private values.
+func (p *planner) eraseOwn() {
+	was := *p.t
+	p.replica.merges = append(p.replica.merges, &merge{closed: true, erases: &was})
+}
+
+// erase does that, for a member as it was then.
+func (c *combiner) erase(p *planner, was *state.Table) {
+	step := warehouse.Rewrite{Origins: warehouse.Origins{was.Source}, Values: map[int]warehouse.Value{}}
+	for _, column := range was.PastColumns(c.t) {
+		at := schema.Named(c.t.Columns, column.Source.Name)
+		if old := slices.Index(c.t.Retired, column); old >= 0 {
+			at = len(c.t.Columns) + old
+		}
+		if at >= 0 && p.isPrivate(column) {
+			step.Values[at] = warehouse.Value{}
+		}
+	}
+	if len(step.Values) > 0 && c.t.Exists {
+		c.addStep(step)
+	}
 }
 
 // Members lose a column one by one, so their table has one retired column for each name and type.

@@ -18,6 +18,8 @@ type Column struct {
 	Source change.Column `json:"source"`
 	// Pinned is the type that it had when its table was adopted, if it still has that.
 	Pinned change.Type `json:"held,omitzero"`
+	// Became is set in a retired column whose values have been converted too. It is the source's name for the column that has those.
+	Became string `json:"became,omitempty"`
 }
 
 // Type is the one that the warehouse holds the column as.

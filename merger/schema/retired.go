@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"slices"
 
 	"millrace/change"
@@ -12,16 +13,22 @@ import (
 // Retire is for a replica whose columns become others, which have some origins. The old ones from the place own on are retired already.
 // It returns the retired columns, and the origins of the new and then of those. A column that is private is dropped.
 func Retire(from []Column, own int, to []Column, origins []change.Origin, private func(Column) bool, naming warehouse.Naming) (retired []Column, all []change.Origin) {
-	kept := map[int]bool{}
+	kept, became := map[int]bool{}, map[string]string{}
 	for i, origin := range origins {
-		if origin.Column != change.Added && keepsValues(from[origin.Column], to[i]) {
-			kept[origin.Column] = true
+		if origin.Column != change.Added {
+			kept[origin.Column] = kept[origin.Column] || keepsValues(from[origin.Column], to[i])
+			became[from[origin.Column].Source.Name] = to[i].Source.Name
 		}
 	}
 	all = slices.Clone(origins)
 	for i := range from {
 		at := (own + i) % len(from) // those that are retired already come first, and so keep their names
 		c := from[at]
+		if at < own {
+			c.Became = became[c.Source.Name]
+		} else {
+			c.Became = cmp.Or(became[c.Became], c.Became)
+		}
 		if kept[at] || private(c) {
 			continue
 		}

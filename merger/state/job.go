@@ -31,7 +31,7 @@ type Job struct {
 	Release []change.Name `json:"release,omitempty"`
 	// To give merged tables the mode history.
 	BeginHistory []change.Name `json:"begin_history,omitempty"`
-	// To drop the retired columns of tables that the settings now keep private.
+	// To erase the past values of tables' columns that the settings now keep private.
 	Forget []change.Name `json:"forget,omitempty"`
 	// To make merged tables members of combined ones.
 	Join []Joining `json:"join,omitempty"`

@@ -54,6 +54,8 @@ type Table struct {
 	Frozen *schema.Layout `json:"frozen,omitempty"`
 	// Retired are the columns that a replica with every version has besides, for the values of those that its table has lost.
 	Retired []schema.Column `json:"retired,omitempty"`
+	// Erased are the names of the source's columns whose past values it has let go, since they are private.
+	Erased []string `json:"erased,omitempty"`
 	// Into is the name of the combined table whose staging and replica it shares, if it does. Its own layout is then in no warehouse.
 	Into change.Name `json:"into,omitzero"`
 	// Shared is the layout of that table.

@@ -142,6 +142,8 @@ type Reshape struct {
 	Projection
 	// Retain, if set, adds the rows of a second table whose keys the result lacks, with DeletedColumn set.
 	Retain *Projection
+	// Erases is true if the values that it leaves out must not stay in files that readers can open.
+	Erases bool
 }
 
 // Projection makes rows of the new replica out of those of an old one.

@@ -60,6 +60,10 @@ func (e *editor) reshape(ctx context.Context, r *warehouse.Reshape) error {
 	inPlace := false
 	if r.From.Name == e.replica.Name {
 		inPlace = alter(e.replica, p)
+		if inPlace && r.Erases {
+			inPlace = false
+			e.replica.Clear()
+		}
 	} else {
 		reset(e.replica, p.to)
 	}
