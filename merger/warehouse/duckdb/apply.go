@@ -140,7 +140,8 @@ func (tx *tx) rebuild(c *warehouse.Change, r *sqlplan.Renderer) error {
 	if insert != "" {
 		statements = append(statements, insert)
 	}
-	if err := tx.exec(statements...); err != nil {
+	onlyBackfill := insert != "" && !rest.Repeats && max(c.Staging.Last, tx.staged[c.Staging.Name].last) <= rest.Rows.From
+	if err := tx.exec(statements...); err != nil || onlyBackfill {
 		return err
 	}
 	return tx.merge(c, r, rest)

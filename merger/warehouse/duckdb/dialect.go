@@ -97,12 +97,12 @@ func (dialect) Content(values []string, _ []warehouse.Column) (terms []sqlplan.T
 	return terms
 }
 
-// declare names the compression of the metadata's text, which spares DuckDB trying each on every row group.
+// declare names the compression of text, which spares DuckDB trying each on every row group. It may choose for a replica's own columns, which users filter by.
 func declare(_ int, c warehouse.Column) string {
 	declaration := quoteName(c.Name) + " " + sqlType(c.Type)
 	switch {
 	case c.Kind != change.Text:
-	case c.Name == warehouse.UUIDColumn || c.Name == warehouse.OrderColumn:
+	case c.Name == warehouse.UUIDColumn || c.Name == warehouse.OrderColumn || c.Checked:
 		return declaration + " USING COMPRESSION fsst"
 	case c.SourceName == "":
 		return declaration + " USING COMPRESSION dictionary"

@@ -61,7 +61,9 @@ func (tx *tx) mergeLatest(c *warehouse.Change, r *sqlplan.Renderer, m warehouse.
 	statements := []string{
 		fmt.Sprintf("CREATE OR REPLACE TEMP TABLE latest AS SELECT o, id, %s FROM (SELECT %s, %s FROM (%s) s WHERE %s GROUP BY %s) l",
 			sqlplan.TermList(sqlplan.Labels("l", identity)), last, sqlplan.Labelled(identity), r.Located(m), condition, sqlplan.TermList(identity)),
-		fmt.Sprintf("DELETE FROM temp.main.latest l USING %s r WHERE %s AND %s >= l.o", later, hasKey(stored), stored.Order),
+	}
+	if m.Repeats || r.Replica.OrderBy != warehouse.SequenceColumn {
+		statements = append(statements, fmt.Sprintf("DELETE FROM temp.main.latest l USING %s r WHERE %s AND %s >= l.o", later, hasKey(stored), stored.Order))
 	}
 	if m.Rows.Round > 0 {
 		statements = append(statements, fmt.Sprintf("DELETE FROM temp.main.latest l USING (%s) s WHERE %s AND s.o > l.o", r.Tombstones(m), hasKey(s)))

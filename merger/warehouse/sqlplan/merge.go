@@ -64,7 +64,7 @@ func (r *Renderer) Fill(m warehouse.Merge) (insert string, rest warehouse.Merge)
 	}
 	backfill := fmt.Sprintf("g.%s = %d", warehouse.SequenceColumn, m.Rows.Backfills[0])
 	insert = r.Insert() + "SELECT " + r.project("g", m.Values).List() + " FROM " + r.staged(m.Values, m.Rows) + " g WHERE " + backfill
-	m.Rows.Backfills = nil
+	m.Rows.Backfills, m.Repeats = nil, m.Rows.From < m.Rows.Backfills[0]
 	return insert, m
 }
 
