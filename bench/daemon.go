@@ -20,6 +20,7 @@ import (
 const (
 	atRest, idle       = "at rest", "70 s idle"
 	underLoad, latency = "10,000 changes a second", "p99 from commit to visible"
+	inPostgres         = ", in PostgreSQL"
 	merges             = "1,000 scattered updates"
 	smallMerge         = "mean merge into 200,000 rows"
 	largeMerge         = "mean merge into 20,000,000 rows"

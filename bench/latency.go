@@ -9,17 +9,26 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
+
+	"millrace/internal/pgtest"
 )
 
 // latency commits 100 transactions a second, each of 50 inserts and 50 updates of
 // rows anywhere in the table, and asks the replica every 20 ms which it has. It goes
 // on until DuckDB has had to rewrite much of the table, to be rid of its old rows.
-func (b *bench) latency() (measure, error) {
-	const transactions, pace, rows, writers = 9000, 10 * time.Millisecond, 50, 8
+func (b *bench) latency(interval string, ask func(ctx context.Context, query string) ([]int, error)) (measure, error) {
+	const pace, rows, writers = 10 * time.Millisecond, 50, 8
+	transactions := 9000
+	if b.quick {
+		transactions = 2000
+	}
+	load := time.Duration(transactions) * pace
 	var first int
 	text, err := value(b.server, "SELECT max(id) + 1 FROM shop.orders")
 	if _, bad := fmt.Sscan(text, &first); err != nil || bad != nil {
@@ -43,8 +52,8 @@ func (b *bench) latency() (measure, error) {
 				return err
 			}
 		}
-		if took := time.Since(begun); took > transactions*pace*21/20 {
-			return fmt.Errorf("the source took %v over %v of load", took, transactions*pace)
+		if took := time.Since(begun); took > load*21/20 {
+			return fmt.Errorf("the source took %v over %v of load", took, load)
 		}
 		return nil
 	}
@@ -52,7 +61,7 @@ func (b *bench) latency() (measure, error) {
 	watch := func(ctx context.Context) error {
 		for unseen := 0; unseen < transactions; {
 			time.Sleep(2 * pace)
-			found, err := b.numbers(ctx, fmt.Sprintf("SELECT (id - %[1]d) // %[2]d AS n FROM shop.orders WHERE id >= %[3]d AND (id - %[1]d) %% %[2]d = 0", first, rows, first+unseen*rows))
+			found, err := ask(ctx, fmt.Sprintf("SELECT CAST((id - %[1]d) / %[2]d AS INT) AS n FROM shop.orders WHERE id >= %[3]d AND (id - %[1]d) %% %[2]d = 0", first, rows, first+unseen*rows))
 			if err != nil {
 				return err
 			}
@@ -67,7 +76,7 @@ func (b *bench) latency() (measure, error) {
 		}
 		return nil
 	}
-	m, err := b.daemon(latest, []string{"--rotation-interval=250ms", "--merge-interval=250ms"}, func(ctx context.Context, _ <-chan time.Duration) error {
+	m, err := b.daemon(latest, []string{"--rotation-interval=" + interval, "--merge-interval=" + interval}, func(ctx context.Context, _ <-chan time.Duration) error {
 		group, ctx := errgroup.WithContext(ctx)
 		begun = time.Now()
 		for writer := range writers {
@@ -86,6 +95,31 @@ func (b *bench) latency() (measure, error) {
 	slices.Sort(delays)
 	m.wall = delays[transactions*99/100]
 	return m, nil
+}
+
+// latencyInPostgres has a new stream backfill a new server first.
+func (b *bench) latencyInPostgres() (_ measure, err error) {
+	server, err := newPostgres()
+	if err != nil {
+		return measure{}, err
+	}
+	defer func() { err = errors.Join(err, server.Close(), os.RemoveAll(b.path("postgres"))) }()
+	conn, err := pgconn.Connect(b.ctx, server.RootURL(pgtest.Database))
+	if err != nil {
+		return measure{}, err
+	}
+	defer conn.Close(b.ctx)
+	into := b.in("postgres").with("MILLRACE_WAREHOUSE=" + server.URL())
+	return into.equal(func() (measure, error) {
+		return into.latency("100ms", func(ctx context.Context, query string) (numbers []int, _ error) {
+			result := conn.ExecParams(ctx, query, nil, nil, nil, nil).Read()
+			for _, row := range result.Rows {
+				n, _ := strconv.Atoi(string(row[0])) // it is an integer
+				numbers = append(numbers, n)
+			}
+			return numbers, result.Err
+		})
+	})()
 }
 
 // numbers asks the daemon as `millrace query` does, without the cost of a process.

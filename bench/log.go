@@ -20,8 +20,8 @@ const (
 	debeziumRead = "Debezium"
 	replicaRead  = "MySQL replica"
 	toAvro       = "Millrace to Avro"
-	toReplica    = "Millrace to replica"
-	toReplicaLow = "Millrace to replica, warehouse_memory 150MB"
+	toReplica    = "Millrace to DuckDB"
+	toReplicaLow = "Millrace to DuckDB, warehouse_memory 150MB"
 )
 
 // logFile is one that holds nothing but a workload.
@@ -35,6 +35,9 @@ func (b *bench) work(w workload) error {
 	if err := b.server.Exec("DROP DATABASE IF EXISTS shop; RESET BINARY LOGS AND GTIDS"); err != nil {
 		return err
 	}
+	if w.fill == nil {
+		return w.then(b)
+	}
 	if err := w.create(b.ctx, b.server); err != nil {
 		return err
 	}
@@ -45,7 +48,7 @@ func (b *bench) work(w workload) error {
 			return err
 		}
 	}
-	if w.peers && !b.skip.MatchString(debeziumRead) {
+	if w.peers && !b.skips(w.name, debeziumRead) {
 		if err := execute(b.java("mark", 0)); err != nil {
 			return err
 		}
@@ -81,9 +84,10 @@ func (b *bench) work(w workload) error {
 		contenders = append(contenders, b.otherWays(w)...)
 	}
 	if w.peers {
-		contenders = append(contenders,
-			contender{debeziumRead, func() (measure, error) { return b.debezium("log", w.changes) }},
-			contender{replicaRead, func() (measure, error) { return b.mysqlReplica(w, files) }})
+		contenders = append(contenders, contender{debeziumRead, func() (measure, error) { return b.debezium("log", w.changes) }})
+	}
+	if w.peers && w.name != small { // whose syncs would take it minutes
+		contenders = append(contenders, contender{replicaRead, func() (measure, error) { return b.mysqlReplica(w, files) }})
 	}
 	if err := b.race(w.name, contenders...); err != nil || w.then == nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 
 	"millrace/internal/laketest"
@@ -29,6 +30,8 @@ type bench struct {
 	// env has more settings for Millrace.
 	env  []string
 	runs int
+	// quick is true for the form that takes ten minutes.
+	quick bool
 	// skip matches the contenders to leave out.
 	skip   *regexp.Regexp
 	server *mysqltest.Server
@@ -46,8 +49,13 @@ func main() {
 	only := flag.String("only", "", "a regular expression for the workloads to run")
 	skip := flag.String("skip", "^$", "a regular expression for the contenders to leave out")
 	chart := flag.String("chart", "", "an SVG file to draw the orders workload in")
+	page := flag.String("page", "", "a Markdown file whose run this one replaces")
+	flag.BoolVar(&b.quick, "quick", false, "run one round of the main paths, with a shorter load and fewer small tables")
 	loop := flag.Bool("loop", false, "be the plain loop, on the arguments ADDRESS FILE")
 	flag.Parse()
+	if b.quick {
+		b.runs, *only, *skip = 1, oneOf(quickWorkloads), oneOf(slowContenders)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	selected, err := regexp.Compile(*only)
 	if err == nil {
@@ -58,7 +66,7 @@ func main() {
 	case *loop && flag.NArg() == 2:
 		err = plainLoop(ctx, flag.Arg(0), flag.Arg(1))
 	case flag.NArg() == 1 && b.runs > 0:
-		err = errors.Join(b.run(selected), b.results.report(os.Stdout), b.results.draw(*chart))
+		err = errors.Join(b.run(selected), b.results.report(os.Stdout, *page), b.results.draw(*chart))
 	default:
 		err = errors.New("usage: bench [flags] MILLRACE")
 	}
@@ -66,6 +74,25 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+// The quick form has these workloads, and leaves out these contenders.
+var (
+	quickWorkloads = []string{orders, blobs, manyTables, linkedTables, smallTables, postgresOrders}
+	slowContenders = []string{loopRead, toReplicaLow, filteredToAvro, toHistory, toPostgres, sparkMerge, mergeAppendOnly, mergeDatastream, dumpRead, idle}
+)
+
+func oneOf(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = regexp.QuoteMeta(name)
+	}
+	return "^(" + strings.Join(quoted, "|") + ")$"
+}
+
+// skips reports whether a contender is left out. The quick form starts Debezium only on PostgreSQL's log.
+func (b *bench) skips(heat, name string) bool {
+	return b.skip.MatchString(name) || b.quick && name == debeziumRead && heat != postgresOrders
 }
 
 func (b *bench) run(selected *regexp.Regexp) (err error) {
@@ -126,7 +153,7 @@ type contender struct {
 func (b *bench) race(heat string, contenders ...contender) error {
 	for range b.runs {
 		for _, c := range contenders {
-			if b.skip.MatchString(c.name) {
+			if b.skips(heat, c.name) {
 				continue
 			}
 			syscall.Sync() // what the one before left unwritten is not this one's to wait for
@@ -134,7 +161,7 @@ func (b *bench) race(heat string, contenders ...contender) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
-			log.Printf("%s, %s: %s", heat, c.name, m)
+			log.Printf("%s, %s: %s", heat, c.name, m.cells())
 			b.results.add(heat, c.name, m)
 		}
 	}

@@ -18,8 +18,16 @@ type measure struct {
 	memory    int64
 }
 
-func (m measure) String() string {
-	return fmt.Sprintf("%.3f s\t%.3f s\t%d MB", m.wall.Seconds(), m.cpu.Seconds(), m.memory/1e6)
+// cells are empty for what was not measured.
+func (m measure) cells() []string {
+	cells := []string{fmt.Sprintf("%.3g s", m.wall.Seconds()), "", ""}
+	if m.cpu > 0 {
+		cells[1] = fmt.Sprintf("%.3g s", m.cpu.Seconds())
+	}
+	if m.memory > 0 {
+		cells[2] = fmt.Sprintf("%.0f MB", float64(m.memory)/1e6)
+	}
+	return cells
 }
 
 // measured runs a process from start to end.

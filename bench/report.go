@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -74,81 +73,49 @@ func (r *results) peak(heat, name string) float64 {
 	})
 }
 
-type target struct {
-	what   string
-	figure float64
-	// least is true if the limit is a lower one.
-	least bool
-	limit float64
-}
-
-func (r *results) targets() []target {
-	ratio := func(heat, a, b string, least bool, limit float64) target {
-		return target{fmt.Sprintf("%s: %s / %s", heat, a, b), r.wall(heat, a) / r.wall(heat, b), least, limit}
-	}
-	targets := []target{
-		ratio(orders, toAvro, rawRead, false, 2.5), ratio(orders, debeziumRead, toAvro, true, 10), ratio(orders, loopRead, toAvro, true, 5),
-		ratio(small, toAvro, rawRead, false, 2), ratio(small, debeziumRead, toAvro, true, 5),
-		ratio(orders, toReplica, rawRead, false, 5), ratio(orders, replicaRead, toReplica, true, 2),
-		ratio(orders, toReplica, earlierBuild, false, 1), ratio(orders, replicaRead, toPostgres, true, 1),
-		ratio(orders, mergeAppendOnly, mergeOnly, false, 1.5), ratio(orders, mergeDatastream, mergeOnly, false, 2),
-		ratio(orders, filteredToAvro, toAvro, false, 1.2), ratio(orders, toHistory, toReplica, false, 2),
-		{fmt.Sprintf("%s: %s / %s", toReplica, manyShards, oneShard), r.wall(manyShards, toReplica) / r.wall(oneShard, toReplica), false, 2},
-		ratio(orders, toReplica+noStaging, rawRead, false, 4), ratio(orders, replicaRead, toPostgres+noStaging, true, 2),
-		ratio(orders, mergeTransform, mergeOnly, false, 10), ratio(orders, mergeJSON, mergeOnly, false, 3),
-		ratio(manyTables, replicaRead, toReplica, true, 2), ratio(blobs, replicaRead, toReplica, true, 1.5), ratio(backfills, toReplica, selectRead, false, 1.25),
-		ratio(postgresOrders, debeziumRead, toAvro, true, 4), ratio(postgresOrders, subscriberRead, toPostgres+noStaging, true, 2),
-		ratio(backfills, toAvro, selectRead, false, 1.25), ratio(backfills, debeziumRead, toAvro, true, 5),
-		ratio(backfills, verifyRead, toReplica, false, 2),
-		ratio(postgresOrders, toAvro, logicalRead, false, 1.5), ratio(postgresBackfill, toAvro, copyRead, false, 1.5),
-		{postgresOrders + ": " + toAvro + ", peak MB", r.peak(postgresOrders, toAvro), false, 200},
-		{postgresBackfill + ": " + toAvro + ", peak MB", r.peak(postgresBackfill, toAvro), false, 200},
-		ratio(merges, largeMerge, smallMerge, false, 3), ratio(merges, largeMerge+inIceberg, smallMerge+inIceberg, false, 2),
-		ratio(orders, toIceberg, rawRead, false, 6), ratio(orders, sparkMerge, toIceberg, true, 3),
-		{orders + ": " + toIceberg + ", peak MB", r.peak(orders, toIceberg), false, 600},
-		ratio(manyCommits, lateCommits, earlyCommits, false, level), ratio(manyCommits, wornScan, freshScan, false, 1.5),
-		{manyCommits + ": metadata, late / early", r.peak(manyCommits, lateCommits) / r.peak(manyCommits, earlyCommits), false, level},
-		{toReplicaLow + ", peak MB", r.peak(orders, toReplicaLow), false, 450},
-		{latency + ", seconds", r.wall(underLoad, latency), false, 1},
-		{"idle, percent of a core", r.figure(atRest, idle, func(e *entry) float64 { return 100 * e.median().cpu.Seconds() }) / r.wall(atRest, idle), false, 1},
-	}
-	for _, c := range []struct {
-		name      string
-		megabytes float64
-	}{{toAvro, 200}, {toReplica, 1000}} {
-		for _, pair := range [][2]string{{tenfold, orders}, {manyTables, fewTables}} {
-			targets = append(targets, target{fmt.Sprintf("%s: %s / %s", c.name, pair[0], pair[1]), r.wall(pair[0], c.name) / r.wall(pair[1], c.name), false, 11})
-		}
-		for _, heat := range []string{orders, backfills, small, wide, blobs, tenfold, manyTables, linkedTables, transaction} {
-			targets = append(targets, target{fmt.Sprintf("%s: %s, peak MB", heat, c.name), r.peak(heat, c.name), false, c.megabytes})
-		}
-	}
-	return targets
-}
-
-func (r *results) report(out io.Writer) (missed error) {
+// report prints the run as Markdown, and puts that into a page too unless its path is empty.
+func (r *results) report(out io.Writer, page string) (missed error) {
 	if len(r.entries) == 0 {
 		return nil
 	}
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "\n%s%d cores; medians of %d runs\n\n\t\twall\tCPU\tpeak memory\n", r.servers, runtime.NumCPU(), len(r.entries[0].runs))
-	for _, e := range r.entries {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", e.heat, e.name, e.median())
-	}
-	fmt.Fprintln(w)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s%d cores. Rounds: %d.\n\n| Workload | Measure | Figure | Target | |\n|---|---|---|---|---|\n", r.servers, runtime.NumCPU(), len(r.entries[0].runs))
 	for _, t := range r.targets() {
-		bound, verdict := "at most", "met"
+		bound, verdict := "at most", ""
 		if t.least {
 			bound = "at least"
 		}
 		if t.least && t.figure < t.limit || !t.least && t.figure > t.limit {
-			verdict, missed = "MISSED", errors.New("a target was missed")
+			verdict, missed = "**Missed**", errors.New("a target was missed")
 		}
 		if !math.IsNaN(t.figure) {
-			fmt.Fprintf(w, "%s\t%.2f\t%s %g\t%s\n", t.what, t.figure, bound, t.limit, verdict)
+			fmt.Fprintf(&text, "| %s | %s | %s | %s %g | %s |\n", t.heat, t.what, humanize.FtoaWithDigits(t.figure, 2), bound, t.limit, verdict)
 		}
 	}
-	return errors.Join(w.Flush(), missed)
+	text.WriteString("\n| Workload | Contender | Wall | CPU | Peak memory |\n|---|---|---|---|---|\n")
+	for _, e := range r.entries {
+		fmt.Fprintf(&text, "| %s | %s | %s |\n", e.heat, e.name, strings.Join(e.median().cells(), " | "))
+	}
+	_, err := io.WriteString(out, text.String())
+	if page != "" {
+		err = errors.Join(err, replaceRun(page, text.String()))
+	}
+	return errors.Join(err, missed)
+}
+
+const runBegins, runEnds = "<!-- make bench writes what follows -->\n", "<!-- end of the run -->\n"
+
+func replaceRun(page, run string) error {
+	data, err := os.ReadFile(page)
+	if err != nil {
+		return err
+	}
+	before, rest, _ := strings.Cut(string(data), runBegins)
+	_, after, found := strings.Cut(rest, runEnds)
+	if !found {
+		return fmt.Errorf("%s has no place for a run", page)
+	}
+	return os.WriteFile(page, []byte(before+runBegins+run+runEnds+after), 0o644)
 }
 
 // draw charts the rates on the orders workload, unless path is empty.

@@ -45,7 +45,8 @@ func (b *bench) millionRows() error {
 	if err := b.server.Exec(pool + "1073741824; DO SLEEP(1); CHECKSUM TABLE shop.orders"); err != nil {
 		return err
 	}
-	return errors.Join(b.race(underLoad, contender{latency, b.equal(b.latency)}), b.server.Exec(pool+"DEFAULT"))
+	inDuckDB := b.equal(func() (measure, error) { return b.latency("250ms", b.numbers) })
+	return errors.Join(b.race(underLoad, contender{latency, inDuckDB}, contender{latency + inPostgres, b.latencyInPostgres}), b.server.Exec(pool+"DEFAULT"))
 }
 
 // printed runs a program that prints the orders into a file, and counts them there.

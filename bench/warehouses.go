@@ -22,7 +22,7 @@ const (
 	mergeJSON       = "Merging the files, as JSON"
 	toHistory       = "Millrace to history"
 	filteredToAvro  = "Millrace to Avro, filtered"
-	earlierBuild    = "An earlier Millrace to replica"
+	earlierBuild    = "An earlier Millrace to DuckDB"
 	mergeOnly       = "Merging the files"
 	mergeAppendOnly = "Merging the files, append-only"
 	mergeDatastream = "Merging the files, as Datastream's"
@@ -169,13 +169,19 @@ func (b *bench) merge(w workload, dir, folder string, want func() (int64, error)
 	} else if m, err = measured(b.millrace(latest, append([]string{"run", "--until-caught-up", "--only=merge"}, args...)...)); err != nil {
 		return m, err
 	}
+	rows, err := b.count("SELECT count(*) FROM shop.orders")
+	wanted, again := want()
+	return m, errors.Join(err, again, expect("rows", rows, wanted))
+}
+
+// count asks the latest replica for one number.
+func (b *bench) count(query string) (int64, error) {
 	var out bytes.Buffer
-	count := b.millrace(latest, "query", "--format=csv", "SELECT count(*) AS n FROM shop.orders")
-	count.Stdout = &out
-	if err := execute(count); err != nil {
-		return m, err
+	cmd := b.millrace(latest, "query", "--format=csv", query)
+	cmd.Stdout = &out
+	if err := execute(cmd); err != nil {
+		return 0, err
 	}
-	rows, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(out.String(), "n")), 10, 64) // 0 is never wanted
-	wanted, err := want()
-	return m, errors.Join(err, expect("rows", rows, wanted))
+	_, number, _ := strings.Cut(out.String(), "\n")
+	return strconv.ParseInt(strings.TrimSpace(number), 10, 64)
 }

@@ -35,7 +35,7 @@ const ordersChanges = 2_000_000
 // workload is a history of the schema shop. The table seq, which holds 0 to 999, is no part of it.
 type workload struct {
 	name string
-	// create makes the tables, and fill the changes that are measured.
+	// create makes the tables, and fill the changes that are measured. Both are nil if then does it all.
 	create, fill func(context.Context, *mysqltest.Server) error
 	changes      int64
 	// peers is true if Debezium and a MySQL replica read it too.
@@ -60,6 +60,7 @@ func workloads() []workload {
 		tables(manyTables, 1000),
 		tables(linkedTables, 1000),
 		tables(fewTables, 100),
+		{name: smallTables, then: (*bench).firstMerges},
 		shards(oneShard, 1),
 		shards(manyShards, 200),
 		{name: tenfold, create: script(longer), fill: script("CALL shop.fill()"), changes: 10 * ordersChanges},

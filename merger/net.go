@@ -24,7 +24,11 @@ type lastChange struct {
 }
 
 func (a *attempt) findNetEffect(ctx context.Context, r *plan.Result) (netEffect, error) {
-	last, isLast := map[[2]uint64]lastChange{}, make([][]bool, len(r.Loads))
+	var rows int64
+	for _, l := range r.Loads {
+		rows += l.Part.File.Rows
+	}
+	last, isLast := make(map[[2]uint64]lastChange, rows/2), make([][]bool, len(r.Loads))
 	seeds := [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()} // with 128 bits, no two keys have one hash
 	var b row.Batch
 	var key []byte

@@ -7,6 +7,7 @@ package render
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"millrace/change/row"
 	"millrace/merger/warehouse/duckdb"
 )
 
@@ -34,7 +36,8 @@ const (
 func New(format Format, out io.Writer) duckdb.Result {
 	switch format {
 	case Table:
-		return &table{out: NewColumns(out)}
+		buffer := bufio.NewWriter(out) // a tabwriter writes each cell and each run of spaces by itself
+		return &table{out: NewColumns(buffer), buffer: buffer}
 	case CSV, RawCSV:
 		return &csv{out: bufio.NewWriter(out), raw: format == RawCSV}
 	case JSONL:
@@ -48,6 +51,9 @@ func NewColumns(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(ou
 
 // Printable escapes what a terminal would act on.
 func Printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
@@ -71,8 +77,9 @@ func header(columns []duckdb.ResultColumn) [][]byte {
 const tablePage = 1000
 
 type table struct {
-	out  *tabwriter.Writer
-	rows int
+	out    *tabwriter.Writer
+	buffer *bufio.Writer
+	rows   int
 }
 
 func (t *table) Begin(columns []duckdb.ResultColumn) error { return t.Row(header(columns)) }
@@ -91,7 +98,7 @@ func (t *table) Row(values [][]byte) error {
 	return err
 }
 
-func (t *table) End() error { return t.out.Flush() }
+func (t *table) End() error { return cmp.Or(t.out.Flush(), t.buffer.Flush()) }
 
 // csv writes NULL as nothing and the empty string as "", which encoding/csv cannot.
 type csv struct {
@@ -164,11 +171,6 @@ func (j *jsonl) Row(values [][]byte) error {
 	return err
 }
 
-func (j *jsonl) quote(text string) {
-	encoder := json.NewEncoder(&j.line)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // a string always encodes
-	j.line.Truncate(j.line.Len() - 1)
-}
+func (j *jsonl) quote(text string) { j.line.Write(row.AppendQuoted(j.line.AvailableBuffer(), text)) }
 
 func (j *jsonl) End() error { return j.out.Flush() }

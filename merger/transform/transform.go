@@ -45,6 +45,9 @@ type Script struct {
 
 	mu   sync.Mutex
 	idle []*machine
+
+	// ballast is never touched, so it takes no memory. It makes the collector run less often, since a script makes much garbage and keeps little.
+	ballast []byte
 }
 
 // machine is one copy.
@@ -59,7 +62,7 @@ type machine struct {
 // New returns a script that is loaded by its first Refresh.
 func New(o Options) *Script {
 	regexp2.DefaultMatchTimeout = o.Timeout // an interrupt does not reach into a match
-	return &Script{Options: o}
+	return &Script{Options: o, ballast: make([]byte, 64<<20)}
 }
 
 // Refresh loads the script if it is time. If a later version fails, the one before stays.

@@ -86,8 +86,8 @@ func (w *Warehouse) Close() error {
 func (w *Warehouse) Capabilities() warehouse.Capabilities {
 	return warehouse.Capabilities{
 		ID: fmt.Sprint("iceberg ", w.Place, " ", w.Stream), BatchBytes: batchBytes, Refuses: refuses, Cost: func([]change.Column) float64 { return 0 },
-		SkipsStaging: true, NetRows: 50_000,
-		Naming: warehouse.Naming{Dataset: namespace, Table: folderName, Column: func(name string) string { return name }},
+		SkipsStaging: true,
+		Naming:       warehouse.Naming{Dataset: namespace, Table: folderName, Column: func(name string) string { return name }},
 	}
 }
 
