@@ -39,7 +39,12 @@ func measured(cmd *exec.Cmd) (measure, error) {
 		return measure{}, fmt.Errorf("%s: %w\n%s", cmd.Path, err, &messages)
 	}
 	state := cmd.ProcessState
-	return measure{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}, nil
+	m := measure{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}
+	own, err := usage(os.Getpid())
+	if m.memory <= own.memory { // a child's peak begins at its parent's, so a lower one is not known
+		m.memory = 0
+	}
+	return m, err
 }
 
 func execute(cmd *exec.Cmd) error {

@@ -135,13 +135,19 @@ func (tx *tx) rebuild(c *warehouse.Change, r *sqlplan.Renderer) error {
 	if err := tx.admitAnew(&c.Staging); err != nil {
 		return err
 	}
-	statements := append([]string{dropTable(c.Replica.Name)}, createTable(c.Replica.Name, c.Replica.Columns)...)
-	insert, rest := r.Fill(*c.Rebuild)
-	if insert != "" {
-		statements = append(statements, insert)
+	if err := tx.exec(append([]string{dropTable(c.Replica.Name)}, createTable(c.Replica.Name, c.Replica.Columns)...)...); err != nil {
+		return err
 	}
-	onlyBackfill := insert != "" && !rest.Repeats && max(c.Staging.Last, tx.staged[c.Staging.Name].last) <= rest.Rows.From
-	if err := tx.exec(statements...); err != nil || onlyBackfill {
+	backfill, rest := r.Fill(*c.Rebuild)
+	if backfill == "" {
+		return tx.merge(c, r, rest)
+	}
+	err := tx.insert(c, r, *c.Rebuild, func(r *sqlplan.Renderer, _ string) string {
+		backfill, _ := r.Fill(*c.Rebuild)
+		return backfill
+	})
+	hasChanges := rest.Repeats || max(c.Staging.Last, tx.staged[c.Staging.Name].last) > rest.Rows.From
+	if err != nil || !hasChanges {
 		return err
 	}
 	return tx.merge(c, r, rest)

@@ -216,10 +216,10 @@ func (tx *tx) rebuild(c *warehouse.Change, m warehouse.Merge) error {
 	if err != nil {
 		return err
 	}
-	insert, rest := r.Fill(m)
-	if insert == "" {
+	backfill, rest := r.Fill(m)
+	if backfill == "" {
 		return tx.exec(r.Insert() + r.Contents(m))
-	} else if err := tx.exec(insert); err != nil {
+	} else if err := tx.exec(r.Insert() + backfill); err != nil {
 		return err
 	}
 	return tx.merge(c, rest, rest)

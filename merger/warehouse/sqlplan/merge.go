@@ -55,17 +55,17 @@ func (r *Renderer) Contents(m warehouse.Merge) string {
 	return "SELECT " + r.named(s) + " FROM (" + rows + ") s" + where(condition)
 }
 
-// Fill splits a merge into an empty replica in two, which costs less than Contents. The statement copies
+// Fill splits a merge into an empty replica in two, which costs less than Contents. The query selects
 // the backfill, whose keys are known to differ. It is empty if there is no such backfill.
-func (r *Renderer) Fill(m warehouse.Merge) (insert string, rest warehouse.Merge) {
+func (r *Renderer) Fill(m warehouse.Merge) (query string, rest warehouse.Merge) {
 	m.Repeats = false
 	if len(m.Rows.Backfills) != 1 || m.Distinct || r.Replica.OrderBy != warehouse.SequenceColumn || m.Lossy() || r.Replica.Retention == warehouse.EveryVersion {
 		return "", m
 	}
 	backfill := fmt.Sprintf("g.%s = %d", warehouse.SequenceColumn, m.Rows.Backfills[0])
-	insert = r.Insert() + "SELECT " + r.project("g", m.Values).List() + " FROM " + r.staged(m.Values, m.Rows) + " g WHERE " + backfill
+	query = "SELECT " + r.project("g", m.Values).List() + " FROM " + r.staged(m.Values, m.Rows) + " g WHERE " + backfill
 	m.Rows.Backfills, m.Repeats = nil, m.Rows.From < m.Rows.Backfills[0]
-	return insert, m
+	return query, m
 }
 
 // Changes selects a merge's rows, with numbered columns.
