@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -190,9 +191,10 @@ func TestTableInAMissingDatasetMayBeDenied(t *testing.T) {
 func TestDefaultBudgetSlowsCostlyMerges(t *testing.T) {
 	r := newBigQuery(t)
 	r.big.Daily.Bytes = bigquery.DailyBytes
+	mergesTables := regexp.MustCompile(`_commit_1of1_\d+_1_`) // a batch's other two commits only store its progress
 	r.proxy.Play(func(_ *call, next forward) *reply {
 		answer, job := next(), new(rest.Job)
-		if json.Unmarshal(answer.Data, job) == nil && job.Status != nil && strings.Contains(job.JobReference.JobId, "_commit_") {
+		if json.Unmarshal(answer.Data, job) == nil && job.Status != nil && mergesTables.MatchString(job.JobReference.JobId) {
 			job.Statistics = &rest.JobStatistics{Query: &rest.JobStatistics2{TotalBytesBilled: 100 << 30}}
 			return cloudtest.Success(job)
 		}
