@@ -18,6 +18,9 @@ type Layout string
 // Root is the folder of the tables' files. It is empty for the whole bucket.
 func (l Layout) Root() string { return strings.TrimPrefix(string(l)+"/", "/") }
 
+// Own is the folder of all that the stream keeps besides those files.
+func (l Layout) Own() string { return string(l) + ".millrace/" }
+
 // Cuts is the folder of the cuts, outside the prefix that consumers watch.
 func (l Layout) Cuts() string { return string(l) + ".millrace/cuts/" }
 

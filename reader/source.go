@@ -123,6 +123,12 @@ type Server interface {
 	Close()
 }
 
+// Limited is a server whose catalog hides the tables that the account may not read, though its log has them.
+type Limited interface {
+	// SeesAll reports whether the account may read every table.
+	SeesAll(ctx context.Context) (bool, error)
+}
+
 // Seeker is a server on which a new stream can begin anywhere.
 type Seeker interface {
 	// StartAt follows Start, and takes from the survey what does not hold there.

@@ -104,8 +104,10 @@ func validateCommand() *cobra.Command {
 				}
 				stream.Validate(cmd.Context(), streams[id], time.Now, func(check string, err error) {
 					line := "ok    " + check
-					if err != nil {
+					if stream.Fails(err) {
 						line, result = "FAIL  "+check+": "+err.Error(), errReported
+					} else if err != nil {
+						line = "warn  " + check + ": " + err.Error()
 					}
 					fmt.Fprintln(cmd.OutOrStdout(), render.Printable(line))
 				})

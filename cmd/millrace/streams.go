@@ -93,18 +93,21 @@ func streamsCommand() *cobra.Command {
 }
 
 func consoleCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "console", Short: "Print the address of the running daemon's console, with a token", Args: cobra.NoArgs,
+	var readOnly bool
+	cmd := &cobra.Command{
+		Use: "console", Short: "Print a link that opens the running daemon's console", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := load(cmd)
 			if err != nil {
 				return err
 			}
-			address, err := server.Console(cmd.Context(), cfg)
+			address, err := server.Console(cmd.Context(), cfg, readOnly)
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), address)
 			}
 			return failed(err)
 		},
 	}
+	cmd.Flags().BoolVar(&readOnly, "read-only", false, "print a link that can look and query, and change nothing")
+	return cmd
 }

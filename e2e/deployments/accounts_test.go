@@ -46,7 +46,7 @@ func TestColumnGrants(t *testing.T) {
 			grants += "; GRANT SHOW VIEW ON app.staff TO narrow"
 		}
 		r := narrow(s, "", grants, map[string]string{"MySQL": "--include-columns=app.staff.id,app.staff.city", "PostgreSQL": hidden}[name])
-		harness.NewReplica(t, s).Do("validate", hidden, "--source", r.Args[len(r.Args)-1])
+		harness.NewReplica(t, s).Do("validate", hidden, "--include=app.*", "--source", r.Args[len(r.Args)-1])
 		for wrong, refusal := range map[string]string{
 			"--exclude-columns=app.staff.city":                  "GRANT SELECT",
 			hidden + ",app.staff.ctiy":                          "ctiy is not on the source",

@@ -39,6 +39,8 @@ type API struct {
 // Route is a method and a path. In that, * is an id.
 type Route struct {
 	Method, Path string
+	// Reads is true if it changes nothing, and puts no load on a source. Only such routes take the read-only token.
+	Reads bool
 	// parameters are those of the query that it takes.
 	parameters string
 	handle     func(*request) error
@@ -65,7 +67,11 @@ func (a *API) table() []Route {
 		if below, ok := strings.CutPrefix(path, "P"); ok {
 			path = "projects/*/locations/*" + below
 		}
-		return Route{Method: method, Path: path, parameters: parameters, handle: handle}
+		return Route{Method: method, Path: path, Reads: method == get, parameters: parameters, handle: handle}
+	}
+	reading := func(r Route) Route {
+		r.Reads = true
+		return r
 	}
 	return []Route{
 		route(get, "P", "", a.getLocation),
@@ -83,7 +89,7 @@ func (a *API) table() []Route {
 		route(remove, "P/streams/*", "requestId force", a.deleteStream),
 		route(post, "P/streams/*:run", "", a.runStream),
 		route(get, "P/streams/*/objects", paging, a.listObjects),
-		route(post, "P/streams/*/objects:lookup", "", a.lookUpObject),
+		reading(route(post, "P/streams/*/objects:lookup", "", a.lookUpObject)),
 		route(get, "P/streams/*/objects/*", "", a.getObject),
 		route(post, "P/streams/*/objects/*:startBackfillJob", "", a.backfill),
 		route(post, "P/streams/*/objects/*:stopBackfillJob", "", a.backfill),
@@ -94,12 +100,20 @@ func (a *API) table() []Route {
 
 		route(get, "overview", "after", a.overview),
 		route(post, "reload", "", a.reload),
+		route(post, "P/streams:setUp", changing+" streamId", a.setUpStream),
+		route(remove, "deletedStreams/*", "localOnly", a.eraseStream),
 		route(get, "P/streams/*/status", "", a.status),
+		route(get, "P/streams/*/columns", "schema table", a.columns),
 		route(get, "P/streams/*/history", "", a.history),
 		route(post, "P/streams/*:backfill", "", a.backfills),
 		route(post, "P/streams/*:verify", "", a.verify),
-		route(post, "P/streams/*:query", "", a.query),
-		route(post, "P/streams/*:export", "", a.export),
+		route(post, "P/streams/*:startVerify", "", a.startVerify),
+		route(post, "P/streams/*:cancelVerify", "", a.cancelVerify),
+		route(get, "P/streams/*/verification", "", a.verification),
+		reading(route(post, "P/streams/*:query", "", a.query)),
+		reading(route(post, "P/streams/*:export", "", a.export)),
+		reading(route(post, "P/streams/*:findRow", "", a.findRow)),
+		route(get, "P/streams/*/recentFiles", "schema table pageToken", a.recentFiles),
 		route(get, "P/streams/*/files", paging+" folder", a.files),
 		route(get, "P/streams/*/records", paging+" file", a.records),
 		route(get, "P/streams/*/deadLetters", "", a.letters),
@@ -136,6 +150,18 @@ const ErrorTrailer = "Millrace-Error"
 // ignored are parameters that Google's clients add.
 var ignored = []string{"$alt", "alt", "prettyPrint", "$prettyPrint", "$.xgafv"}
 
+// switches are the parameters that are true or false.
+var switches = []string{"force", "validateOnly", "localOnly"}
+
+type readOnlyKey struct{}
+
+// ReadOnly marks the context of a request that has the read-only token.
+func ReadOnly(ctx context.Context) context.Context {
+	return context.WithValue(ctx, readOnlyKey{}, true)
+}
+
+func isReadOnly(ctx context.Context) bool { return ctx.Value(readOnlyKey{}) != nil }
+
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := &reply{ResponseWriter: w}
 	err := a.serve(out, r)
@@ -159,6 +185,9 @@ func (a *API) serve(out *reply, r *http.Request) error {
 		return status.Errorf(codes.NotFound, "there is no route %s %s", r.Method, r.URL.Path)
 	}
 	route, q := a.routes[at], &request{Request: r, ctx: r.Context(), out: out, query: map[string]string{}}
+	if isReadOnly(q.ctx) && !route.Reads {
+		return status.Error(codes.PermissionDenied, "this token is read-only")
+	}
 	q.name = strings.TrimPrefix(r.URL.Path, "/v1/")
 	if _, verb, ok := strings.Cut(route.Path, ":"); ok {
 		q.name, q.verb = strings.TrimSuffix(q.name, ":"+verb), verb
@@ -166,7 +195,7 @@ func (a *API) serve(out *reply, r *http.Request) error {
 	for name, values := range r.URL.Query() {
 		if name = camel(name); !slices.Contains(strings.Fields(route.parameters), name) && !slices.Contains(ignored, name) && values[0] != "" {
 			return invalid("the parameter " + name + " is not supported here")
-		} else if (name == "force" || name == "validateOnly") && !strings.EqualFold(values[0], "true") && !strings.EqualFold(values[0], "false") {
+		} else if slices.Contains(switches, name) && !strings.EqualFold(values[0], "true") && !strings.EqualFold(values[0], "false") {
 			return invalid(name + " must be true or false")
 		}
 		q.query[name] = strings.Join(values, ",")
@@ -242,8 +271,15 @@ var quoted = regexp.MustCompile(`(?s)(invalid value|unexpected token|invalid cha
 
 func (r *request) read(m proto.Message) error {
 	body, err := io.ReadAll(r.Body)
-	if err != nil || len(strings.TrimSpace(string(body))) == 0 {
+	if err != nil {
 		return err
+	}
+	return decode(body, m)
+}
+
+func decode(body []byte, m proto.Message) error {
+	if len(strings.TrimSpace(string(body))) == 0 {
+		return nil
 	}
 	if err := protojson.Unmarshal(body, m); err != nil {
 		_, cause, _ := strings.Cut(err.Error(), "proto:")

@@ -16,7 +16,11 @@ type Letters = stream.Letters
 
 func (a *API) letters(r *request) error {
 	return a.use(r, func(ctx context.Context, s *stream.Stream) error {
-		return sendJSON(r, append([]Letters{}, s.View(ctx).Letters()...))
+		letters, err := s.Letters(ctx)
+		if err != nil {
+			return err
+		}
+		return sendJSON(r, letters)
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"millrace/internal/daemon"
+	"millrace/internal/stream"
 )
 
 // keptOperations is how many the daemon remembers, for as long as it runs.
@@ -58,6 +59,9 @@ func (c *checks) report(check string, err error) {
 			message.Metadata = map[string]string{"cause": cause, "fix": fix}
 		}
 		v.State, v.Message = pb.Validation_FAILED, []*pb.ValidationMessage{message}
+		if !stream.Fails(err) {
+			v.State, message.Level = pb.Validation_WARNING, pb.ValidationMessage_WARNING
+		}
 	}
 	c.Validations = append(c.Validations, v)
 }

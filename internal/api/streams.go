@@ -131,7 +131,7 @@ func (a *API) runStream(r *request) error {
 }
 
 // putStream validates a stream when it is new, changes or first starts. Its State is the one that is wanted, if any.
-func (a *API) putStream(r *request, c *checks, s *pb.Stream, u *daemon.Unit, position string) (proto.Message, error) {
+func (a *API) putStream(r *request, c *checks, s *pb.Stream, u *daemon.Unit, position string, profiles ...*pb.ConnectionProfile) (proto.Message, error) {
 	state, known := map[pb.Stream_State]string{pb.Stream_STATE_UNSPECIFIED: "", pb.Stream_RUNNING: stream.Running, pb.Stream_PAUSED: stream.Paused}[s.State]
 	if !known && (u != nil || s.State != pb.Stream_NOT_STARTED) {
 		return nil, invalid("state can be set only to RUNNING or PAUSED")
@@ -140,7 +140,7 @@ func (a *API) putStream(r *request, c *checks, s *pb.Stream, u *daemon.Unit, pos
 	if from, to := s.SourceConfig, s.DestinationConfig; from != nil && to != nil {
 		from.SourceConnectionProfile, to.DestinationConnectionProfile = r.resolve(from.SourceConnectionProfile), r.resolve(to.DestinationConnectionProfile)
 	}
-	draft, err := a.daemon.Draft(s, u, position)
+	draft, err := a.daemon.Draft(s, u, position, profiles...)
 	if err == nil && position != "" {
 		err = draft.CheckPosition(r.ctx)
 	}
@@ -164,4 +164,11 @@ func (a *API) deleteStream(r *request) error {
 	return a.operate(r, "delete", r.name, func(*checks) (proto.Message, error) {
 		return new(emptypb.Empty), a.daemon.DeleteStream(r.ctx, r.name, r.flag("force"))
 	})
+}
+
+func (a *API) eraseStream(r *request) error {
+	if err := a.daemon.Erase(r.ctx, r.last(), r.flag("localOnly")); err != nil {
+		return err
+	}
+	return sendJSON(r, struct{}{})
 }

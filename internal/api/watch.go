@@ -7,11 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"net/http"
-	"strconv"
 	"time"
 
-	"millrace/avro"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"millrace/change"
 	"millrace/internal/daemon"
 	"millrace/internal/query"
 	"millrace/internal/stream"
@@ -40,24 +43,15 @@ type Summary struct {
 // Overview is all of a daemon's streams.
 type Overview struct {
 	Streams []Summary `json:"streams"`
-	// Taken has the ids of the streams that have a data directory, deleted ones among them.
-	Taken []string `json:"taken"`
-}
-
-// Listing is a page of a folder.
-type Listing struct {
-	Names []string `json:"names"`
-	Next  string   `json:"nextPageToken,omitempty"`
-}
-
-// Records are a page of a file.
-type Records struct {
-	Records []stream.Record `json:"records"`
-	Next    string          `json:"nextPageToken,omitempty"`
+	// Deleted has the ids of the deleted streams whose data is still there.
+	Deleted []string `json:"deleted"`
+	// ReadOnly is true if the request's token is.
+	ReadOnly bool `json:"read_only"`
 }
 
 type plainReply interface {
-	Reloaded | Overview | Listing | Records | *stream.Status | stream.History | []Letters | struct{}
+	Reloaded | Overview | Listing | Records | *stream.Status | stream.History | []Letters | struct{} |
+		stream.VerifyReport | stream.TableShape | stream.FilePage | stream.ChangePage
 }
 
 func sendJSON[T plainReply](r *request, v T) error {
@@ -65,7 +59,7 @@ func sendJSON[T plainReply](r *request, v T) error {
 	return json.NewEncoder(r.out).Encode(v)
 }
 
-func readJSON[T query.Select | query.Export | stream.Verification | Backfills](r *request) (v T, _ error) {
+func readJSON[T query.Select | query.Export | stream.Verification | stream.RowSearch | Backfills | SetUp](r *request) (v T, _ error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil || len(body) == 0 {
 		return v, err
@@ -108,7 +102,7 @@ func (a *API) overview(r *request) error {
 	if err != nil {
 		return invalid("after must be a time such as 2025-03-09T14:00:00Z")
 	}
-	all := Overview{Streams: []Summary{}, Taken: a.daemon.Settings().StreamIDs()}
+	all := Overview{Streams: []Summary{}, Deleted: append([]string{}, a.daemon.Deleted()...), ReadOnly: isReadOnly(r.ctx)}
 	for _, u := range a.daemon.Units() {
 		s := Summary{Name: u.Name, ID: u.ID(), DisplayName: cmp.Or(u.Definition().DisplayName, u.ID()), Fixed: u.Fixed, Status: u.Status(r.ctx), Tables: map[string]int{}, Samples: u.Samples(after)}
 		if cfg := u.Config(); cfg != nil {
@@ -156,38 +150,18 @@ func (a *API) history(r *request) error {
 	return sendJSON(r, historyOf(r.ctx, u))
 }
 
-func (a *API) files(r *request) error {
+func (a *API) columns(r *request) error {
 	return a.use(r, func(ctx context.Context, s *stream.Stream) error {
-		names, err := s.Folder(ctx, r.query["folder"])
-		if err != nil {
-			return err
-		}
-		var l Listing
-		if l.Names, l.Next, err = r.page(names); err != nil {
-			return err
-		}
-		return sendJSON(r, l)
-	})
-}
-
-func (a *API) records(r *request) error {
-	const most = 200
-	skip, errSkip := strconv.Atoi(cmp.Or(r.query["pageToken"], "0"))
-	count, errCount := strconv.Atoi(cmp.Or(r.query["pageSize"], "50"))
-	if errSkip != nil || errCount != nil || skip < 0 || count < 1 || r.query["file"] == "" {
-		return invalid("file is required, and pageToken and pageSize must be numbers")
-	}
-	return a.use(r, func(ctx context.Context, s *stream.Stream) error {
-		records, more, err := s.Records(ctx, r.query["file"], skip, min(count, most))
-		if errors.Is(err, avro.ErrDamaged) {
-			return invalid(err.Error())
+		shape, err := s.Shape(ctx, r.table())
+		if errors.Is(err, fs.ErrNotExist) {
+			return status.Errorf(codes.NotFound, "capture has not read the columns of %s", r.table())
 		} else if err != nil {
 			return err
 		}
-		page := Records{Records: append([]stream.Record{}, records...)}
-		if more {
-			page.Next = strconv.Itoa(skip + len(records))
-		}
-		return sendJSON(r, page)
+		return sendJSON(r, shape)
 	})
+}
+
+func (r *request) table() change.Name {
+	return change.Name{Schema: r.query["schema"], Table: r.query["table"]}
 }

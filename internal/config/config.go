@@ -125,6 +125,14 @@ func (c *Config) Given(key string) bool {
 // APIToken is empty unless the user has chosen one.
 func (c *Config) APIToken() string { return strings.TrimSpace(c.texts["api_token"]) }
 
+// APIReadToken is the same for the token that may only read.
+func (c *Config) APIReadToken() string { return strings.TrimSpace(c.texts["api_read_token"]) }
+
+// APICertificate names the files with which the daemon serves TLS. They are empty if it does not.
+func (c *Config) APICertificate() (certificateFile, keyFile string) {
+	return c.texts["api_tls_cert_file"], c.texts["api_tls_key_file"]
+}
+
 // Hosts are the names that the daemon may be reached by, besides localhost and addresses.
 func (c *Config) Hosts() []string {
 	host, _, _ := net.SplitHostPort(c.Listen) // its setting has checked it

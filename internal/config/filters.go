@@ -16,6 +16,7 @@ type RowFilters []RowFilter
 type RowFilter struct {
 	Tables    Patterns
 	Condition *filter.Condition
+	text      string
 }
 
 // filterItem ends at a semicolon that is in no quotes, since a variable must give all items in one text.
@@ -35,6 +36,7 @@ func (fs *RowFilters) add(v string) error {
 		if f.Condition, err = filter.Parse(condition); err != nil {
 			return fmt.Errorf("for %s %w", strings.TrimSpace(pattern), err)
 		}
+		f.text = strings.TrimSpace(condition)
 		*fs = append(*fs, f)
 	}
 	return nil
@@ -49,4 +51,14 @@ func (fs RowFilters) Of(name change.Name) *filter.Condition {
 		}
 	}
 	return filter.And(all...)
+}
+
+// TextsOf are the conditions that Of joins, as the user wrote them.
+func (fs RowFilters) TextsOf(name change.Name) (texts []string) {
+	for _, f := range fs {
+		if f.Tables.matchCopy(name) {
+			texts = append(texts, f.text)
+		}
+	}
+	return texts
 }

@@ -22,7 +22,7 @@ const streamsKey = "streams"
 var IDForm = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,59}$`)
 
 // daemonWide are the settings that no stream has for itself.
-var daemonWide = []string{"data_dir", "listen", "api_token", "api_hosts", "log_level", "log_format"}
+var daemonWide = []string{"data_dir", "listen", "api_token", "api_read_token", "api_tls_cert_file", "api_tls_key_file", "api_hosts", "log_level", "log_format"}
 
 // inherited are those that every stream has unless it says otherwise. The rest of the top level is the default stream's alone.
 var inherited = []string{

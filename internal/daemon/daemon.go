@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -93,7 +92,7 @@ func fixedStreams(cfg *config.Config) (map[string]*config.Config, error) {
 func (d *Daemon) markDeleted() (err error) {
 	for _, id := range d.Config.StreamIDs() {
 		if u := d.Unit(Name(id)); u == nil || u.wish() == stream.NotStarted {
-			err = errors.Join(err, stream.DataDir(filepath.Join(d.Config.StreamsDir(), id)).MarkDeleted())
+			err = errors.Join(err, d.dirOf(id).MarkDeleted())
 		}
 	}
 	return err

@@ -99,12 +99,7 @@ func (d *Daemon) PutProfile(p, old *pb.ConnectionProfile, validateOnly bool) err
 			if !proto.Equal(p.GetGcsProfile(), old.GetGcsProfile()) {
 				return status.Errorf(codes.FailedPrecondition, "the stream %s has its files where this profile says", u.ID())
 			}
-			cfg, err := d.configure(&r, func(name string) *pb.ConnectionProfile {
-				if name == p.Name {
-					return p
-				}
-				return d.Profile(name)
-			})
+			cfg, err := d.configure(&r, d.withProfiles(p))
 			if err != nil {
 				return err
 			}
@@ -112,12 +107,9 @@ func (d *Daemon) PutProfile(p, old *pb.ConnectionProfile, validateOnly bool) err
 		}
 		if validateOnly {
 			return nil
-		} else if err := d.save(p.Name, p, nil); err != nil {
+		} else if err := d.save(p.Name, nil, p); err != nil {
 			return err
 		}
-		d.mu.Lock()
-		d.profiles[p.Name] = proto.CloneOf(p)
-		d.mu.Unlock()
 		for _, apply := range changes {
 			apply()
 		}
@@ -131,13 +123,8 @@ func (d *Daemon) DeleteProfile(name string) error {
 		if users := d.usersOf(name); d.Profile(name) == nil {
 			return NotFound(name)
 		} else if len(users) > 0 {
-			return status.Errorf(codes.FailedPrecondition, "the stream %s has this profile", users[0].ID())
-		} else if err := d.save(name, nil, nil); err != nil {
-			return err
+			return status.Errorf(codes.FailedPrecondition, "the stream %s uses this profile", users[0].ID())
 		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.profiles, name)
-		return nil
+		return d.save(name, nil)
 	})
 }

@@ -116,31 +116,18 @@ func (d *Daemon) checkReload(ctx context.Context, r reload, others []reload) err
 			return errOverlap(other.id, r.id)
 		}
 	}
-	var past []change.ColumnName
-	if r.unit != nil {
-		if keys := r.unit.Config().NeedsRestart(r.cfg); keys != nil {
-			return errNeedsRestart(keys)
-		}
-		err := r.unit.Use(ctx, func(_ context.Context, s *stream.Stream) error {
-			past = s.PastColumns()
-			return s.CheckModes(r.cfg)
-		})
-		if err != nil && !errors.Is(err, ErrClosed) {
-			return err
+	var found []string
+	report := func(check string, err error) {
+		if stream.Fails(err) {
+			found = append(found, check+": "+err.Error())
 		}
 	}
-	failures := func(cfg *config.Config) (found []string) {
-		stream.Validate(ctx, cfg, d.Now, func(check string, err error) {
-			if err != nil && !stream.NamesOneOf(err, past) {
-				found = append(found, check+": "+err.Error())
-			}
-		})
-		return found
-	}
-	found := failures(r.cfg)
-	if found != nil && r.unit != nil {
-		before := failures(r.unit.Config())
-		found = slices.DeleteFunc(found, func(failure string) bool { return slices.Contains(before, failure) })
+	if r.unit == nil {
+		stream.Validate(ctx, r.cfg, d.Now, report)
+	} else if keys := r.unit.Config().NeedsRestart(r.cfg); keys != nil {
+		return errNeedsRestart(keys)
+	} else {
+		d.validateChange(ctx, r.unit, r.cfg, report)
 	}
 	if len(found) > 0 {
 		return errors.New(strings.Join(found, "\n"))

@@ -29,7 +29,7 @@ const labelPrefix = "millrace-"
 var (
 	profileLabels = []string{"tls", "tls_server_name", "ssh_host_key"}
 	streamLabels  = []string{
-		"only", "row_filter", "combine", "logical_key", "hash_columns", "table_mode", "backfill_chunk_rows", "backfill_rows_per_second", "copy_interval", "verify_interval", "on_drift", "merge_interval",
+		"only", "row_filter", "combine", "logical_key", "hash_columns", "table_mode", "backfill_chunk_rows", "backfill_rows_per_second", "copy_interval", "verify_interval", "on_drift", "rotation_interval", "merge_interval",
 		"file_retention", "staging_retention", "warehouse_memory", "compression", "folder_placeholders", "warehouse", "iceberg_partition", "iceberg_sort", "iceberg_format_version",
 	}
 )

@@ -12,6 +12,7 @@ import (
 	pb "cloud.google.com/go/datastream/apiv1/datastreampb"
 	"github.com/google/renameio/v2"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"millrace/change"
 	"millrace/internal/config"
@@ -83,8 +84,9 @@ func (d *Daemon) load() error {
 	return nil
 }
 
-// save stores all that the API has made, with one profile or stream changed. A nil one is removed.
-func (d *Daemon) save(name string, profile *pb.ConnectionProfile, r *record) error {
+// save stores all that the API has made, with the stream of some name replaced and some profiles added. If the record is nil,
+// whatever has that name is removed. Once that is stored, the daemon has those profiles.
+func (d *Daemon) save(name string, r *record, added ...*pb.ConnectionProfile) error {
 	d.mu.RLock()
 	profiles := maps.Clone(d.profiles)
 	d.mu.RUnlock()
@@ -95,15 +97,18 @@ func (d *Daemon) save(name string, profile *pb.ConnectionProfile, r *record) err
 		}
 		u.mu.Unlock()
 	}
-	profiles[name], records[name] = profile, r
+	records[name] = r
+	delete(profiles, name)
+	for _, p := range added {
+		profiles[p.Name] = proto.CloneOf(p)
+	}
 	all := stored{Format: change.Format}
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		if p := profiles[name]; p != nil {
-			text, err := protojson.Marshal(p)
-			if all.Profiles = append(all.Profiles, text); err != nil {
-				return err
-			}
+		text, err := protojson.Marshal(profiles[name])
+		if err != nil {
+			return err
 		}
+		all.Profiles = append(all.Profiles, text)
 	}
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		if r := records[name]; r != nil {
@@ -118,5 +123,11 @@ func (d *Daemon) save(name string, profile *pb.ConnectionProfile, r *record) err
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(d.Config.DataDir, storeFile), data, 0o600, renameio.WithTempDir(d.Config.DataDir))
+	if err := renameio.WriteFile(filepath.Join(d.Config.DataDir, storeFile), data, 0o600, renameio.WithTempDir(d.Config.DataDir)); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.profiles = profiles
+	return nil
 }

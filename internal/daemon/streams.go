@@ -3,13 +3,13 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
 
 	pb "cloud.google.com/go/datastream/apiv1/datastreampb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"millrace/change"
 	"millrace/internal/config"
 	"millrace/internal/stream"
 )
@@ -27,11 +27,24 @@ type Draft struct {
 	// Unit is nil for a new stream.
 	Unit        *Unit
 	record, was record
+	// profiles are new ones, which are stored together with the stream.
+	profiles []*pb.ConnectionProfile
+}
+
+// withProfiles finds a profile among some new ones, or else among the daemon's.
+func (d *Daemon) withProfiles(added ...*pb.ConnectionProfile) func(name string) *pb.ConnectionProfile {
+	return func(name string) *pb.ConnectionProfile {
+		if i := slices.IndexFunc(added, func(p *pb.ConnectionProfile) bool { return p.Name == name }); i >= 0 {
+			return added[i]
+		}
+		return d.Profile(name)
+	}
 }
 
 // Draft checks a new definition, or a changed one, short of connecting. A position is where it is to begin.
-func (d *Daemon) Draft(s *pb.Stream, u *Unit, position string) (_ *Draft, err error) {
-	draft := &Draft{Unit: u}
+// The definition may name some profiles that are yet to be stored.
+func (d *Daemon) Draft(s *pb.Stream, u *Unit, position string, profiles ...*pb.ConnectionProfile) (_ *Draft, err error) {
+	draft := &Draft{Unit: u, profiles: profiles}
 	if u == nil && (d.Unit(s.Name) != nil || ID(s.Name) == config.DefaultStream) {
 		return nil, status.Errorf(codes.AlreadyExists, "%s is there already, or its id is that of the settings' own stream", s.Name)
 	} else if u != nil {
@@ -46,7 +59,7 @@ func (d *Daemon) Draft(s *pb.Stream, u *Unit, position string) (_ *Draft, err er
 	if draft.record.Stream = s; !draft.was.Started {
 		draft.record.Bucket, draft.record.StartPosition = "", position
 	}
-	if draft.Config, err = d.configure(&draft.record, d.Profile); err != nil {
+	if draft.Config, err = d.configure(&draft.record, d.withProfiles(profiles...)); err != nil {
 		return nil, err
 	}
 	if old := draft.old(); draft.was.Started && old != nil && (old.Prefix != draft.Config.Prefix || old.Warehouse.Kind != draft.Config.Warehouse.Kind ||
@@ -99,7 +112,12 @@ func (d *Daemon) Apply(draft *Draft, state string) error {
 		} else if u != nil && u.Fixed {
 			return u.turn(state)
 		}
-		cfg, err := d.configure(&r, d.Profile) // a profile may have changed
+		for _, p := range draft.profiles {
+			if d.Profile(p.Name) != nil {
+				return status.Errorf(codes.Aborted, "%s was created meanwhile", p.Name)
+			}
+		}
+		cfg, err := d.configure(&r, d.withProfiles(draft.profiles...)) // a profile may have changed
 		if err != nil {
 			return err
 		} else if err := d.checkApart(r.Stream.Name, cfg); err != nil {
@@ -111,7 +129,7 @@ func (d *Daemon) Apply(draft *Draft, state string) error {
 				return err
 			}
 		}
-		if err := d.save(u.Name, nil, &r); err != nil {
+		if err := d.save(u.Name, &r, draft.profiles...); err != nil {
 			return err
 		}
 		if draft.Reconfigures() {
@@ -195,7 +213,7 @@ func (d *Daemon) DeleteStream(ctx context.Context, name string, force bool) erro
 			err = status.Errorf(codes.FailedPrecondition, "the stream's slot cannot be dropped: %v. With force=true it is deleted all the same", err)
 		}
 		if err == nil {
-			err = d.save(name, nil, nil)
+			err = d.save(name, nil)
 		}
 		if err != nil {
 			if u.wish() != stream.NotStarted {
@@ -206,24 +224,14 @@ func (d *Daemon) DeleteStream(ctx context.Context, name string, force bool) erro
 		d.mu.Lock()
 		delete(d.units, name)
 		d.mu.Unlock()
-		return errors.Join(u.close(), u.Dir().MarkDeleted())
+		return errors.Join(u.noteDeleted(ctx), u.close(), u.Dir().MarkDeleted())
 	})
-}
-
-// Validate runs all of a draft's checks.
-func (d *Daemon) Validate(ctx context.Context, draft *Draft, report func(check string, err error)) {
-	stream.Validate(ctx, draft.Config, d.Now, report)
-	if begun, _ := stream.Begun(ctx, draft.Config); begun && draft.Unit == nil { // the bucket has had its check
-		report("path "+draft.Config.Prefix.Root(), &change.Problem{
-			Cause: "another stream has left its files there", Fix: "choose another id and path, or create it with force to go on from those as they are",
-		})
-	}
 }
 
 // CheckPosition refuses a position for a stream that has one of its own.
 func (d *Draft) CheckPosition(ctx context.Context) error {
-	begun, err := stream.Begun(ctx, d.Config)
-	if begun || d.Started() {
+	cut, err := stream.LastCut(ctx, d.Config)
+	if cut > 0 || d.Started() {
 		return status.Error(codes.FailedPrecondition, "cdcStrategy.specificStartPosition is for a stream that has not begun; one that has goes on from its latest cut, and resyncs by itself if that log is gone")
 	}
 	return err

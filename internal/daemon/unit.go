@@ -69,7 +69,7 @@ func (u *Unit) Dir() stream.DataDir {
 	if u.ID() == config.DefaultStream {
 		return stream.DataDir(u.daemon.Config.DataDir)
 	}
-	return stream.DataDir(filepath.Join(u.daemon.Config.StreamsDir(), u.ID()))
+	return u.daemon.dirOf(u.ID())
 }
 
 // wish is the state that the operator wants.

@@ -40,6 +40,7 @@ type grid struct {
 	Columns []string    `json:"columns"`
 	Rows    [][]*string `json:"rows"`
 	More    bool        `json:"more"`
+	size    int
 }
 
 func (g *grid) Begin(columns []duckdb.ResultColumn) error {
@@ -50,14 +51,14 @@ func (g *grid) Begin(columns []duckdb.ResultColumn) error {
 }
 
 func (g *grid) Row(values [][]byte) error {
-	const rows, longest = 500, 500
-	if g.More = len(g.Rows) == rows; g.More {
+	const rows, bytes = 500, 8 << 20
+	if g.More = len(g.Rows) == rows || g.size > bytes; g.More {
 		return errors.New("there are enough")
 	}
 	row := make([]*string, len(values))
 	for i, v := range values {
 		if v != nil {
-			row[i] = new(fmt.Sprintf("%.*s", longest, v))
+			row[i], g.size = new(string(v)), g.size+len(v)
 		}
 	}
 	g.Rows = append(g.Rows, row)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -156,17 +155,18 @@ func errNotRunning(dir stream.DataDir) error {
 	return &change.Problem{Cause: "no daemon is running in " + string(dir), Fix: "start millrace run first, or name its folder with --data-dir"}
 }
 
-// Console is the address of the running daemon's, with a token that lasts as long as that does. A browser sends no fragment.
-func Console(ctx context.Context, cfg *config.Config) (address string, _ error) {
+// Console is the address of the running daemon's, with a token in its fragment, which a browser does not send.
+// The read-only token is the lasting one. The other ends with the process.
+func Console(ctx context.Context, cfg *config.Config, readOnly bool) (address string, _ error) {
 	err := patiently(ctx, stream.DataDir(cfg.DataDir), func(c *contact) error {
 		if c == nil {
 			return errNotRunning(stream.DataDir(cfg.DataDir))
 		}
-		host, port, _ := net.SplitHostPort(c.Address) // a listener has given it
-		if net.ParseIP(host).IsUnspecified() {
-			host = "127.0.0.1"
+		token := c.Token
+		if readOnly {
+			token = c.ReadToken
 		}
-		address = (&url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/", Fragment: "token=" + c.Token}).String()
+		address = c.Console + "/#token=" + url.QueryEscape(token)
 		return nil
 	})
 	return address, err

@@ -28,6 +28,8 @@ const (
 // guard decides who is answered.
 type guard struct {
 	tokens []string
+	// readToken may only read.
+	readToken string
 	// hosts are the names that the daemon goes by, besides localhost and addresses.
 	hosts []string
 }
@@ -50,9 +52,10 @@ func crossSite(r *http.Request) bool {
 	return origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host
 }
 
-func (g guard) admits(r *http.Request) bool {
+// hasToken reports whether a request has one of some tokens.
+func hasToken(r *http.Request, tokens ...string) bool {
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && slices.ContainsFunc(g.tokens, func(token string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 })
+	return strings.EqualFold(scheme, "Bearer") && slices.ContainsFunc(tokens, func(token string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 })
 }
 
 // bodyOf unpacks what Google's Java client sends, which the Dataflow template has.
@@ -75,12 +78,13 @@ func (g guard) protect(next http.Handler) http.Handler {
 		} {
 			w.Header().Set(name, value)
 		}
+		mayWrite := hasToken(r, g.tokens...)
 		switch {
 		case !g.knows(r.Host):
 			api.Refuse(w, status.Error(codes.PermissionDenied, "the daemon does not go by this host's name; add it to api_hosts"))
 		case crossSite(r):
 			api.Refuse(w, status.Error(codes.PermissionDenied, "another site's page may not use the daemon"))
-		case !g.admits(r):
+		case !mayWrite && !hasToken(r, g.readToken):
 			if w.Header().Set("WWW-Authenticate", `Bearer realm="millrace"`); r.URL.Path == "/" && r.Method == http.MethodGet {
 				console.Door(w, http.StatusUnauthorized)
 			} else {
@@ -96,6 +100,9 @@ func (g guard) protect(next http.Handler) http.Handler {
 				return
 			}
 			_ = control.SetReadDeadline(time.Time{})
+			if !mayWrite {
+				r = r.WithContext(api.ReadOnly(r.Context()))
+			}
 			next.ServeHTTP(w, r)
 		}
 	})

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,8 +39,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			if strings.HasSuffix(name, "_total") {
 				kind = prometheus.CounterValue
 			}
-			if labels != nil {
-				constant[labels[0]] = labels[1]
+			for pair := range slices.Chunk(labels, 2) {
+				constant[pair[0]] = pair[1]
 			}
 			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("millrace_"+name, help, nil, constant), kind, value)
 		})
@@ -47,7 +49,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 func one(holds bool) float64 { return map[bool]float64{true: 1}[holds] }
 
-func collect(ctx context.Context, u *daemon.Unit, now time.Time, add func(name, help string, value float64, labels ...string)) {
+// adder takes one series. Its labels are names and values in turn.
+type adder func(name, help string, value float64, labels ...string)
+
+func collect(ctx context.Context, u *daemon.Unit, now time.Time, add adder) {
 	status := u.Status(ctx)
 	state, _, _ := u.State()
 	for _, each := range []string{stream.NotStarted, stream.Starting, stream.Running, stream.Draining, stream.Paused, stream.Failed} {
@@ -75,6 +80,7 @@ func collect(ctx context.Context, u *daemon.Unit, now time.Time, add func(name, 
 	if status.BytesBilled != nil {
 		add("billed_bytes_total", "What BigQuery has charged for.", float64(*status.BytesBilled))
 	}
+	collectTables(status, add)
 	var merged, rows, estimate, drifted float64
 	var proved time.Time
 	tables := map[string]float64{"waiting": 0, "backfilling": 0, "stopped": 0, "merging": 0, "streaming": 0, "copied": 0, "paused": 0, "offline": 0, "failing": 0}
@@ -96,5 +102,23 @@ func collect(ctx context.Context, u *daemon.Unit, now time.Time, add func(name, 
 	add("drifted_tables", "Tables that verify has found to differ.", drifted)
 	if !proved.IsZero() {
 		add("oldest_proof_timestamp_seconds", "The oldest of the times at which its tables were last proved equal.", float64(proved.Unix()))
+	}
+}
+
+// tableSeries is the most series that a stream has of each metric by table.
+const tableSeries = 200
+
+// collectTables gives the lag of the tables that are furthest behind, and the rows of those that have had the most.
+func collectTables(status *stream.Status, add adder) {
+	tables := slices.DeleteFunc(slices.Clone(status.Tables), func(t stream.TableStatus) bool { return t.State == "excluded" || t.State == "elsewhere" })
+	highest := func(name, help string, value func(stream.TableStatus) float64) {
+		slices.SortFunc(tables, func(a, b stream.TableStatus) int { return cmp.Or(cmp.Compare(value(b), value(a)), a.Compare(b.Name)) })
+		for _, t := range tables[:min(len(tables), tableSeries)] {
+			add(name, help, value(t), "schema", t.Schema, "table", t.Table)
+		}
+	}
+	highest("table_rows_total", "Inserts, updates and deletes of a table that the warehouse has merged.", func(t stream.TableStatus) float64 { return float64(t.Changes) })
+	if status.MergeLag != nil {
+		highest("table_lag_seconds", "How far a table's replica is behind the source.", func(t stream.TableStatus) float64 { return max(*status.MergeLag, *cmp.Or(t.Lag, status.MergeLag)) })
 	}
 }

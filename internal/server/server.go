@@ -11,12 +11,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -29,15 +27,19 @@ import (
 )
 
 const (
-	contactFile = "daemon.json"
-	tokenFile   = "api-token"
+	contactFile   = "daemon.json"
+	tokenFile     = "api-token"
+	readTokenFile = "api-read-token"
 )
 
 // contact is how to reach the daemon that holds a data directory.
 type contact struct {
+	// Address takes plain HTTP, and Console is the URL for a browser.
 	Address string `json:"address"`
+	Console string `json:"console"`
 	// Token lasts as long as the process.
-	Token string `json:"token"`
+	Token     string `json:"token"`
+	ReadToken string `json:"read_token"`
 	// Stream is the name of the directory's, if it has one.
 	Stream string `json:"stream,omitempty"`
 	Merges bool   `json:"merges"`
@@ -58,12 +60,12 @@ func (c contact) leave(dir stream.DataDir) (remove func() error, _ error) {
 	}, err
 }
 
-// Token is the settings' own, or else the one in the data directory, which is made if there is none.
-func Token(cfg *config.Config) (string, error) {
-	if token := cfg.APIToken(); token != "" {
-		return token, nil
+// tokenOf returns the given token, or else the one in a file of the data directory, which is made if there is none.
+func tokenOf(cfg *config.Config, given, file string) (string, error) {
+	if given != "" {
+		return given, nil
 	}
-	path := stream.DataDir(cfg.DataDir).Path(tokenFile)
+	path := stream.DataDir(cfg.DataDir).Path(file)
 	data, err := os.ReadFile(path)
 	if token := strings.TrimSpace(string(data)); token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return token, err
@@ -77,7 +79,7 @@ func Serve(ctx context.Context, o daemon.Options, work func(*daemon.Daemon) erro
 	cfg, root := o.Config, contact{Token: rand.Text()}
 	o.Started = sync.OnceFunc(func() {
 		if !o.UntilCaughtUp && !o.Borrowed {
-			o.Log.Info("the console is up; millrace console prints its address with the token", "address", "http://"+root.Address)
+			o.Log.Info("the console is up; millrace console prints its address with the token", "address", root.Console)
 		}
 	})
 	o.Opened = func(u *daemon.Unit) (func() error, error) {
@@ -90,29 +92,22 @@ func Serve(ctx context.Context, o daemon.Options, work func(*daemon.Daemon) erro
 		return err
 	}
 	defer func() { err = errors.Join(err, d.Close()) }()
-	token, err := Token(cfg)
+	token, err := tokenOf(cfg, cfg.APIToken(), tokenFile)
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", cfg.Listen)
+	if root.ReadToken, err = tokenOf(cfg, cfg.APIReadToken(), readTokenFile); err != nil {
+		return err
+	} else if root.ReadToken == token {
+		return &change.Problem{Cause: "api_read_token is the same as the token that may change everything", Fix: "give it another value"}
+	}
+	listeners, err := listen(cfg, o.Log)
 	if err != nil {
-		return &change.Problem{Cause: "cannot listen on " + cfg.Listen, Err: err, Fix: "choose another address with --listen"}
+		return err
 	}
-	root.Address = listener.Addr().String()
-	serving, cancel := context.WithCancel(context.Background())
-	server := &http.Server{
-		Handler: handler(d, guard{tokens: []string{token, root.Token}, hosts: cfg.Hosts()}), BaseContext: func(net.Listener) context.Context { return serving },
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	defer func() {
-		cancel()
-		err = errors.Join(err, server.Close())
-		if failure := <-served; !errors.Is(failure, http.ErrServerClosed) {
-			err = errors.Join(err, failure)
-		}
-	}()
+	root.Address, root.Console = listeners.plain.Addr().String(), listeners.console
+	stop := listeners.serve(handler(d, guard{tokens: []string{token, root.Token}, readToken: root.ReadToken, hosts: cfg.Hosts()}), o.Log)
+	defer func() { err = errors.Join(err, stop()) }()
 	if err := d.Start(); err != nil {
 		return err
 	}

@@ -8,10 +8,9 @@ import (
 	"strings"
 
 	"millrace/avro"
+	"millrace/change"
 	"millrace/change/row"
-	"millrace/internal/config"
 	"millrace/merger/deadletter"
-	"millrace/writer"
 )
 
 // ErrOutside refuses a path that is not among a stream's files.
@@ -50,11 +49,18 @@ type Record struct {
 	ChangeType string    `json:"change_type"`
 	Columns    []string  `json:"columns"`
 	Values     []*string `json:"values"`
+	// These describe the file in which a search has found it.
+	Path     string `json:"path,omitempty"`
+	Backfill bool   `json:"backfill,omitempty"`
+}
+
+func (s *Stream) shortValue(text string, t change.Type) *string {
+	const longest = 500
+	return new(fmt.Sprintf("%.*s", longest, row.Spell(text, t, s.Config.Source.Dialect == change.MySQL)))
 }
 
 // Records reads some of a file's, and reports whether it has more.
 func (s *Stream) Records(ctx context.Context, path string, skip, count int) (records []Record, more bool, _ error) {
-	const longest = 500
 	name, err := s.within(path)
 	if err != nil {
 		return nil, false, err
@@ -74,7 +80,7 @@ func (s *Stream) Records(ctx context.Context, path string, skip, count int) (rec
 		for _, f := range e.Payload {
 			var value *string
 			if !f.Null {
-				value = new(fmt.Sprintf("%.*s", longest, row.Spell(f.Text, f.Column.Type, true)))
+				value = s.shortValue(f.Text, f.Column.Type)
 			}
 			r.Columns, r.Values = append(r.Columns, f.Column.Name), append(r.Values, value)
 		}
@@ -89,15 +95,4 @@ func (s *Stream) Queue() deadletter.Queue {
 		return deadletter.Queue{Bucket: s.queue, Folder: s.Config.DLQ}
 	}
 	return deadletter.Queue{Bucket: s.bucket, Folder: s.Config.DLQ}
-}
-
-// Begun reports whether the bucket has a cut of the stream.
-func Begun(ctx context.Context, cfg *config.Config) (bool, error) {
-	b, err := OpenBucket(ctx, cfg)
-	if err != nil {
-		return false, err
-	}
-	defer b.Close()
-	cut, err := writer.LatestCut(ctx, b, cfg.Prefix, 0)
-	return cut != nil, Explain(cfg, err)
 }

@@ -64,5 +64,5 @@ func Explain(cfg *config.Config, err error) error {
 
 // probe tries all that a stream does to a bucket that is a service.
 func probe(ctx context.Context, cfg *config.Config, b bucket.Bucket) error {
-	return bucket.Probe(ctx, b, string(cfg.Prefix)+".millrace/")
+	return bucket.Probe(ctx, b, cfg.Prefix.Own())
 }

@@ -119,6 +119,7 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 	if err != nil {
 		return err
 	}
+	c.journal.resume(last, schemas)
 	source, err := c.open(ctx, last)
 	if err != nil {
 		return err

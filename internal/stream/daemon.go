@@ -77,8 +77,11 @@ type Stream struct {
 	journal   journal
 	retention retention
 	// asked is true if this process has left a request in the bucket.
-	asked     atomic.Bool
-	verifying *semaphore.Weighted
+	asked atomic.Bool
+	// asks counts those requests, and answered is one more than the count at which the bucket was last seen to have none.
+	asks, answered atomic.Int64
+	verifying      *semaphore.Weighted
+	verifications  verifyJobs
 	// ranBefore is true if a stream had been run in the data directory when this one was opened.
 	ranBefore bool
 	// resumes is true for a daemon whose capture had begun by then. No fault of the warehouse's may keep it from going on.
@@ -202,6 +205,7 @@ func (s *Stream) Answer(ctx context.Context, r query.Request, out io.Writer) err
 
 // Close lets go of the data directory.
 func (s *Stream) Close() (err error) {
+	s.verifications.close()
 	s.resign()
 	if s.topic != nil {
 		s.topic.Close()

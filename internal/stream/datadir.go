@@ -184,7 +184,7 @@ func (d DataDir) mayHaveReached(source config.Source) bool {
 		slices.ContainsFunc(source.Addresses, func(address string) bool { return slices.Contains(reached, address) })
 }
 
-func writeJSON[T map[string]string | map[string][]string | []string | []Proof | History | Stop](path string, v T) error {
+func writeJSON[T map[string]string | map[string][]string | []string | []Proof | History | Stop | VerifyReport](path string, v T) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err

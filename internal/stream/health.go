@@ -48,6 +48,7 @@ func (v *View) Status() *Status {
 func (v *View) addMerging(s *Status) {
 	l := v.ledger
 	s.MergedCut, s.DeadLetters, s.InBatch, s.Lag = l.Cut, l.Letters(), l.Job != nil, Behind(v.now, v.replicaAsOf())
+	s.MergeLag = Behind(v.now, v.mergedAsOf())
 	if s.DeadLetters > 0 {
 		s.Trouble = append(s.Trouble, lettersTrouble(s.DeadLetters).Error())
 	}

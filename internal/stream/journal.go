@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -27,6 +28,8 @@ type Event struct {
 	Time   time.Time        `json:"time"`
 	Kind   change.EventKind `json:"kind"`
 	Reason string           `json:"reason,omitempty"`
+	// Changes describe what became of its columns and its key.
+	Changes []string `json:"changes,omitempty"`
 }
 
 // Job is a table's latest backfill.
@@ -54,6 +57,49 @@ type journal struct {
 	events []Event
 	jobs   map[change.Name]Job
 	counts Counts
+	// schemas are those of the latest cut, without the private columns.
+	schemas map[change.Name]*change.Table
+}
+
+// resume gives the journal the schemas that capture begins with. The cut is nil for a new stream.
+func (j *journal) resume(last *change.Cut, schemas []*change.Table) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.schemas = map[change.Name]*change.Table{}
+	if last == nil {
+		return
+	}
+	veils := last.Checkpoint.VeilsByTable()
+	for _, t := range schemas {
+		j.schemas[t.Name], _ = t.Veiled(veils[t.Name])
+	}
+}
+
+// describe returns the changes of each of a cut's events, and takes note of the new schemas.
+func (j *journal) describe(events []change.Event) [][]string {
+	changes, next := make([][]string, len(events)), map[change.Name]*change.Table{}
+	for i, e := range events {
+		before, changed := next[e.Table]
+		if e.Kind == change.Altered { // which is its table's first event in the cut, also in a swap of names
+			before = j.schemas[cmp.Or(e.From, e.Table)]
+		} else if !changed {
+			before = j.schemas[e.Table]
+		}
+		if before != nil && e.Schema != nil {
+			changes[i] = change.Diff(before, e.Schema, e.Origins)
+		}
+		if e.Schema != nil || e.Kind == change.Dropped {
+			next[e.Table] = e.Schema
+		}
+	}
+	for name, schema := range next {
+		if schema == nil {
+			delete(j.schemas, name)
+		} else {
+			j.schemas[name] = schema
+		}
+	}
+	return changes
 }
 
 func (j *journal) load(dir DataDir) {
@@ -77,8 +123,9 @@ func (j *journal) add(dir DataDir, cut *change.Cut) {
 			j.counts.Logged += f.Rows
 		}
 	}
-	for _, e := range cut.Events {
-		j.events = append(j.events, Event{e.Table, cut.Time, e.Kind, e.Reason})
+	changes := j.describe(cut.Events)
+	for i, e := range cut.Events {
+		j.events = append(j.events, Event{e.Table, cut.Time, e.Kind, e.Reason, changes[i]})
 		switch job := j.jobs[e.Table]; e.Kind {
 		case change.BackfillBegun:
 			next := Job{Name: e.Table, Began: cut.Time, Manual: e.Reason == change.ReasonAsked}

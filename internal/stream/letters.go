@@ -17,6 +17,8 @@ type Letter struct {
 	deadletter.Letter
 	// Superseded is true if the replica is right without it.
 	Superseded bool `json:"superseded"`
+	// Requested is replay or discard, if the operator has asked for that and the merger has yet to do it.
+	Requested deadletter.Tray `json:"requested,omitempty"`
 }
 
 // Letters are a table's open dead letters, and what it takes to check an edit of one.
@@ -33,13 +35,30 @@ func (v *View) Letters() (all []Letters) {
 	for _, t := range v.ledger.Own() {
 		table := Letters{Target: t}
 		for _, l := range t.OpenLetters() {
-			table.Letters = append(table.Letters, Letter{l, t.Superseded(l)})
+			table.Letters = append(table.Letters, Letter{Letter: l, Superseded: t.Superseded(l)})
 		}
 		if table.Letters != nil {
 			all = append(all, table)
 		}
 	}
 	return all
+}
+
+// Letters are those of the View, with what the operator has asked for.
+func (s *Stream) Letters(ctx context.Context) ([]Letters, error) {
+	all := s.View(ctx).Letters()
+	if len(all) == 0 {
+		return []Letters{}, nil
+	}
+	trays, err := s.Queue().Trays(ctx)
+	for _, table := range all {
+		for i, l := range table.Letters {
+			if tray := trays[l.ID]; tray == deadletter.Replay || tray == deadletter.Discard {
+				table.Letters[i].Requested = tray
+			}
+		}
+	}
+	return all, Explain(s.Config, err)
 }
 
 // Ask leaves a letter's record in a tray, for the merger to act on when it next

@@ -37,6 +37,7 @@ func BackfillRequest(tables []change.Name, stop bool) change.Request {
 // Ask leaves a request in the bucket. Whoever captures the stream takes it up, now or at its next start.
 func (s *Stream) Ask(ctx context.Context, r change.Request) error {
 	defer s.asked.Store(true)
+	defer s.asks.Add(1)
 	return leave(ctx, s.bucket, s.Config, r, s.Now())
 }
 
@@ -103,19 +104,38 @@ func (c *capture) requests(ctx context.Context) (requests []reader.Request, _ er
 		return nil, nil
 	}
 	c.looked = c.Now()
-	names, err := c.bucket.List(ctx, c.Config.Prefix.Requests(), "")
+	return readRequests(ctx, c.bucket, c.Config.Prefix)
+}
+
+// readRequests returns those in the bucket, the oldest first.
+func readRequests(ctx context.Context, b bucket.Bucket, layout change.Layout) (requests []reader.Request, _ error) {
+	names, err := b.List(ctx, layout.Requests(), "")
 	for _, name := range names {
-		data, err := bucket.Read(ctx, c.bucket, name)
+		data, err := bucket.Read(ctx, b, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		request := reader.Request{Done: func() error { return c.bucket.Delete(ctx, name) }}
+		request := reader.Request{Done: func() error { return b.Delete(ctx, name) }}
 		if err := json.Unmarshal(data, &request.Request); err != nil {
 			return nil, &change.Problem{Cause: name + " in the bucket is not a request", Err: err, Fix: "remove it"}
 		}
 		requests = append(requests, request)
 	}
 	return requests, err
+}
+
+// readRequested finds the tables whose backfill the operator has asked for, and capture has yet to begin. It reports whether the bucket has no request.
+func (v *View) readRequested(ctx context.Context, b bucket.Bucket, layout change.Layout) (none bool) {
+	requests, err := readRequests(ctx, b, layout) // capture reports a failure
+	v.requested = map[change.Name]bool{}
+	for _, r := range requests {
+		for _, table := range r.Tables {
+			if r.Reason == change.ReasonAsked {
+				v.requested[table] = !r.Stop
+			}
+		}
+	}
+	return err == nil && len(requests) == 0
 }

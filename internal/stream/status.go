@@ -36,6 +36,8 @@ type Status struct {
 	// replica's furthest table are behind the source. Each is null until it is known.
 	CaptureLag *float64 `json:"capture_lag_seconds"`
 	Lag        *float64 `json:"lag_seconds"`
+	// MergeLag is that of the tables that follow the log, and so have none of their own.
+	MergeLag *float64 `json:"-"`
 	// LogExpires is when the source may purge the log at the latest cut, if it says.
 	LogExpires time.Time `json:"log_expires_at,omitzero"`
 	// LogRetained is how many bytes of log the source keeps for the stream, if it does so and can be asked.

@@ -95,6 +95,11 @@ func (t tableView) reason() string {
 	return "its backfill is read, and is being merged"
 }
 
+// isRequested reports whether the operator has asked for a backfill that capture has not begun.
+func (t tableView) isRequested() bool {
+	return t.view.requested[t.pending.Table] && t.pending.Backfill == nil
+}
+
 func (t tableView) trouble() string {
 	if t.target != nil && t.target.Stopped != nil {
 		return cmp.Or(t.pending.Trouble, t.target.Stopped.String())
@@ -121,6 +126,8 @@ func (t tableView) status() TableStatus {
 	}
 	switch b := p.Backfill; {
 	case p.Excluded:
+	case t.isRequested():
+		s.Backfill = &BackfillStatus{Reason: change.ReasonAsked, WaitsFor: "capture to begin it"}
 	case p.Held:
 		s.Backfill = &BackfillStatus{Reason: "its backfill was stopped"}
 	case b != nil:
@@ -130,7 +137,7 @@ func (t tableView) status() TableStatus {
 	case t.target != nil && t.target.Resync != nil:
 		s.Backfill = &BackfillStatus{Reason: t.target.Resync.Reason, WaitsFor: "capture to take up the merger's request"}
 	}
-	if s.Backfill != nil && !p.Held && !v.flowing {
+	if s.Backfill != nil && s.State != "stopped" && !v.flowing {
 		s.Backfill.WaitsFor = "the stream to run"
 	}
 	return s
@@ -143,6 +150,8 @@ func (t tableView) state() string {
 		return "failing"
 	case p.Excluded:
 		return "excluded"
+	case t.isRequested():
+		return "waiting"
 	case p.Held:
 		return "stopped"
 	case p.Backfill != nil && v.flowing:

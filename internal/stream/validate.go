@@ -23,6 +23,14 @@ import (
 	"millrace/writer"
 )
 
+// Warning is the outcome of a check that does not keep a stream from running, and that the operator should read.
+type Warning string
+
+func (w Warning) Error() string { return string(w) }
+
+// Fails reports whether the outcome of a check is worse than a warning.
+func Fails(outcome error) bool { return outcome != nil && !errors.As(outcome, new(Warning)) }
+
 // Validate checks all that a stream needs and leaves nothing behind. It reports each
 // check, with nil for one that holds.
 func Validate(ctx context.Context, cfg *config.Config, now func() time.Time, report func(check string, err error)) {
@@ -88,7 +96,7 @@ func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, 
 	}
 	if advice, err := source.Advice(ctx, cmp.Or(last, new(change.Cut)).Checkpoint.Position); err == nil { // or a check says why not
 		for _, text := range advice {
-			report("note: "+text, nil)
+			report("the source's log", Warning(text))
 		}
 	}
 	if last != nil && sound {
@@ -200,6 +208,9 @@ func checkTables(ctx context.Context, cfg *config.Config, source reader.Server, 
 		report("tables", err)
 		return
 	}
+	if err := checkReach(ctx, cfg, source, names); err != nil {
+		report("tables", err)
+	}
 	for _, p := range cfg.Tables.Include {
 		if !slices.ContainsFunc(names, p.Match) {
 			report("include "+p.Text, &change.Problem{
@@ -218,10 +229,33 @@ func checkTables(ctx context.Context, cfg *config.Config, source reader.Server, 
 			report("table "+name.String(), err)
 			continue
 		} else if note != "" {
-			report("table "+name.String()+" "+note, nil)
+			report("table "+name.String(), Warning("it "+note))
 		}
 		sound, schemas = sound+1, append(schemas, name.Schema)
 	}
 	report(fmt.Sprintf("tables that can be replicated: %d", sound), nil)
 	return slices.Compact(schemas)
+}
+
+// checkReach looks for a stream that would replicate nothing, or that takes all tables with an account that may read only some.
+func checkReach(ctx context.Context, cfg *config.Config, source reader.Server, visible []change.Name) error {
+	seesAll := true
+	if limited, ok := source.(reader.Limited); ok {
+		var err error
+		if seesAll, err = limited.SeesAll(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(visible) == 0 && !seesAll:
+		return &change.Problem{Cause: "the account can see no table", Fix: "grant it SELECT on the tables to replicate"}
+	case len(visible) == 0:
+		return Warning("the source has no table, so nothing is replicated until one is created. Fix: check that this is the right server and database")
+	case !seesAll && len(cfg.Tables.Include) == 0:
+		return &change.Problem{
+			Cause: "the stream takes all tables, but the account may read only some. Any other table would fail as soon as it is written to",
+			Fix:   "name the tables in include, or grant the account SELECT on *.*",
+		}
+	}
+	return nil
 }

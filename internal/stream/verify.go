@@ -70,8 +70,7 @@ func (s *Stream) Restage(ctx context.Context, p state.Span) error {
 	return nil
 }
 
-// Verify compares the replica with the source, while the stream runs. It waits for another comparison to end.
-func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verify.Progress)) ([]*verify.Result, error) {
+func (s *Stream) compare(ctx context.Context, v Verification, progress func(verify.Progress)) ([]*verify.Result, error) {
 	if s.merger == nil {
 		return nil, &change.Problem{Cause: "this daemon only captures", Fix: "run verify with the data directory of the merger"}
 	} else if s.mergesElsewhere() {

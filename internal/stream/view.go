@@ -46,6 +46,8 @@ type View struct {
 	maxLag time.Duration
 	proofs map[change.Name]Proof
 	alarms map[change.Name]string
+	// requested is true for a table whose backfill waits in the bucket for capture.
+	requested map[change.Name]bool
 }
 
 // lagMargin is how much longer than two of each interval a change may take to reach a healthy replica.
@@ -91,11 +93,18 @@ func (s *Stream) View(ctx context.Context) *View {
 		v.alarms = s.journal.alarms(v.now)
 	}
 	v.readProofs(s.dir)
+	reading, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
 	if v.progress == nil {
-		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-		defer cancel()
-		if err := v.readBucket(ctx, s.bucket, s.Config.Prefix); err != nil {
+		if err := v.readBucket(reading, s.bucket, s.Config.Prefix); err != nil {
 			v.state, v.flowing, v.trouble = Retrying, false, append(v.trouble, "bucket: "+Explain(s.Config, err).Error())
+		}
+	}
+	if asks := s.asks.Load(); s.answered.Load() <= asks {
+		reading, cancel := context.WithTimeout(reading, retentionTimeout)
+		defer cancel()
+		if v.readRequested(reading, s.bucket, s.Config.Prefix) {
+			s.answered.Store(asks + 1)
 		}
 	}
 	v.retained = s.retention.of(ctx, s.Config, v.committed, s.Now)
@@ -134,6 +143,7 @@ func (v *View) readStored(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
+	v.readRequested(ctx, b, cfg.Prefix)
 	if err := errors.Join(Explain(cfg, v.readBucket(ctx, b, cfg.Prefix)), b.Close()); err != nil || v.progress != nil { // it may only have captured
 		v.retained = new(retention).of(ctx, cfg, v.committed, time.Now)
 		return err

@@ -115,6 +115,18 @@ func (s *Source) checkGrant(ctx context.Context, privilege string, on change.Nam
 	})
 }
 
+// SeesAll implements reader.Limited.
+func (s *Source) SeesAll(ctx context.Context) (all bool, err error) {
+	err = s.pool.With(ctx, func(c *conn) error {
+		grants, err := c.query("SHOW GRANTS")
+		// A partial revoke, as hosted services have on their own schemas, leaves the privilege on all the others.
+		grants = slices.DeleteFunc(grants, func(row []string) bool { return strings.HasPrefix(row[0], "REVOKE ") })
+		all = grantsAll(grants, "SELECT")
+		return err
+	})
+	return all, err
+}
+
 // CheckTable tells whether a table can be captured.
 func (s *Source) CheckTable(ctx context.Context, name change.Name) (note string, _ error) {
 	d, err := s.Describe(ctx, name)

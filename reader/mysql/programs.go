@@ -31,7 +31,7 @@ func (s *Source) loadPrograms(ctx context.Context) (*programs, error) {
 	all := &programs{triggers: map[change.Name][]*program{}, others: map[change.Name][]*program{}}
 	return all, s.pool.With(ctx, func(c *conn) error {
 		grants, err := c.query("SHOW GRANTS")
-		if all.complete = grantsAll(grants); err != nil || !all.complete {
+		if all.complete = grantsAll(grants, programGrants...); err != nil || !all.complete {
 			return err
 		}
 		rows, err := c.query(`SELECT 'TRIGGER', trigger_schema, trigger_name, event_object_table FROM information_schema.triggers
@@ -49,9 +49,9 @@ func (s *Source) loadPrograms(ctx context.Context) (*programs, error) {
 	})
 }
 
-// grantsAll reports whether the rows of SHOW GRANTS give programGrants on all schemas.
-func grantsAll(rows [][]string) bool {
-	missing := slices.Clone(programGrants)
+// grantsAll reports whether the rows of SHOW GRANTS give some privileges on all schemas.
+func grantsAll(rows [][]string, wanted ...string) bool {
+	missing := slices.Clone(wanted)
 	for _, row := range rows {
 		privileges, _, global := strings.Cut(row[0], " ON *.* TO ")
 		if strings.HasPrefix(row[0], "REVOKE ") {

@@ -104,6 +104,9 @@ func (s *Source) checkTap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if found != nil && found.Process != 0 && s.cfg.Claim == "" { // a stream that has begun may be that reader itself
+		return &change.Problem{Cause: found.inUse(t.Slot).Error(), Fix: "stop whatever reads it, or leave replication_slot out, so that the stream makes a slot of its own"}
+	}
 	p, err := s.publication(ctx, &t, 0)
 	if err == nil && p.OID == 0 && found == nil {
 		_, err = s.wanted(ctx, p)

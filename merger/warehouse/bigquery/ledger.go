@@ -110,6 +110,9 @@ func (w *Warehouse) createLedger(ctx context.Context) error {
 	return fmt.Errorf("%s is not there after it was created", w.ledger)
 }
 
+// DropLedger is for a stream that is erased. The next ledger has another epoch.
+func (w *Warehouse) DropLedger(ctx context.Context) error { return w.remove(ctx, w.ledger) }
+
 func (w *Warehouse) readLedger() string {
 	return "SELECT name, revision, state FROM " + quoteTable(w.ledger) +
 		" WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY name ORDER BY revision DESC) = 1 ORDER BY name"

@@ -2,8 +2,8 @@ package duckdb
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -34,55 +34,43 @@ type Result interface {
 	End() error
 }
 
-// tableFunctions are those that a query may call. Of the others, some read
-// files, run SQL of their own, or change the database from within a SELECT.
-var tableFunctions = []string{
-	"range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "pragma_table_info", "pragma_database_size",
-	"duckdb_tables", "duckdb_columns", "duckdb_schemas", "duckdb_functions", "duckdb_types", "duckdb_keywords", "pg_timezone_names",
-}
-
-// unsafeFunctions are the other functions that bind SQL of their own, or write.
-const unsafeFunctions = "'json_serialize_plan', 'write_log'"
-
-// Query runs one SELECT of a user's.
+// Query runs one statement of a user's, if that only reads.
 func (w *Warehouse) Query(ctx context.Context, sql string, result Result) error {
 	return w.with(ctx, func(c *conn) error {
 		if err := w.beginReading(c); err != nil {
 			return err
 		}
-		if err := c.vet(sql); err != nil {
-			return err
+		prefix := explainPrefix.FindStringSubmatch(sql)
+		if prefix != nil {
+			sql = sql[len(prefix[0]):]
 		}
-		return c.present("query("+quoteText(sql)+")", result)
+		from, err := c.vet(sql)
+		if err != nil {
+			return err
+		} else if prefix != nil {
+			return c.explain(prefix[1]+" FROM "+from, result)
+		}
+		return c.present(from, result)
 	})
 }
 
-// vet has DuckDB's own parser say what a query is.
-func (c *conn) vet(sql string) error {
-	if strings.ContainsRune(sql, 0) {
-		return errors.New("the query holds a zero byte")
-	}
-	tree := "json_serialize_sql(" + quoteText(sql) + ")"
-	err := c.each("SELECT t->>'error_type', t->>'error_message', json_array_length(t, 'statements')::VARCHAR FROM (SELECT "+tree+" t)",
-		func(row [][]byte) error {
-			if string(row[0]) == "parser" {
-				return errors.New(string(row[1]))
-			} else if string(row[2]) != "1" {
-				return errors.New("a query must be one SELECT: the warehouse is read-only")
-			}
-			return nil
-		})
-	if err != nil {
+// explainPrefix matches the comments that a query begins with, and then EXPLAIN.
+var explainPrefix = regexp.MustCompile(`(?is)^(?:\s|--[^\n]*\n|/\*.*?\*/)*(EXPLAIN(?:\s+ANALY[SZ]E)?)\b`)
+
+// explain gives a row for each line of a plan.
+func (c *conn) explain(statement string, result Result) error {
+	var plan string
+	if err := c.each(statement, func(row [][]byte) error { plan += string(row[1]); return nil }); err != nil {
+		return err
+	} else if err := result.Begin([]ResultColumn{{"plan", Text}}); err != nil {
 		return err
 	}
-	called, err := c.strings("SELECT value->>'$' FROM json_tree(" + tree + ") WHERE suffix(fullkey, '.function.function_name')" +
-		" OR key = 'function_name' AND lower(value->>'$') IN (" + unsafeFunctions + ")")
-	for _, name := range called {
-		if !slices.Contains(tableFunctions, strings.ToLower(name)) {
-			return fmt.Errorf("a query may not call %s: it can only read the warehouse's tables", name)
+	for line := range strings.Lines(plan) {
+		if err := result.Row([][]byte{[]byte(strings.TrimSuffix(line, "\n"))}); err != nil {
+			return err
 		}
 	}
-	return err
+	return result.End()
 }
 
 // present sends all of a table expression to a result.
