@@ -1,13 +1,13 @@
 # A sample shop under load, and its replica. No port is published.
 #   docker compose up --build --detach
 #   docker compose exec millrace millrace query 'SELECT count(*) FROM shop.orders'
-# The same into PostgreSQL, as in docs/postgresql-replica.md:
+# The same into PostgreSQL, as in docs/guides/postgresql-warehouse.md:
 #   docker compose --profile postgres up --build --detach
 #   docker compose exec warehouse psql --username replicator --command 'SELECT count(*) FROM shop.orders' analytics
-# The same into Iceberg tables on S3, as in docs/iceberg.md:
+# The same into Iceberg tables on S3, as in docs/reference/iceberg.md:
 #   docker compose --profile lake up --build --detach
 #   docker compose exec to-lake millrace verify
-# The same through stand-ins for Cloud Storage, Pub/Sub and BigQuery, as in docs/tutorial.md:
+# The same through stand-ins for Cloud Storage, Pub/Sub and BigQuery, as in docs/guides/bigquery.md:
 #   docker compose --profile cloud up --build --detach
 #   docker compose exec merge millrace status
 x-tutorial: &tutorial

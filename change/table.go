@@ -55,7 +55,7 @@ func (n Name) Subject() Name {
 // Kind is what a column's values are, whatever the source calls its type.
 type Kind string
 
-// The kinds. docs/types.md gives the Avro form and warehouse type of each.
+// The kinds. docs/reference/types.md gives the Avro form and warehouse type of each.
 const (
 	Bool      Kind = "bool"
 	Int32     Kind = "int32"

@@ -18,7 +18,7 @@ var tutorial []byte
 
 const replicas = "My_integration_dataset_final."
 
-// tutorial takes the steps of docs/tutorial.md, with capture and merge as two processes.
+// tutorial takes the steps of docs/guides/bigquery.md, with capture and merge as two processes.
 func (d *demo) tutorial() (err error) {
 	fmt.Println("== Starting stand-ins for Cloud Storage, Pub/Sub and BigQuery")
 	cloud, err := cloudtest.Start(true)

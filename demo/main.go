@@ -31,7 +31,7 @@ const placedAtInDuckDB = "strftime(placed_at, '%Y-%m-%d %H:%M:%S.%g')"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	cloud := flag.Bool("cloud", false, "follow docs/tutorial.md")
+	cloud := flag.Bool("cloud", false, "follow docs/guides/bigquery.md")
 	postgres := flag.Bool("postgres", false, "keep the replica in PostgreSQL")
 	stay := flag.Bool("stay", false, "print the console's address, and run until interrupted")
 	lake := flag.Bool("lake", false, "keep the replica in Iceberg tables on S3")

@@ -1,4 +1,4 @@
-# The settings of docs/tutorial.md, with the project and the bucket of the local stand-ins.
+# The settings of docs/guides/bigquery.md, with the project and the bucket of the local stand-ins.
 include: ['shop.*']
 project: local-project
 bucket: gs://local-bucket

@@ -284,7 +284,7 @@ func TestMetrics(t *testing.T) {
 
 	rules, err := os.ReadFile("../../deploy/alerts.yaml")
 	harness.Must(t, err)
-	manual, err := os.ReadFile("../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../docs/guides/monitoring.md")
 	harness.Must(t, err)
 	for _, name := range regexp.MustCompile(`millrace_[a-z_]+`).FindAllString(string(rules), -1) {
 		// MariaDB keeps its log for ever, and TestPostgresSlotAdvancesWhileIdle has what only a slot does.

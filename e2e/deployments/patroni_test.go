@@ -15,7 +15,7 @@ import (
 	"millrace/internal/pgtest"
 )
 
-// patroniSettings has the permanent slot of docs/postgresql.md.
+// patroniSettings has the permanent slot of docs/reference/postgresql.md.
 const patroniSettings = `{scope: shop, name: %s, etcd3: {host: %q}, restapi: {listen: %q, connect_address: %[3]q}, watchdog: {mode: "off"},
   bootstrap: {dcs: {loop_wait: 1, ttl: 30, retry_timeout: 10, slots: {millrace: {type: logical, database: shop, plugin: pgoutput}},
     postgresql: {use_slots: true, parameters: {wal_level: logical, hot_standby_feedback: "on"}}}},

@@ -195,7 +195,7 @@ func TestPausedStreamGuardsTheApplication(t *testing.T) {
 	d.Stop()
 }
 
-// These are the steps of docs/postgresql.md.
+// These are the steps of docs/reference/postgresql.md.
 func TestReplacingAKey(t *testing.T) {
 	t.Parallel()
 	s := harness.Postgres(t)

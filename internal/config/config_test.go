@@ -153,7 +153,7 @@ func TestPatterns(t *testing.T) {
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {
-	doc, err := os.ReadFile("../../docs/configuration.md")
+	doc, err := os.ReadFile("../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}

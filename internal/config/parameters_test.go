@@ -77,7 +77,7 @@ func TestRefusedShaping(t *testing.T) {
 }
 
 func TestEveryParameterIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/migrating.md")
+	manual, err := os.ReadFile("../../docs/guides/migrating.md")
 	for _, p := range Parameters() {
 		if !strings.Contains(string(manual), "`"+p.Name+"`") {
 			t.Errorf("%s is not there (%v)", p.Name, err)

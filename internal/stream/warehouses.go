@@ -62,7 +62,7 @@ func errNotEmbedded(cfg *config.Config) error {
 	case config.PostgreSQL:
 		fix = "use psql, or any other client of " + cfg.Warehouse.Server.String()
 	case config.Iceberg:
-		fix = "read its tables in " + cfg.Iceberg.Location + " with DuckDB, Spark, Trino or any other engine: see docs/iceberg.md"
+		fix = "read its tables in " + cfg.Iceberg.Location + " with DuckDB, Spark, Trino or any other engine: see docs/reference/iceberg.md"
 	}
 	return &change.Problem{Cause: "the replica is in " + string(cfg.Warehouse.Kind) + ", and this command reads the embedded warehouse", Fix: fix}
 }

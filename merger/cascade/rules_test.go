@@ -8,7 +8,7 @@ import (
 	"millrace/change"
 )
 
-// The expected changes follow InnoDB's rules for foreign keys, and docs/events.md for what is resynced.
+// The expected changes follow InnoDB's rules for foreign keys, and docs/reference/events.md for what is resynced.
 
 const (
 	cascades = change.Cascade
