@@ -120,7 +120,7 @@ check-java: .tools/avro
 	$(ON_MYSQL) $(TEST) -run TestJava ./e2e/files -avro-jars $(CURDIR)/$<
 
 check-console:
-	browser=$$(scripts/chromium) && $(ON_MYSQL) $(TEST) ./e2e/console -chromium $$browser $(CONSOLE)
+	browser=$$(scripts/chromium) && $(ON_MYSQL) $(TEST) -parallel 2 ./e2e/console -chromium $$browser $(CONSOLE)
 
 check-alerts:
 	promtool=$$(scripts/promtool) && $$promtool test rules testdata/alerts.yaml

@@ -66,10 +66,10 @@ func (r *results) wall(heat, name string) float64 {
 	return r.figure(heat, name, func(e *entry) float64 { return e.median().wall.Seconds() })
 }
 
-// peak is the most megabytes in any run.
+// peak is the most megabytes in any run. It is not a number if that could not be measured.
 func (r *results) peak(heat, name string) float64 {
 	return r.figure(heat, name, func(e *entry) float64 {
-		return float64(slices.MaxFunc(e.runs, func(a, b measure) int { return cmp.Compare(a.memory, b.memory) }).memory) / 1e6
+		return cmp.Or(float64(slices.MaxFunc(e.runs, func(a, b measure) int { return cmp.Compare(a.memory, b.memory) }).memory)/1e6, math.NaN())
 	})
 }
 

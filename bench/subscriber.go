@@ -15,10 +15,15 @@ func (b *bench) subscribe() (m measure, err error) {
 		return m, err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
+	session, err := server.Connect(pgtest.Database)
+	if err != nil {
+		return m, err
+	}
+	defer session.Leave()
 	ask := func(statement string) (value string) {
 		var rows [][]string
 		if err == nil {
-			rows, err = server.RowsIn(pgtest.Database, statement)
+			rows, err = session.Rows(statement)
 		}
 		if len(rows) > 0 {
 			return rows[0][0]

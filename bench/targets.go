@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"math"
+	"strings"
+)
 
 type target struct {
 	heat, what string
@@ -51,7 +54,12 @@ func (r *results) targets() []target {
 		memory(orders, toIceberg, 600), memory(orders, toReplicaLow, 450), memory(postgresOrders, toAvro, 200), memory(postgresBackfill, toAvro, 200),
 	}
 	for _, heat := range []string{orders, backfills, small, wide, blobs, tenfold, manyTables, linkedTables, transaction} {
-		targets = append(targets, memory(heat, toAvro, 200), memory(heat, toReplica, 1000))
+		targets = append(targets, memory(heat, toAvro, 200))
 	}
-	return append(targets, memory(smallTables, firstMerge, 1000))
+	for _, e := range r.entries {
+		if merges := strings.HasPrefix(e.name, "Millrace to") && e.name != toAvro || strings.HasPrefix(e.name, mergeOnly) || e.name == firstMerge; merges {
+			targets = append(targets, memory(e.heat, e.name, 1000))
+		}
+	}
+	return targets
 }

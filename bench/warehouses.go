@@ -90,7 +90,7 @@ func (b *bench) filtered() *bench {
 	return b.in("filtered").with("MILLRACE_ROW_FILTER=shop.orders=customer_id >= 0 AND email <> 'Nobody@example.com'")
 }
 
-func (b *bench) history() *bench { return b.in("history").with("MILLRACE_TABLE_MODE=history") }
+func (b *bench) history() *bench { return b.in("versions").with("MILLRACE_TABLE_MODE=history") }
 
 // streams are those that must have started before a workload does.
 func (b *bench) streams(w workload) []*bench {
@@ -156,7 +156,12 @@ func (b *bench) transform(w workload) (measure, error) {
 	if err := os.WriteFile(script, []byte(addsField), 0o600); err != nil {
 		return measure{}, err
 	}
-	return b.merge(w, captured, "", b.sourceRows, []string{"--transform-file", script, "--transform-function=process"})
+	m, err := b.merge(w, captured, "", b.sourceRows, []string{"--transform-file", script, "--transform-function=process"})
+	if err != nil {
+		return m, err
+	}
+	wrong, err := b.count("SELECT count(*) FROM shop.orders WHERE domain IS DISTINCT FROM 'example.com'")
+	return m, errors.Join(err, expect("rows with a wrong domain", wrong, 0))
 }
 
 // merge has a new warehouse take a folder of a captured bucket, and counts the replica's rows.

@@ -1,4 +1,4 @@
-# Prometheus rules. The scrape job is taken to be named millrace. docs/reference/operations.md says what to do for each.
+# Prometheus rules. The scrape job is taken to be named millrace. docs/reference/troubleshooting.md says what to do for each.
 groups:
   - name: millrace
     rules:

@@ -60,6 +60,8 @@ func removal(e warehouse.Entry) warehouse.Entry {
 	return warehouse.Entry{Name: e.Name, Revision: e.Revision + 1, State: warehouse.Removed}
 }
 
+// dropOf says that there is a staging table, by columns that are not nil, so that a warehouse checks who has made the table before it drops it.
 func dropOf(t *state.Table) *warehouse.Change {
-	return &warehouse.Change{Source: t.Source, Staging: warehouse.Staging{Name: t.Staging, Drop: true}, Replica: t.ReplicaTable(), Drop: t.Exists}
+	staging := warehouse.Staging{Name: t.Staging, Columns: []warehouse.Column{}, Drop: true}
+	return &warehouse.Change{Source: t.Source, Staging: staging, Replica: t.ReplicaTable(), Drop: t.Exists}
 }

@@ -42,6 +42,22 @@ func TestDroppedTableIsLetGo(t *testing.T) {
 	})
 }
 
+func TestStagingExpiresAfterAHold(t *testing.T) {
+	r, table := newDuckDB(t), pair("t", change.Int32, 0)
+	r.options.KeepStaging = time.Hour
+	r.start(table)
+	r.log(table, change.Insert, 1, 1)
+	r.cut()
+	r.wait(time.Minute)
+	r.now = r.now.Add(time.Hour)
+	held := r.merger()
+	held.HoldStaging()
+	must(t, held.Drain(t.Context()))
+	r.expect("SELECT count(*) FROM staging.t", "1")
+	r.drain()
+	r.expect("SELECT count(*) FROM staging.t", "0")
+}
+
 func TestReplacedBackfillsExpire(t *testing.T) {
 	eachWarehouse(t, func(r *rig) {
 		r.options.KeepFiles, r.options.KeepStaging = 7*24*time.Hour, 7*24*time.Hour

@@ -62,12 +62,18 @@ func (m *Merger) expire(ctx context.Context) error {
 	if old.Cut+old.Round == 0 || slices.Equal(fileMarks, old.FileMarks) && slices.Equal(stagingMarks, old.StagingMarks) {
 		return nil
 	}
-	if files != nil && m.Shard.Count > 1 { // the other shards' progress decides too
+	if (files != nil || staging != nil) && m.Shard.Count > 1 { // the other shards' progress decides too
 		if err := m.Load(ctx); err != nil {
 			return err
 		}
 	}
 	b := m.newBatch(new(state.Job))
+	if staging != nil && b.expirable() < staging.Sequence { // its rows are still needed, so the mark stays due
+		stagingMarks, staging = slices.Insert(stagingMarks, 0, *staging), nil
+		if slices.Equal(fileMarks, old.FileMarks) && slices.Equal(stagingMarks, old.StagingMarks) {
+			return nil
+		}
+	}
 	b.next.FileMarks, b.next.StagingMarks = fileMarks, stagingMarks
 	var err error
 	if staging != nil {
@@ -88,7 +94,7 @@ func (m *Merger) expire(ctx context.Context) error {
 // expireStaging gives the job the tables that have rows up to a mark, and those that were dropped by then.
 func (b *batch) expireStaging(ctx context.Context, mark *state.Mark) error {
 	l, job := b.before, b.job
-	job.Expire, job.ExpireRound = min(mark.Sequence, b.expirable()), mark.Round
+	job.Expire, job.ExpireRound = mark.Sequence, mark.Round
 	for _, t := range l.Own() {
 		if t.Cut <= mark.Cut && l.Vacant(t, job.Expire) {
 			job.Release = append(job.Release, t.Source)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +54,15 @@ func TestTransformOfForeignFiles(t *testing.T) {
 		}
 		r.expect("SELECT k, big FROM replica.t", "1:4611686018427387905 3:4611686018427387905")
 	})
+}
+
+func TestTransformOfARowWithAnEmptyPosition(t *testing.T) {
+	r := newDuckDB(t)
+	r.script("row.v += '!'")
+	file := r.encode("a.jsonl", at(0, "INSERT", 1, text("v", "a")))
+	r.land("a.jsonl", regexp.MustCompile(`("log_position": ?)\d+`).ReplaceAll(file, []byte(`$1""`)))
+	r.drain()
+	r.expect("SELECT k, v FROM replica.t", "1:a!")
 }
 
 func TestFileWhoseRowsAllFailIsOneLetter(t *testing.T) {

@@ -75,7 +75,7 @@ func dlqCommand() *cobra.Command {
 	list.Flags().BoolVar(&asJSON, "json", false, "print one JSON object for each")
 	show := &cobra.Command{
 		Use:   "show ID",
-		Short: "Print a letter's record, as JSON",
+		Short: "Print a dead letter as JSON",
 		Args:  cobra.ExactArgs(1),
 		RunE: withLetters(func(cmd *cobra.Command, q deadletter.Queue, letters []letter) error {
 			record, err := q.Read(cmd.Context(), letters[0].ID)

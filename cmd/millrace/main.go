@@ -40,6 +40,7 @@ func failed(err error) error {
 func main() { os.Exit(process(time.Now)) }
 
 func process(now func() time.Time) int {
+	cobra.EnableCommandSorting = false
 	syscall.Umask(0o077) // for DuckDB's files too
 	if len(os.Args) == 2 && os.Args[1] == query.Command {
 		return query.Serve()
@@ -52,17 +53,20 @@ func process(now func() time.Time) int {
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer, now func() time.Time) int {
 	root := &cobra.Command{
 		Use:           "millrace",
-		Short:         "Millrace keeps a replica equal to a MySQL or PostgreSQL database, through Datastream's files.",
+		Short:         "Millrace keeps a replica of a MySQL or PostgreSQL database in DuckDB, PostgreSQL, Iceberg or BigQuery.",
 		Example:       "  millrace run --source mysql://user:password@host:3306\n  millrace query 'SELECT count(*) FROM shop.orders'",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "the settings file (default "+config.DefaultFile+", if it is there)")
-	root.PersistentFlags().String("stream", "", "the id of the stream that the command is about, if there are several")
+	root.PersistentFlags().String("stream", "", "the id of the stream to act on, if the daemon has several")
 	addSettings(root.PersistentFlags(), "data_dir")
-	root.AddCommand(runCommand(now), validateCommand(), initCommand(), statusCommand(), queryCommand(), exportCommand(), backfillCommand(), verifyCommand(),
-		setupCommand(), dlqCommand(), turnCommand(true), turnCommand(false), reloadCommand(), detachCommand(), streamsCommand(), consoleCommand(), versionCommand())
+	addGroup(root, "Set up and run", initCommand(), validateCommand(), runCommand(now), settingsCommand(), setupCommand())
+	addGroup(root, "Watch and read", statusCommand(), consoleCommand(), streamsCommand(), queryCommand(), exportCommand())
+	addGroup(root, "Check and repair", verifyCommand(), backfillCommand(), dlqCommand())
+	addGroup(root, "Change a stream", reloadCommand(), turnCommand(true), turnCommand(false), detachCommand())
+	root.AddCommand(versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

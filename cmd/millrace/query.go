@@ -16,8 +16,8 @@ func queryCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
 		Use:     "query SQL",
-		Short:   "Run a SELECT on the replica and staging",
-		Example: "  millrace query 'SELECT status, count(*) FROM shop.orders GROUP BY ALL'\n  millrace query 'SHOW ALL TABLES'",
+		Short:   "Run a read-only SQL query on the DuckDB replica",
+		Example: "  millrace query 'SELECT status, count(*) FROM shop.orders GROUP BY ALL'\n  millrace query 'SHOW TABLES'",
 		Args:    cobra.ExactArgs(1),
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
 			q := &query.Select{SQL: args[0], Format: render.Format(format)}
@@ -35,7 +35,7 @@ func exportCommand() *cobra.Command {
 	var format, dir string
 	cmd := &cobra.Command{
 		Use:     "export [PATTERN...]",
-		Short:   "Write replica tables as files, all as of one moment",
+		Short:   "Write tables of the DuckDB replica to files, all as of one moment",
 		Example: "  millrace export --out snapshot\n  millrace export shop.orders --format csv",
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
 			export := query.Export{Tables: args, Format: render.Format(format)}

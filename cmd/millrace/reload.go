@@ -16,7 +16,7 @@ import (
 
 func reloadCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "reload", Short: "Have the running daemon read its settings again, as SIGHUP does, and say what has changed", Args: cobra.NoArgs,
+		Use: "reload", Short: "Apply a changed settings file to the running daemon", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := load(cmd)
 			if err != nil {

@@ -25,7 +25,7 @@ func runCommand(now func() time.Time) *cobra.Command {
 	o := stream.Options{Now: now}
 	cmd := &cobra.Command{
 		Use:     "run",
-		Short:   "Replicate until stopped",
+		Short:   "Copy the source's tables, and then follow its log until stopped",
 		Example: "  millrace run --source mysql://user:password@host:3306 --include 'shop.*'\n  millrace run --source postgres://user:password@host:5432/shop",
 		Args:    cobra.NoArgs,
 		RunE: whole(func(cmd *cobra.Command, cfg *config.Config, streams map[string]*config.Config) error {
@@ -38,8 +38,8 @@ func runCommand(now func() time.Time) *cobra.Command {
 		}),
 	}
 	addAllSettings(cmd)
-	cmd.Flags().BoolVar(&o.UntilCaughtUp, "until-caught-up", false, "exit once all that the source held at the start is delivered")
-	cmd.Flags().BoolVar(&o.AdoptSource, "adopt-source", false, "accept a different server than before, and replace the replica's contents with its")
+	cmd.Flags().BoolVar(&o.UntilCaughtUp, "until-caught-up", false, "exit once the replica has everything that the source had at the start")
+	cmd.Flags().BoolVar(&o.AdoptSource, "adopt-source", false, "accept a different source server than before, and copy all tables from it again")
 	return cmd
 }
 
@@ -92,7 +92,7 @@ func newLogger(cfg *config.Config, level slog.Leveler, out io.Writer) *slog.Logg
 func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate",
-		Short: "Check the source, the bucket, Pub/Sub and the warehouse, and say how to fix what fails",
+		Short: "Check the source, the bucket and the warehouse, and say how to fix each problem",
 		Args:  cobra.NoArgs,
 		RunE: whole(func(cmd *cobra.Command, _ *config.Config, streams map[string]*config.Config) (result error) {
 			if len(streams) == 0 {
@@ -122,7 +122,7 @@ func validateCommand() *cobra.Command {
 func setupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "setup",
-		Short: "Create the Pub/Sub topic and subscription and the BigQuery datasets that the settings name",
+		Short: "Create the Pub/Sub topic, its subscription and the BigQuery datasets",
 		Args:  cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) (result error) {
 			err := stream.SetUp(cmd.Context(), cfg, func(what string, created bool, err error) {

@@ -34,7 +34,7 @@ func addSettings(flags *pflag.FlagSet, keys ...string) {
 
 // addAllSettings gives a command every flag that the root does not.
 func addAllSettings(cmd *cobra.Command) {
-	cmd.Flags().SortFlags = false
+	cmd.SetUsageFunc(usageWithSettings)
 	for _, s := range config.Settings() {
 		if !s.Secret && s.Key != "data_dir" {
 			addSettings(cmd.Flags(), s.Key)
@@ -136,7 +136,7 @@ var errNoSource = errors.New("no source is given: pass --source " + config.Sourc
 func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Write a settings file with the given flags, and every other setting as a comment",
+		Short: "Write a settings file from the given flags",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			path, given := cmd.Flag("config").Value.String(), givenFlags(cmd)

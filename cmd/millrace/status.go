@@ -34,7 +34,7 @@ func statusCommand() *cobra.Command {
 	})
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the stream's position and lag and the state of each table, or sum up several streams",
+		Short: "Show the lag, the state of each table, and any problems",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := load(cmd)
@@ -61,7 +61,7 @@ func statusCommand() *cobra.Command {
 	}
 	addSettings(cmd.Flags(), "bucket", "prefix", "source")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&check, "check", false, "exit 1 unless every stream runs with no trouble, and its tables are current or on their first backfill")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 unless every stream is healthy")
 	return cmd
 }
 

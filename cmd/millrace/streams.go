@@ -15,10 +15,10 @@ import (
 )
 
 func turnCommand(pause bool) *cobra.Command {
-	cmd := &cobra.Command{Use: "resume", Short: "Start a stream that is paused or has not started, or try one that has failed", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "resume", Short: "Start a paused stream, or retry a failed stream now", Args: cobra.NoArgs}
 	state := stream.Running
 	if pause {
-		cmd.Use, cmd.Short, state = "pause", "Stop a stream from reading the log, also after a restart; its replica stays readable", stream.Paused
+		cmd.Use, cmd.Short, state = "pause", "Stop reading the source until resume; the replica stays readable", stream.Paused
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		root, err := load(cmd)
@@ -42,7 +42,7 @@ func turnCommand(pause bool) *cobra.Command {
 
 func detachCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "detach", Short: "Drop the slot and the publication that a stopped stream has made on PostgreSQL; its files and replica stay", Args: cobra.NoArgs,
+		Use: "detach", Short: "Drop a stopped stream's replication slot and publications on PostgreSQL", Args: cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
 			if len(cfg.Source.Addresses) == 0 {
 				return errNoSource

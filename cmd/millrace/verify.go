@@ -22,7 +22,7 @@ func verifyCommand() *cobra.Command {
 	var repair, asJSON bool
 	cmd := &cobra.Command{
 		Use:     "verify",
-		Short:   "Compare the replica with the source and staging with the files, row by row, while writes go on",
+		Short:   "Compare the replica with the source, row by row, while writes go on",
 		Example: "  millrace verify\n  millrace verify --include shop.orders --repair",
 		Args:    cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
@@ -57,7 +57,7 @@ func verifyCommand() *cobra.Command {
 		}),
 	}
 	addSettings(cmd.Flags(), "source", "password_file", "hash_key_file", "include", "exclude", "verify_rows_per_second", "bucket", "prefix", "log_level")
-	cmd.Flags().BoolVar(&repair, "repair", false, "read what differs again, from the source for the replica and from the bucket for staging, and prove the result")
+	cmd.Flags().BoolVar(&repair, "repair", false, "copy the rows that differ again, and then compare once more")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -90,7 +90,7 @@ func printVerdicts(out io.Writer, results []*verify.Result) error {
 		}
 	}
 	if slices.ContainsFunc(results, func(r *verify.Result) bool { return r.Verdict == verify.Differs }) {
-		text.WriteString("\nmillrace verify --repair reads what differs again, from the source or the bucket.\n")
+		text.WriteString("\nTo copy these rows again, run millrace verify --repair.\n")
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

@@ -280,11 +280,12 @@ func TestMetrics(t *testing.T) {
 	harness.Contains(t, text, `millrace_stream_state{state="running",stream="default"} 1`, `millrace_stream_healthy{stream="default"} 0`,
 		`millrace_captured_rows_total{from="backfill",stream="default"} 3`, `millrace_captured_rows_total{from="log",stream="default"} 2`,
 		`millrace_merged_changes_total{stream="default"} 2`, `millrace_drifted_tables{stream="default"} 1`, `millrace_resyncs_total{stream="default"} 0`,
-		`millrace_tables{state="streaming",stream="default"} 2`, `{stage="capture"`, `{stage="bucket"`, `{stage="replica"`)
+		`millrace_tables{state="streaming",stream="default"} 2`, `{stage="capture"`, `{stage="bucket"`, `{stage="replica"`,
+		`millrace_table_rows_total{schema="app",stream="default",table="t"} 2`, `millrace_table_lag_seconds{schema="app",stream="default",table="u"}`)
 
 	rules, err := os.ReadFile("../../deploy/alerts.yaml")
 	harness.Must(t, err)
-	manual, err := os.ReadFile("../../docs/guides/monitoring.md")
+	manual, err := os.ReadFile("../../docs/reference/metrics.md")
 	harness.Must(t, err)
 	for _, name := range regexp.MustCompile(`millrace_[a-z_]+`).FindAllString(string(rules), -1) {
 		// MariaDB keeps its log for ever, and TestPostgresSlotAdvancesWhileIdle has what only a slot does.

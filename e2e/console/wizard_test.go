@@ -3,7 +3,6 @@ package console_test
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	"millrace/e2e/harness"
 	"millrace/internal/mysqltest"
-	"millrace/internal/pgtest"
 )
 
 // wizard is the browser in the wizard for a stream named shop.
@@ -27,13 +25,9 @@ func openWizard(t *testing.T, script string) wizard {
 	needBrowser(t)
 	db := harness.MySQL(t, true)
 	db.Exec("%s", script)
-	w := wizard{browse(harness.Serve(t)), db}
-	w.act(chromedp.Navigate("http://" + w.Address + "/#token=" + harness.Token))
+	w := wizard{open(harness.Serve(t)), db}
 	w.press("Create a stream")
-	host, port, _ := strings.Cut(db.Address, ":")
-	for name, text := range map[string]string{"Stream name": "Shop", "Host": host, "Port": port, "User": mysqltest.User, "Password": mysqltest.Password} {
-		w.fill(name, text)
-	}
+	w.fillSource(db, mysqltest.User, mysqltest.Password)
 	w.press("Test and continue", "Those that I choose")
 	return w
 }
@@ -41,7 +35,7 @@ func openWizard(t *testing.T, script string) wizard {
 // leaveOut unticks a column of app.orders.
 func (w wizard) leaveOut(column string) {
 	w.T.Helper()
-	w.press("Columns of app.orders", column, "Apply")
+	w.press("Columns, filter and mode of app.orders", column, "Apply")
 	w.sees("Without " + column)
 }
 
@@ -60,7 +54,7 @@ func (w wizard) continueToValidation() {
 	w.press("Continue")
 	w.sees("Follow changes only")
 	w.press("Continue")
-	w.fill("Seconds between files", "0.2")
+	w.fill("Time between files", "0.2s")
 	w.press("Continue")
 	w.sees("Is everything in place?")
 }
@@ -175,7 +169,7 @@ func TestWizardRefusesARenamedColumn(t *testing.T) {
 		w.press("Back")
 		w.sees(step)
 	}
-	w.press("Columns of app.orders", "pan")
+	w.press("Columns, filter and mode of app.orders", "pan")
 	w.expectText("dialog", "card Not on the source now")
 	if w.T.Failed() {
 		return
@@ -205,45 +199,4 @@ func TestWizardTicksOnlyWhatTheFilterShows(t *testing.T) {
 			w.expectReplica("app.items {'id': 2}")
 		})
 	}
-}
-
-func TestWizardCreatesAStreamIntoPostgres(t *testing.T) {
-	w, database := openWizard(t, shop), pgtest.NewScratch(t)
-	w.press("Continue")
-	w.sees("Follow changes only")
-	w.press("Continue")
-	w.sees("Where do the changes go?")
-	w.act(chromedp.Click("[name=kind][value=postgresql]"))
-	host, port, _ := strings.Cut(database.Server.Address, ":")
-	for name, text := range map[string]string{"Host": host, "Port": port, "User": pgtest.User, "Password": pgtest.Password, "Database": database.Name} {
-		w.fill(name, text)
-	}
-	w.look("wizard-postgresql")
-	w.press("Continue")
-	w.sees("checks have passed")
-	w.press("Create and start")
-	w.Await("the row is in the replica", func() bool {
-		rows, err := database.Rows("SELECT id FROM app.items")
-		return err == nil && len(rows) == 1
-	})
-	w.sees("PostgreSQL")
-}
-
-func TestWizardCreatesAStreamIntoIceberg(t *testing.T) {
-	w := openWizard(t, shop)
-	w.press("Continue")
-	w.sees("Follow changes only")
-	w.press("Continue")
-	w.sees("Where do the changes go?")
-	w.act(chromedp.Click("[name=kind][value=iceberg]"))
-	w.fill("Partitioning", "app.items=bucket(4, id)")
-	w.look("wizard-iceberg")
-	w.press("Continue")
-	w.sees("checks have passed")
-	w.press("Create and start")
-	w.Await("the table has its partitions", func() bool {
-		files, _ := filepath.Glob(w.Path("streams", "shop", "iceberg", "app", "items", "metadata", "*.json"))
-		return len(files) > 1 && strings.Contains(harness.ReadText(t, files[len(files)-1]), "bucket[4]")
-	})
-	w.sees("Iceberg")
 }

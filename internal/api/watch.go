@@ -30,6 +30,8 @@ type Summary struct {
 	Source    string `json:"source"`
 	Files     string `json:"files"`
 	Warehouse string `json:"warehouse"`
+	// Profiles names those of its source and its destination.
+	Profiles []string `json:"profiles"`
 
 	Status *stream.Status `json:"status"`
 	// Tables counts them by state, and Drifted those that a comparison has found to differ.
@@ -104,7 +106,10 @@ func (a *API) overview(r *request) error {
 	}
 	all := Overview{Streams: []Summary{}, Deleted: append([]string{}, a.daemon.Deleted()...), ReadOnly: isReadOnly(r.ctx)}
 	for _, u := range a.daemon.Units() {
-		s := Summary{Name: u.Name, ID: u.ID(), DisplayName: cmp.Or(u.Definition().DisplayName, u.ID()), Fixed: u.Fixed, Status: u.Status(r.ctx), Tables: map[string]int{}, Samples: u.Samples(after)}
+		s := Summary{
+			Name: u.Name, ID: u.ID(), DisplayName: cmp.Or(u.Definition().DisplayName, u.ID()), Fixed: u.Fixed, Profiles: u.Profiles(),
+			Status: u.Status(r.ctx), Tables: map[string]int{}, Samples: u.Samples(after),
+		}
 		if cfg := u.Config(); cfg != nil {
 			s.Files, s.Warehouse = cfg.Bucket+"/"+cfg.Prefix.Root(), string(cfg.Warehouse.Kind)
 			if len(cfg.Source.Addresses) > 0 {

@@ -24,6 +24,7 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
+	"millrace/merger"
 	"millrace/merger/schema"
 	"millrace/merger/state"
 	"millrace/reader"
@@ -271,6 +272,9 @@ func (c *Config) complete() error {
 	}
 	if c.Names.ReplicaDataset == c.Names.StagingDataset && c.Names.ReplicaTable == c.Names.StagingTable {
 		return errors.New("the replica and staging have the same names; change staging_dataset or staging_table")
+	}
+	if c.StagingRetention == merger.NoStaging && c.Shard.Count > 1 {
+		return errors.New("staging_retention cannot be none with shard, since a merger reads the deletes that another has staged; give it a time such as 1h")
 	}
 	password, err := secret(c.password, "password_file", c.passwordFile)
 	if err != nil {

@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -165,5 +166,22 @@ func TestEverySettingIsDocumented(t *testing.T) {
 		if !strings.Contains(string(doc), row) {
 			t.Errorf("the manual has no row %s", row)
 		}
+	}
+}
+
+func TestEverySettingHasOneGroup(t *testing.T) {
+	var grouped, all []string
+	for _, g := range Groups() {
+		for _, s := range slices.Concat(g.Common, g.Others) {
+			grouped = append(grouped, s.Key)
+		}
+	}
+	for _, s := range Settings() {
+		all = append(all, s.Key)
+	}
+	slices.Sort(grouped)
+	slices.Sort(all)
+	if !slices.Equal(grouped, all) {
+		t.Errorf("the groups have\n%q\nand the settings are\n%q", grouped, all)
 	}
 }

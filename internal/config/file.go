@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -124,7 +125,16 @@ func render(given map[string][]string, here bool) (_ []byte, err error) {
 	quote := func(v string) string { return "'" + strings.ReplaceAll(v, "'", "''") + "'" }
 	var b bytes.Buffer
 	b.WriteString("# Millrace's settings. MILLRACE_* variables and flags override them.\n")
-	for _, s := range Settings() {
+	var settings []Setting
+	titles := map[string]string{}
+	for _, g := range Groups() {
+		own := slices.Concat(g.Common, g.Others)
+		settings, titles[own[0].Key] = append(settings, own...), g.Title
+	}
+	for _, s := range settings {
+		if title, first := titles[s.Key]; first {
+			fmt.Fprintf(&b, "\n# ---- %s ----\n", title)
+		}
 		items, ok := given[s.Key]
 		prefix := ""
 		if !ok {

@@ -64,7 +64,8 @@ func (c *Config) Run() (map[string][]string, error) {
 
 // personal are the settings that belong to one command.
 var personal = []string{"source", "password", "password_file", "hash_key", "tls_ca", "tls_cert", "tls_key", "ssh_key", "ssh_password", "warehouse_password",
-	"warehouse_tls_ca", "warehouse_tls_cert", "warehouse_tls_key", "iceberg_token", "iceberg_credential", "data_dir", "listen", "api_token", "api_hosts", "log_level", "log_format", "verify_interval"}
+	"warehouse_tls_ca", "warehouse_tls_cert", "warehouse_tls_key", "iceberg_token", "iceberg_credential", "data_dir", "listen",
+	"api_token", "api_read_token", "api_tls_cert_file", "api_tls_key_file", "api_hosts", "log_level", "log_format", "verify_interval"}
 
 // As returns the settings of a Run, with these for the rest.
 func (c *Config) As(run map[string][]string) (*Config, error) {

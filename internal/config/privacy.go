@@ -29,15 +29,15 @@ var notInField = regexp.MustCompile(`(?s)\.\*?|\\.|[^A-Za-z0-9]`)
 
 func privacySettings() []Setting {
 	return []Setting{
-		{Key: "exclude_columns", Example: "shop.users.ssn", List: true, Help: "columns that reach no file, as schema.table.column with * and ?",
+		{Key: "exclude_columns", Example: "shop.users.ssn", List: true, Help: "columns that are not captured, such as shop.users.ssn or *.*.password",
 			set: func(c *Config, v string) error { return c.Private.add(v, change.Omitted) }},
-		{Key: "include_columns", Example: "shop.users.id", List: true, Help: "the only columns of their tables that reach the files",
+		{Key: "include_columns", Example: "shop.users.id", List: true, Help: "the only columns that are captured from their tables",
 			set: func(c *Config, v string) error { return c.Private.add(v, change.Shown) }},
-		{Key: "hash_columns", Example: "*.*.email", List: true, Help: "columns that reach the files only as a keyed hash",
+		{Key: "hash_columns", Example: "*.*.email", List: true, Help: "columns whose values are replaced by a keyed hash",
 			set: func(c *Config, v string) error { return c.Private.add(v, change.Hashed) }},
-		{Key: "hash_key", Example: "secret", Secret: true, Help: "the key of those hashes",
+		{Key: "hash_key", Example: "secret", Secret: true, Help: "the secret key for hash_columns",
 			set: func(c *Config, v string) error { c.hashKey = v; return nil }},
-		{Key: "hash_key_file", Example: "/run/secrets/hash", path: true, Help: "a file that holds that key",
+		{Key: "hash_key_file", Example: "/run/secrets/hash", path: true, Help: "a file that holds the secret key for hash_columns",
 			set: func(c *Config, v string) error { c.hashKeyFile = v; return nil }},
 	}
 }

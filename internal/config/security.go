@@ -40,14 +40,14 @@ func securitySettings() []Setting {
 		tlsMode("tls", func(c *Config) *remote.Security { return &c.Security }),
 		text("tls_ca_file", "ca.pem", "the CAs that the source's certificate must be signed by"),
 		text("tls_cert_file", "client-cert.pem", "a certificate to show the source, with its chain"),
-		text("tls_key_file", "client-key.pem", "its key"),
+		text("tls_key_file", "client-key.pem", "the private key of tls_cert_file"),
 		hidden("tls_ca", "the text of tls_ca_file"), hidden("tls_cert", "the text of tls_cert_file"), hidden("tls_key", "the text of tls_key_file"),
 		text("tls_server_name", "db.internal", "the name that the source's certificate has, if it is not the URL's host"),
 		text("ssh_tunnel", "user@bastion:22", "an SSH server to reach the source through"),
-		text("ssh_key_file", "id_ed25519", "the private key for that"),
+		text("ssh_key_file", "id_ed25519", "the private key for the SSH server"),
 		hidden("ssh_key", "the text of ssh_key_file"), hidden("ssh_password", "the SSH user's password, or the key's passphrase"),
 		text("ssh_host_key", "SHA256:...", "the SSH server's fingerprint or public key"),
-		text("ssh_known_hosts", "known_hosts", "a file of OpenSSH's that has that key"),
+		text("ssh_known_hosts", "known_hosts", "an OpenSSH known_hosts file that has the SSH server's key"),
 	}
 }
 

@@ -62,32 +62,32 @@ func (ms *Modes) add(v string) error {
 
 func shapingSettings() []Setting {
 	return []Setting{
-		{Key: "row_filter", Example: "shop.orders=tenant_id = 7", List: true, Help: "a pattern of tables, = and a SQL condition; other rows reach no file",
+		{Key: "row_filter", Example: "shop.orders=tenant_id = 7", List: true, Help: "replicate only the rows that meet a SQL condition, such as shop.orders=tenant_id = 7",
 			set: func(c *Config, v string) error { return c.Filters.add(v) }},
-		{Key: "combine", Example: "shop_*.orders=shop.orders", List: true, Help: "a pattern of tables, = and the name of the one replica that they share",
+		{Key: "combine", Example: "shop_*.orders=shop.orders", List: true, Help: "merge several tables into one replica, such as shop_*.orders=shop.orders",
 			set: func(c *Config, v string) error {
 				return addRules((*[]tableRule[change.Name])(&c.Combine), v, "a table's name", parseCombined)
 			}},
-		{Key: "table_mode", Example: "shop.events=append-only", List: true, Help: "merged, soft-delete, history, append-only or staging-only, for all new tables or after a pattern and =",
+		{Key: "table_mode", Example: "shop.events=append-only", List: true, Help: "merged, soft-delete, history, append-only or staging-only, such as shop.orders=history",
 			set: func(c *Config, v string) error { return c.Modes.add(v) }},
-		{Key: "transform_file", Example: "transform.js", path: true, Help: "JavaScript that rows pass through: a path or a bucket's address, which may have * in its last step",
+		{Key: "transform_file", Example: "transform.js", path: true, Help: "a JavaScript file that transforms rows: a path or a bucket's URL, whose file name may have *",
 			set: func(c *Config, v string) error { c.Transform.File = v; return nil }},
-		{Key: "transform_function", Example: "process", Help: "its function, which takes and returns a row's JSON",
+		{Key: "transform_function", Example: "process", Help: "the function in transform_file that takes and returns a row's JSON",
 			set: func(c *Config, v string) error { c.Transform.Function = v; return nil }},
-		{Key: "transform_tables", Example: "shop.users", List: true, Help: "the tables whose rows it gets; all if not given",
+		{Key: "transform_tables", Example: "shop.users", List: true, Help: "the tables to transform; all tables by default",
 			set: func(c *Config, v string) error { return c.Transform.Tables.Add(v) }},
-		{Key: "transform_timeout", Default: "5s", Help: "how long it may take for one row",
+		{Key: "transform_timeout", Default: "5s", Help: "how long the transform may take for one row",
 			set: func(c *Config, v string) error { return duration(&c.Transform.Timeout, v, 10*time.Millisecond) }},
-		{Key: "transform_reload", Default: "never", Help: "the time after which its file is read again",
+		{Key: "transform_reload", Default: "never", Help: "how often transform_file is read again",
 			set: func(c *Config, v string) error { return interval(&c.Transform.Reload, v) }},
-		{Key: "ignore_fields", Example: "_metadata_source", List: true, Help: "fields that become no columns, in place of the Dataflow template's default",
+		{Key: "ignore_fields", Example: "_metadata_source", List: true, Help: "fields to leave out of the warehouse, in place of the Dataflow template's default list",
 			set: func(c *Config, v string) error {
 				for name := range strings.SplitSeq(v, ",") {
 					c.Ignored = append(c.Ignored, strings.TrimSpace(name))
 				}
 				return nil
 			}},
-		{Key: "files_since", Example: "2025-03-09T14:00:00Z", Help: "leaves out Datastream's files that were created earlier",
+		{Key: "files_since", Example: "2025-03-09T14:00:00Z", Help: "skip Datastream's files that were created before this time",
 			set: func(c *Config, v string) (err error) {
 				if c.FilesSince, err = time.Parse(time.RFC3339, strings.ToUpper(v)); err != nil {
 					return fmt.Errorf("must be a time such as 2025-03-09T14:00:00Z, not %q", v)

@@ -105,21 +105,21 @@ var slotForm = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
 
 func postgresSettings() []Setting {
 	return []Setting{
-		{Key: "replication_slot", Example: "shop_slot", Help: "PostgreSQL's slot, which is made if it is not there; one of the stream's own if not given",
+		{Key: "replication_slot", Example: "shop_slot", Help: "the PostgreSQL replication slot, created if it is missing; Millrace picks a name by default",
 			set: func(c *Config, v string) error {
 				if c.Slot = v; !slotForm.MatchString(v) {
 					return fmt.Errorf("must be up to 63 lower-case letters, digits and _, not %q", v)
 				}
 				return nil
 			}},
-		{Key: "publication", Example: "shop_tables", Help: "PostgreSQL's publication, which is made if it is not there; millrace, or else one of the stream's own, if not given",
+		{Key: "publication", Example: "shop_tables", Help: "the PostgreSQL publication, created if it is missing; by default the one named millrace, or else a new one",
 			set: func(c *Config, v string) error {
 				if c.Publication = v; len(v) > 63 || v == "" {
 					return errors.New("must be a name of up to 63 bytes")
 				}
 				return nil
 			}},
-		{Key: "copy_interval", Default: "1m", Help: "the least time between two backfills of a table of PostgreSQL's that cannot stream",
+		{Key: "copy_interval", Default: "1m", Help: "the shortest time between two copies of a PostgreSQL table that has no replica identity",
 			set: func(c *Config, v string) error { return duration(&c.CopyInterval, v, minInterval) }},
 	}
 }

@@ -1,6 +1,10 @@
 package config
 
-import "testing"
+import (
+	"os"
+	"strings"
+	"testing"
+)
 
 func TestWarehousePasswordGoesOnlyToItsOwnServer(t *testing.T) {
 	c, err := load(t, `
@@ -23,5 +27,12 @@ streams:
 		if got := streams[id].Warehouse.Server.Password; got != want {
 			t.Errorf("%s has the password %q", id, got)
 		}
+	}
+}
+
+func TestShardsNeedStaging(t *testing.T) {
+	_, err := Load(Inputs{File: os.DevNull, Flags: map[string][]string{"staging_retention": {"none"}, "shard": {"1/2"}}})
+	if err == nil || !strings.Contains(err.Error(), "cannot be none with shard") {
+		t.Errorf("it gives %v", err)
 	}
 }

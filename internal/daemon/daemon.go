@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -50,11 +51,13 @@ type Daemon struct {
 	mu       sync.RWMutex
 	profiles map[string]*pb.ConnectionProfile
 	units    map[string]*Unit
+	// erasing has the settings of the deleted streams whose data is being removed, by name.
+	erasing map[string]*config.Config
 }
 
 // Open reads the settings' streams and the stored ones, and starts none.
 func Open(ctx context.Context, o Options) (_ *Daemon, err error) {
-	d := &Daemon{Options: o, profiles: map[string]*pb.ConnectionProfile{}, units: map[string]*Unit{}, unlock: func() error { return nil }}
+	d := &Daemon{Options: o, profiles: map[string]*pb.ConnectionProfile{}, units: map[string]*Unit{}, erasing: map[string]*config.Config{}, unlock: func() error { return nil }}
 	d.life, d.stop = context.WithCancelCause(ctx)
 	d.settings.Store(o.Config)
 	fixed, err := fixedStreams(o.Config)
@@ -115,6 +118,13 @@ func (d *Daemon) checkApart(name string, cfg *config.Config) error {
 			return errOverlap(other.ID(), ID(name))
 		}
 	}
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for erased, o := range d.erasing {
+		if erased == name || cfg != nil && overlap(o, cfg) {
+			return &change.Problem{Cause: "the data of the deleted stream " + ID(erased) + " is being removed", Fix: "try again when that is done"}
+		}
+	}
 	return nil
 }
 
@@ -125,7 +135,15 @@ func overlap(a, b *config.Config) bool {
 	nested := strings.HasPrefix(a.Prefix.Root(), b.Prefix.Root()) || strings.HasPrefix(b.Prefix.Root(), a.Prefix.Root())
 	ledger := !a.Warehouse.Embedded() && a.Warehouse.URL() == b.Warehouse.URL() && a.Google.Project == b.Google.Project && a.Google.Dataset == b.Google.Dataset &&
 		a.Iceberg.Location == b.Iceberg.Location && a.Prefix == b.Prefix
-	return a.Bucket == b.Bucket && nested || ledger
+	return absolute(a.Bucket) == absolute(b.Bucket) && nested || ledger
+}
+
+// absolute gives a folder one spelling, and leaves the address of a bucket as it is.
+func absolute(place string) string {
+	if path, err := filepath.Abs(place); err == nil && !config.IsRemote(place) {
+		return path
+	}
+	return place
 }
 
 func errOverlap(a, b string) error {

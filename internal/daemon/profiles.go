@@ -29,19 +29,20 @@ func (d *Daemon) Profiles() []string {
 	d.mu.RUnlock()
 	for _, u := range d.Units() {
 		if u.Fixed {
-			names = append(names, u.profiles()...)
+			names = append(names, u.Profiles()...)
 		}
 	}
 	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return name == "" })
 }
 
-func (u *Unit) profiles() []string {
+// Profiles names those of the stream's source and destination.
+func (u *Unit) Profiles() []string {
 	s := u.Definition()
 	return []string{s.GetSourceConfig().GetSourceConnectionProfile(), s.GetDestinationConfig().GetDestinationConnectionProfile()}
 }
 
 func (d *Daemon) usersOf(profile string) []*Unit {
-	return slices.DeleteFunc(d.Units(), func(u *Unit) bool { return !slices.Contains(u.profiles(), profile) })
+	return slices.DeleteFunc(d.Units(), func(u *Unit) bool { return !slices.Contains(u.Profiles(), profile) })
 }
 
 // NotFound is the error for a name that nothing has.

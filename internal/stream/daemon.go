@@ -205,7 +205,8 @@ func (s *Stream) Answer(ctx context.Context, r query.Request, out io.Writer) err
 
 // Close lets go of the data directory.
 func (s *Stream) Close() (err error) {
-	s.verifications.close()
+	s.verifications.interruptDetached()
+	s.verifications.detached.Wait()
 	s.resign()
 	if s.topic != nil {
 		s.topic.Close()
@@ -228,6 +229,7 @@ func (s *Stream) Close() (err error) {
 func (s *Stream) Run(ctx context.Context) (err error) {
 	s.monitor.begin()
 	defer func() {
+		s.verifications.interruptDetached()
 		s.monitor.end()
 		s.ending = err
 	}()

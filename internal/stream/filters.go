@@ -41,8 +41,8 @@ func checkFilters(ctx context.Context, cfg *config.Config, source reader.Server,
 	if err != nil {
 		return err
 	}
+	named, loosens := slices.Clone(names), false // a table that is left out keeps its filter, in case it is taken again
 	names = slices.DeleteFunc(names, func(name change.Name) bool { return !selected(cfg)(name) })
-	named, loosens := slices.Clone(names), false
 	for _, f := range known {
 		named, loosens = append(named, f.Named), loosens || cfg.Filters.Of(f.Named) == nil
 	}
@@ -53,7 +53,7 @@ func checkFilters(ctx context.Context, cfg *config.Config, source reader.Server,
 				continue
 			}
 			problem := &change.Problem{
-				Cause: "the row_filter for " + p.Text + " matches no table of the stream", Fix: "check its spelling and letter case; for a table that is yet to come, end the pattern with *",
+				Cause: "the row_filter for " + p.Text + " matches no table of the source", Fix: "check its spelling and letter case; for a table that is yet to come, end the pattern with *",
 			}
 			if last == nil || loosens {
 				problems = append(problems, problem)

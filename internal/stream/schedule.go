@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -35,7 +36,7 @@ func (s *schedule) run(ctx context.Context, working func()) error {
 		}
 		began := s.Now()
 		results, err := s.Verify(ctx, Verification{Repair: s.Config.VerifyRepair}, func(verify.Progress) {})
-		if err != nil {
+		if err != nil && !errors.Is(err, errCancelled) {
 			if ctx.Err() == nil {
 				s.rest = min(s.Config.VerifyInterval, max(leastRest, 2*s.rest, restShare*s.Now().Sub(began)))
 				_ = s.dueIn(s.rest) // the next attempt reports a stamp that cannot be written

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ const resultsFile = "verify-results.json"
 
 var (
 	errCancelled   = errors.New("it was cancelled")
-	errInterrupted = errors.New("it was interrupted, since the stream was stopped or its settings were changed")
+	errInterrupted = errors.New("it was interrupted, since the stream was paused or stopped, or its settings were changed")
 )
 
 // VerifyReport is what a stream's verifications are doing, and what they have found.
@@ -37,36 +38,49 @@ type VerifyJob struct {
 	Progress *verify.Progress `json:"progress,omitempty"`
 
 	cancel context.CancelCauseFunc
+	// detached is true if nobody waits for it.
+	detached bool
 }
 
 // verifyJobs tracks every verification, whether the console, a command or the schedule has started it.
 type verifyJobs struct {
-	mu       sync.Mutex
-	jobs     []*VerifyJob
+	mu   sync.Mutex
+	jobs []*VerifyJob
+	// failure is the first among the jobs since there was last none.
+	failure  error
 	detached sync.WaitGroup
 }
 
 // Verify compares the replica with the source, while the stream runs. It waits for another verification to end.
 func (s *Stream) Verify(ctx context.Context, v Verification, progress func(verify.Progress)) ([]*verify.Result, error) {
-	return s.newVerifyJob(ctx, v)(progress)
+	return s.newVerifyJob(ctx, v, false)(progress)
 }
 
 // StartVerify returns at once. The job ends with the stream, and VerifyReport has its outcome.
 func (s *Stream) StartVerify(v Verification) {
-	run := s.newVerifyJob(context.Background(), v)
+	run := s.newVerifyJob(context.Background(), v, true)
 	s.verifications.detached.Go(func() { _, _ = run(func(verify.Progress) {}) })
 }
 
 // CancelVerify ends all verifications.
-func (s *Stream) CancelVerify() { s.verifications.cancel(errCancelled) }
+func (s *Stream) CancelVerify() {
+	s.verifications.mu.Lock()
+	defer s.verifications.mu.Unlock()
+	for _, job := range s.verifications.jobs {
+		job.cancel(errCancelled)
+	}
+}
 
 // newVerifyJob lists a job, and returns the function that runs it.
-func (s *Stream) newVerifyJob(ctx context.Context, v Verification) func(progress func(verify.Progress)) ([]*verify.Result, error) {
+func (s *Stream) newVerifyJob(ctx context.Context, v Verification, detached bool) func(progress func(verify.Progress)) ([]*verify.Result, error) {
 	all := &s.verifications
 	ctx, cancel := context.WithCancelCause(ctx)
-	job := &VerifyJob{Include: v.Include, Repair: v.Repair, cancel: cancel}
+	job := &VerifyJob{Include: v.Include, Repair: v.Repair, cancel: cancel, detached: detached}
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	if len(all.jobs) == 0 {
+		all.failure = nil
+	}
 	all.jobs = append(all.jobs, job)
 	s.storeResults(nil, errInterrupted) // which stays true if the process is killed
 
@@ -84,29 +98,29 @@ func (s *Stream) newVerifyJob(ctx context.Context, v Verification) func(progress
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		all.jobs = slices.DeleteFunc(all.jobs, func(other *VerifyJob) bool { return other == job })
-		switch {
-		case errors.Is(err, context.Canceled):
-			s.storeResults(results, errCancelled)
-		case err == nil && len(all.jobs) > 0:
+		if errors.Is(err, context.Canceled) {
+			all.failure = cmp.Or(all.failure, errCancelled)
+		} else {
+			all.failure = cmp.Or(all.failure, err)
+		}
+		if len(all.jobs) > 0 {
 			s.storeResults(results, errInterrupted)
-		default:
-			s.storeResults(results, err)
+		} else {
+			s.storeResults(results, all.failure)
 		}
 		return results, err
 	}
 }
 
-func (all *verifyJobs) cancel(cause error) {
+// interruptDetached ends the jobs that nobody else would.
+func (all *verifyJobs) interruptDetached() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, job := range all.jobs {
-		job.cancel(cause)
+		if job.detached {
+			job.cancel(errInterrupted)
+		}
 	}
-}
-
-func (all *verifyJobs) close() {
-	all.cancel(errInterrupted)
-	all.detached.Wait()
 }
 
 // VerifyReport has the results in the order of their tables.

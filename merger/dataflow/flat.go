@@ -191,7 +191,7 @@ func spelt(f *avro.Field, hexBytes bool) string {
 		return text
 	case kind == change.Text || kind == change.JSON || kind == change.Bytes:
 	case (kind == change.Decimal || kind == change.Uint64) && f.Column.SourceType != row.Guessed:
-	case kind == change.Int32 || kind == change.Int64 || kind == change.Bool || gjson.Valid(text):
+	case gjson.Valid(text):
 		return text
 	}
 	return row.Quote(text)

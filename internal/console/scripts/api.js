@@ -11,7 +11,7 @@ async function request(method, path, body, signal) {
       method, signal, headers: {Authorization: 'Bearer ' + sessionStorage.getItem('token')}, body: typeof body === 'string' ? body : JSON.stringify(body),
     });
   } catch (error) {
-    throw error.name === 'AbortError' ? error : new Error('The daemon does not answer. What is shown may be out of date.');
+    throw error.name === 'AbortError' ? error : Object.assign(new Error('The daemon does not answer. What is shown may be out of date.'), {unanswered: true});
   }
   if (response.status === 401) location.reload();
   if (!response.ok) throw new Error((await response.json()).error.message);
@@ -45,6 +45,7 @@ function poll(work) {
   const {signal} = leaving;
   let timer;
   const turn = async () => {
+    if (signal.aborted) return;
     try {
       if (!document.hidden || !timer) await work();
       show(document.getElementById('outage'));
@@ -65,6 +66,7 @@ let sampled = '';
 // overview asks only for the samples that are new, and gives each stream all that are kept.
 async function overview() {
   const all = await get('overview', {after: sampled});
+  document.body.classList.toggle('read-only', all.read_only);
   for (const s of all.streams) {
     const known = samples.get(s.name) ?? [];
     const latest = Date.parse(known.at(-1)?.time ?? 0);

@@ -55,21 +55,36 @@ async function busy(element, work, failed = (error) => toast(error.message, 'bad
   element.removeAttribute('aria-busy');
 }
 
+// A button ignores the second click of a double click, by which time it may have become its opposite. One with data-repeats takes both.
 function button(text, classes, work, attributes = {}) {
-  return h('button.' + classes, {type: 'button', onclick: (event) => busy(event.currentTarget, work), ...attributes}, text);
+  const onclick = (event) => (event.detail < 2 || attributes['data-repeats']) && busy(event.currentTarget, work);
+  return h('button.' + classes, {type: 'button', onclick, ...attributes}, text);
 }
 
-// dialog shows a form until it is closed. Its work gets the form, and keeps it open by throwing.
+// dialog shows a form until it is closed. Its work gets the form, and keeps it open by throwing. With no verb it only shows its content.
 function dialog(title, content, verb, work) {
   const failure = h('div.stack');
-  const submit = h('button.primary', verb);
+  const submit = verb && h('button.primary', verb);
   const onsubmit = (event) => {
     event.preventDefault();
-    busy(submit, async () => { await work(form); element.close(); }, (error) => show(failure, notice(error.message)));
+    busy(submit, async () => { await work(form); element.close(); }, (error) => element.open ? show(failure, notice(error.message)) : toast(error.message, 'bad'));
   };
-  const form = h('form.stack', {onsubmit}, h('h2', title), content, failure, h('div.row', button('Cancel', '', () => element.close()), submit));
+  const form = h('form.stack', {onsubmit}, h('h2', title), content, failure, h('div.row', button(verb ? 'Cancel' : 'Close', '', () => element.close()), submit));
   const element = h('dialog.card', {'aria-label': title}, form);
   element.addEventListener('close', () => element.remove());
   document.body.append(element);
   element.showModal();
+}
+
+// dialogWithFallback is for work that can be done in part. Once it has failed, a checkbox offers that, and the work is told whether it is ticked.
+function dialogWithFallback(title, content, verb, [offer, hint], work) {
+  const fallback = h('div', {hidden: true}, choice(offer, {type: 'checkbox', name: 'fallback'}, hint));
+  dialog(title, [content, fallback], verb, async (form) => {
+    try {
+      await work(form.elements.fallback.checked, form);
+    } catch (error) {
+      fallback.hidden &&= Boolean(error.unanswered);
+      throw error;
+    }
+  });
 }

@@ -6,6 +6,7 @@ function lettersTab(body, page) {
   const ask = async (l, verb, edited) => {
     await send('POST', `${path(l)}:${verb}`, edited);
     toast(`It will be ${verb}ed at the next merge.`);
+    await page.refresh();
   };
   const inspect = async (l) => {
     // It stays text, since parsing it would round its numbers.
@@ -21,8 +22,13 @@ function lettersTab(body, page) {
     table(['Table', 'Holds', 'Cause', '>Attempts', 'Last tried', '>'], pages.slice(letters).map((l) => ({
       key: l.id,
       cells: [
-        h('b', nameOf(l.table)), l.row ? 'A row' : 'A file', [h('small', l.cause), l.superseded && h('small.muted', 'The replica is right without it.')], count(l.attempts), ago(l.tried),
-        [button('Inspect', 'small', () => inspect(l)), button('Replay', 'small', () => ask(l, 'replay')), button('Discard', 'small.danger', () => discard(l))],
+        h('b', nameOf(l.table)), l.row ? 'A row' : 'A file',
+        [
+          h('small', inConsoleWords(l.cause)), l.superseded && h('small.muted', 'The replica is right without it.'),
+          l.requested && h('small', badge('waiting'), ` It will be ${l.requested}ed ${page.runs ? 'at the next merge' : 'once the stream runs'}.`),
+        ],
+        count(l.attempts), ago(l.tried),
+        [button('Inspect', 'small', () => inspect(l)), button('Replay', 'small.changes', () => ask(l, 'replay')), button('Discard', 'small.danger.changes', () => discard(l))],
       ],
     }))),
     pages.controls(letters),

@@ -1,7 +1,14 @@
-// The wizard's list of databases, tables and columns to tick.
+// The list of databases, tables and columns to tick, in the wizard and in a stream's settings.
+
+const scopeRadios = (chosen) => radios('Tables', 'scope', [
+  ['all', 'All', 'Also those that are created later.'], ['some', 'Those that I choose', 'Pick tables, leave out columns, filter rows or keep history.'],
+], chosen);
+
+// tableNotes says in what way a table is not simply copied.
+const tableNotes = (t) => [t.without.length > 0 && 'Without ' + t.without.join(', '), t.filter && 'Rows where ' + t.filter, t.mode && 'Mode: ' + t.mode].filter(Boolean).join('. ');
 
 // picker draws the choices in an element. It calls changed after the user has edited them.
-function picker(element, profile, choices, changed) {
+function picker(element, source, choices, changed) {
   const databases = listedIn(choices.databases).map((d) => ({d, tables: listedIn(d.tables)}));
   const filterText = () => filter.value.trim().toLowerCase();
   const matching = ({d, tables}) => tables.filter((t) => `${d.name}.${t.name}`.toLowerCase().includes(filterText()));
@@ -27,11 +34,11 @@ function picker(element, profile, choices, changed) {
     },
   });
   const chooseColumns = async (d, t) => {
-    const found = await discover(profile, {mysqlRdbms: {mysqlDatabases: [{database: d.name, mysqlTables: [{table: t.name}]}]}});
+    const found = await discover(source, {mysqlRdbms: {mysqlDatabases: [{database: d.name, mysqlTables: [{table: t.name}]}]}});
     // If the user has gone on meanwhile, the request is made and would lack this choice.
     if (!rows.checkVisibility()) return;
-    columnDialog(`Columns of ${d.name}.${t.name}`, found[0]?.mysqlTables?.[0]?.mysqlColumns ?? [], t.without, (without) => {
-      t.without = without;
+    columnDialog(`${d.name}.${t.name}`, found[0]?.mysqlTables?.[0]?.mysqlColumns ?? [], t, (chosen) => {
+      Object.assign(t, chosen);
       edited();
     });
   };
@@ -40,8 +47,8 @@ function picker(element, profile, choices, changed) {
     key: d.name + '\0' + t.name, classes: 'inner',
     cells: [
       checkbox(t.name, t.ticked, false, (ticked) => { t.ticked = ticked; }),
-      h('span.muted', t.without.length > 0 && 'Without ' + t.without.join(', ')),
-      button('Columns', 'small', () => chooseColumns(d, t), {'aria-label': `Columns of ${d.name}.${t.name}`, disabled: !t.ticked}),
+      h('span.muted', tableNotes(t)),
+      button('Columns, filter and mode', 'small', () => chooseColumns(d, t), {'aria-label': `Columns, filter and mode of ${d.name}.${t.name}`, disabled: !t.ticked}),
     ],
   });
   const databaseRow = (entry) => {
@@ -81,12 +88,20 @@ function picker(element, profile, choices, changed) {
 }
 
 // columnDialog also lists the columns that were left out and that the source no longer shows. Only a tick takes one off that list.
-function columnDialog(title, columns, without, apply) {
+function columnDialog(name, columns, {without, filter, mode}, apply) {
   const missing = without.filter((name) => !columns.some((c) => c.column === name)).map((column) => ({column, dataType: 'Not on the source now'}));
   const row = (c) => {
     const checked = !without.includes(c.column);
     return {cells: [choice(c.column, {type: 'checkbox', value: c.column, checked, disabled: checked && c.primaryKey}), c.dataType + (c.primaryKey ? ', key' : '')]};
   };
-  dialog(title, [h('p.muted', 'One that is not ticked reaches no file.'), table(['Column', 'Type'], [...columns, ...missing].map(row))], 'Apply',
-    (form) => apply([...form.querySelectorAll('input:not(:checked)')].map((box) => box.value)));
+  dialog(name, [
+    h('p.muted', 'A column that is not ticked is not captured.'), table(['Column', 'Type'], [...columns, ...missing].map(row)),
+    field('Row filter', 'filter', {value: filter, placeholder: 'All rows'}, "A SQL condition, such as tenant_id = 7 AND status <> 'test'."),
+    select('Mode', 'mode', modes, mode),
+  ], 'Apply', (form) => {
+    const chosen = {filter: form.elements.filter.value.trim().replace(/;+$/, ''), mode: form.elements.mode.value};
+    if ((chosen.filter || chosen.mode) && /[=;'"`]/.test(name)) throw new Error('A table whose name has =, ; or a quote cannot be given a filter or a mode here.');
+    if (rulesIn(chosen.filter + ';x').length > 2) throw new Error('A row filter is one condition, with no semicolon.');
+    apply({...chosen, without: [...form.querySelectorAll('[type=checkbox]:not(:checked)')].map((box) => box.value)});
+  });
 }

@@ -60,18 +60,42 @@ const commonNames = Object.fromEntries(Object.entries(postgresqlNames).map(([com
 const renamed = (v, names) => Array.isArray(v) ? v.map((item) => renamed(item, names))
   : v && typeof v === 'object' ? Object.fromEntries(Object.entries(v).map(([key, part]) => [names[key] ?? key, renamed(part, names)])) : v;
 
-const discover = async (name, ask) =>
-  renamed(await send('POST', parent + '/connectionProfiles:discover', {connectionProfileName: name, ...ask}), commonNames).mysqlRdbms?.mysqlDatabases ?? [];
+// A source is {connectionProfileName}, or {connectionProfile} for one that is not stored.
+const discover = async (source, ask) =>
+  renamed(await send('POST', parent + '/connectionProfiles:discover', {...source, ...ask}), commonNames).mysqlRdbms?.mysqlDatabases ?? [];
 
 const schemaWord = (kind) => kind === 'mysql' ? 'database' : 'schema';
 
+function profileDialog(p, saved) {
+  const key = kindOf(p) + 'Profile';
+  const {hostname, port = kinds[kindOf(p)].port, username} = p[key];
+  const content = [
+    h('div.fields',
+      field('Host', 'hostname', {required: true, value: hostname}), field('Port', 'port', {type: 'number', min: 1, max: 65535, required: true, value: port}),
+      field('User', 'username', {required: true, value: username}),
+      field('Password', 'password', {type: 'password', autocomplete: 'new-password'}, 'Leave it empty to keep it. A new host or port needs it again.')),
+    h('p.muted', 'The connection is tested first. The streams that use it then reconnect.'),
+  ];
+  dialog('Edit ' + lastStep(p.name), content, 'Save', async (form) => {
+    const v = valuesOf(form);
+    const now = {hostname: v.hostname.trim(), port: Number(v.port), username: v.username.trim(), password: v.password};
+    const was = {hostname, port, username, password: ''};
+    const changed = Object.keys(now).filter((name) => now[name] !== was[name]);
+    if (changed.length === 0) return toast('Nothing was changed.');
+    const mask = ['displayName', ...changed.map((name) => `${key}.${name}`)];
+    const displayName = p.displayName === `${username}@${hostname}` ? `${now.username}@${now.hostname}` : p.displayName;
+    const {error, metadata} = await send('PATCH', `${p.name}?updateMask=${mask}`, {displayName, [key]: now});
+    if (error) throw new Error(metadata.validationResult.validations.at(-1).message[0].message);
+    toast(`${changed.join() === 'password' ? 'The password' : 'The connection'} of ${lastStep(p.name)} is tested and saved.`);
+    await saved();
+  });
+}
+
 function profilesPage(main) {
-  const test = async (p) => toast(`Connected. It has ${plural((await discover(p.name)).length, schemaWord(kindOf(p)))} with tables.`);
-  const password = (p) => dialog('Change the password of ' + lastStep(p.name),
-    field('Password', 'password', {type: 'password', required: true, autocomplete: 'new-password'}, 'It is tested first. The streams that use it then reconnect.'), 'Save',
-    (form) => operate('PATCH', `${p.name}?updateMask=${kindOf(p)}Profile.password`, {[kindOf(p) + 'Profile']: valuesOf(form)}));
-  const remove = (p) => dialog(`Delete ${lastStep(p.name)}?`, h('p', 'A profile that a stream uses cannot be deleted.'), 'Delete the profile', async () => {
+  const test = async (p) => toast(`Connected. It has ${plural((await discover({connectionProfileName: p.name})).length, schemaWord(kindOf(p)))} with tables.`);
+  const remove = (p) => dialog(`Delete ${lastStep(p.name)}?`, h('p', 'Its address and password are removed from the daemon.'), 'Delete the profile', async () => {
     await operate('DELETE', p.name);
+    toast(`The profile ${lastStep(p.name)} is deleted.`);
     await refresh();
   });
   const describe = (p) => {
@@ -79,16 +103,25 @@ function profilesPage(main) {
     return m ? [kind.name, [`${m.username}@${m.hostname}:${m.port ?? kind.port}${m.database ? '/' + m.database : ''}`, ssh && h('small.muted', 'through ' + ssh.hostname)]]
       : files ? ['Bucket', files.bucket + (files.rootPath ?? '')] : ['BigQuery', ''];
   };
+  const row = (p, streams) => {
+    const users = streams.filter((s) => s.profiles.includes(p.name));
+    const act = (text, classes, work) => button(text, 'small.changes.' + classes, work, {'aria-label': `${text} ${lastStep(p.name)}`});
+    return {
+      key: p.name,
+      cells: [
+        [h('b', lastStep(p.name)), fromSettings(p) && h('small.muted', "From the daemon's settings")], ...describe(p),
+        users.length === 0 ? h('span.muted', 'No stream') : users.map((s, i) => [i > 0 && ', ', h('a', {href: streamLink(s.id)}, s.display_name)]),
+        [
+          kindOf(p) && act('Test', '', () => test(p)),
+          !fromSettings(p) && [kindOf(p) && act('Edit', '', () => profileDialog(p, refresh)), users.length === 0 && act('Delete', 'danger', () => remove(p))],
+        ],
+      ],
+    };
+  };
   const refresh = poll(async () => {
-    const profiles = await allProfiles();
+    const [profiles, {streams}] = await Promise.all([allProfiles(), overview()]);
     show(main, h('h1', 'Connection profiles'), h('div.card', !profiles.length
-      ? empty('No profiles yet', 'A profile says how to reach a source or a destination. Creating a stream makes both.', h('a.button.primary', {href: '#/new'}, 'Create a stream'))
-      : table(['Profile', 'Kind', 'Address', '>'], profiles.map((p) => ({
-        key: p.name,
-        cells: [[h('b', lastStep(p.name)), fromSettings(p) && h('small.muted', "From the daemon's settings")], ...describe(p), [
-          kindOf(p) && button('Test', 'small', () => test(p)),
-          !fromSettings(p) && [kindOf(p) && button('Change password', 'small', () => password(p)), button('Delete', 'small.danger', () => remove(p))],
-        ]],
-      })))));
+      ? empty('No profiles yet', 'A profile says how to reach a source or a destination. Creating a stream makes both.', h('a.button.primary.changes', {href: '#/new'}, 'Create a stream'))
+      : table(['Profile', 'Kind', 'Address', 'Used by', '>'], profiles.map((p) => row(p, streams)))));
   });
 }

@@ -44,7 +44,7 @@ func (w *Warehouse) Query(ctx context.Context, sql string, result Result) error 
 		if prefix != nil {
 			sql = sql[len(prefix[0]):]
 		}
-		from, err := c.vet(sql)
+		from, err := c.vet(sql, prefix != nil)
 		if err != nil {
 			return err
 		} else if prefix != nil {

@@ -56,6 +56,10 @@ func TestQueryIsConfined(t *testing.T) {
 		"FROM " + feedFunction + "(1::UBIGINT)", "SET preserve_insertion_order = false",
 		"SELECT getenv('HOME')", "SET memory_limit = '1MB'", "SELECT json_serialize_plan('EXPORT DATABASE ''SCRATCH/made''')",
 		"SELECT ('FROM read_csv(''@/FILE'')').JSON_serialize_plan()",
+		"EXPLAIN ANALYZE FROM read_text('@/FILE.wal')", "EXPLAIN SELECT 1; DELETE FROM s.a", "EXPLAIN ANALYZE EXPLAIN ANALYZE DELETE FROM s.a",
+		"PIVOT read_text('@/FILE.wal') ON size", `PIVOT "READ_text" /**/ ('@/FILE.wal') ON size`, "PIVOT read_text\u00a0('@/FILE.wal') ON size", "PIVOT '@/secret.csv' ON 1",
+		"PIVOT s.a ON k; DELETE FROM s.a", "CREATE TABLE s.b AS PIVOT s.a ON k", "DELETE FROM s.a -- PIVOT", "COPY (PIVOT s.a ON k) TO 'SCRATCH/out.csv'",
+		"FROM s.a), read_text('@/FILE.wal'), (PIVOT s.a ON k",
 	} {
 		var result collected
 		if err := r.Query(t.Context(), paths.Replace(sql), &result); err == nil || strings.Contains(err.Error(), "classified") {
@@ -69,6 +73,8 @@ func TestQueryIsConfined(t *testing.T) {
 		"SELECT v, v, 'it''s' FROM s.a; -- end": "7 7 it's ", "SHOW ALL TABLES": "a_log", "DESCRIBE s.a": "k INTEGER",
 		"SELECT [n], {'a': 1} FROM range(1) t(n)": `[0] {"a":1}`, "SELECT table_name FROM information_schema.tables": "a_log",
 		"SELECT TIMESTAMPTZ '2020-01-01 05:00:00+05'": "2020-01-01 00:00:00+00",
+		"show tables;": "s a s a_log ", "-- why?\nexplain FROM s.a": "SEQ_SCAN", "EXPLAIN ANALYZE FROM s.a": "Total Time",
+		"PIVOT s.a ON k USING sum(v); ": "7 ", "FROM (PIVOT (SELECT n % 3 g, n % 2 c, n FROM range(6) t(n)) ON c USING sum(n)) ORDER BY g DESC": "2 2 5 1 4 1 0 0 3 ",
 	} {
 		var result collected
 		if err := r.Query(t.Context(), sql, &result); err != nil || !strings.Contains(result.String(), want) {

@@ -25,7 +25,7 @@ const allTables = `(SELECT schema_name AS schema, table_name AS name FROM duckdb
 var errNotSelect = errors.New("the warehouse is read-only: a query must be one SELECT, PIVOT, DESCRIBE, SHOW or EXPLAIN")
 
 // vet has DuckDB's own parser say what a query is. It returns the table expression that has its rows.
-func (c *conn) vet(sql string) (from string, _ error) {
+func (c *conn) vet(sql string, explained bool) (from string, _ error) {
 	if strings.ContainsRune(sql, 0) {
 		return "", errors.New("the query holds a zero byte")
 	}
@@ -42,6 +42,8 @@ func (c *conn) vet(sql string) (from string, _ error) {
 		return "", err
 	case failure == "parser":
 		return "", errors.New(message)
+	case failure != "" && pivotWord.MatchString(sql) && explained:
+		return "", errors.New("a PIVOT can be explained only if it lists its columns with IN")
 	case failure != "" && pivotWord.MatchString(sql):
 		return c.pivot(sql)
 	case statements != "1":

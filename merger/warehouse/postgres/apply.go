@@ -118,7 +118,8 @@ func (tx *tx) change(c *warehouse.Change) (err error) {
 		err = tx.reshape(c)
 	case tx.relations[name] != nil || !c.TouchesReplica():
 	case c.Restore != nil:
-		err, steps = tx.rebuild(c, *c.Restore), nil
+		err = tx.rebuild(c, *c.Restore)
+		steps = slices.DeleteFunc(slices.Clone(steps), func(s warehouse.Step) bool { _, expires := s.(warehouse.Expire); return !expires })
 	default:
 		return errGone(name)
 	}
