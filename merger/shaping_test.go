@@ -56,13 +56,16 @@ func TestTransformOfForeignFiles(t *testing.T) {
 	})
 }
 
-func TestTransformOfARowWithAnEmptyPosition(t *testing.T) {
+func TestTransformOfARowWithAnEmptyPositionIsALetter(t *testing.T) {
 	r := newDuckDB(t)
 	r.script("row.v += '!'")
 	file := r.encode("a.jsonl", at(0, "INSERT", 1, text("v", "a")))
-	r.land("a.jsonl", regexp.MustCompile(`("log_position": ?)\d+`).ReplaceAll(file, []byte(`$1""`)))
-	r.drain()
-	r.expect("SELECT k, v FROM replica.t", "1:a!")
+	r.land("a.jsonl", regexp.MustCompile(`("log_position":)\d+`).ReplaceAll(file, []byte(`$1""`)))
+	r.deliver("b.jsonl", at(1, "INSERT", 2, text("v", "b")))
+	if l := r.drain(); l.Letters() != 1 {
+		t.Errorf("there are %d dead letters", l.Letters())
+	}
+	r.expect("SELECT k, v FROM replica.t", "2:b!")
 }
 
 func TestFileWhoseRowsAllFailIsOneLetter(t *testing.T) {

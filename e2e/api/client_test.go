@@ -179,7 +179,7 @@ func TestGooglesClient(t *testing.T) {
 	}
 
 	_, err = c.DeleteConnectionProfile(ctx, &pb.DeleteConnectionProfileRequest{Name: from.Name})
-	harness.Contains(t, fmt.Sprint(err), "the stream shop has this profile")
+	harness.Contains(t, fmt.Sprint(err), "the stream shop uses this profile")
 	deletion, err := c.DeleteStream(ctx, &pb.DeleteStreamRequest{Name: name})
 	harness.Must(t, err)
 	harness.Must(t, deletion.Wait(ctx))

@@ -3,6 +3,7 @@ package console_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -202,10 +203,11 @@ func TestConsoleReplaysALetter(t *testing.T) {
 	b.look("settings-fixed")
 	s.Stop()
 
+	merged := s.Files()
 	db.Exec("INSERT INTO t VALUES (3)")
 	s.Sync("--only=capture")
-	files := s.CommittedFiles()
-	harness.Must(t, os.Remove(s.Path("bucket", files[len(files)-1].Name)))
+	unmerged := slices.DeleteFunc(s.Files(), func(name string) bool { return slices.Contains(merged, name) })
+	harness.Must(t, os.Remove(s.Path("bucket", unmerged[0])))
 	s.Restart()
 	b.act(chromedp.Navigate(strings.TrimSpace(s.Do("console").Stdout)))
 	b.press("default", "Dead letters 1", "Pause")

@@ -8,6 +8,13 @@ import (
 	"millrace/internal/mysqltest"
 )
 
+func (b *browser) reopenSettings() {
+	b.T.Helper()
+	b.press("Tables")
+	b.sees("Tables streaming")
+	b.press("Settings")
+}
+
 func TestEditAStream(t *testing.T) {
 	needBrowser(t)
 	db := harness.MySQL(t, true)
@@ -45,7 +52,8 @@ func TestEditAStream(t *testing.T) {
 	b.sees("Nothing was saved", "app.items cannot change its “Mode”")
 
 	// A table that is unticked keeps its filter, its mode and its private columns.
-	b.press("Tables", "Settings", "orders", "items", "notes", "Save")
+	b.reopenSettings()
+	b.press("orders", "items", "notes", "Save")
 	b.sees("The changes are saved")
 	b.press("Tables")
 	b.seesRow("app.orders excluded")
@@ -53,7 +61,7 @@ func TestEditAStream(t *testing.T) {
 	b.sees("Without card. Rows where tenant = 7")
 	b.Await("orders is streaming again", func() bool { return b.Status().Table("app.orders").State == "streaming" })
 
-	b.press("Tables", "Settings")
+	b.reopenSettings()
 	b.focus("Save")
 	b.OK("PATCH", "/streams/shop?updateMask=sourceConfig.mysqlSourceConfig.maxConcurrentBackfillTasks", `{"sourceConfig": {"mysqlSourceConfig": {"maxConcurrentBackfillTasks": 2}}}`)
 	b.press("Save")
@@ -62,7 +70,8 @@ func TestEditAStream(t *testing.T) {
 	// The rules for a table's old name keep its rows and its columns private, so an edit must not lose them.
 	db.Exec("RENAME TABLE orders TO sales")
 	b.AwaitRows("shop", "SELECT COLUMNS('^[a-z]') FROM app.sales", "1,7")
-	b.press("Tables", "Settings", "notes", "Save")
+	b.reopenSettings()
+	b.press("notes", "Save")
 	b.sees("The changes are saved")
 	db.Exec("INSERT INTO sales VALUES (3, 7, 'PRIVATE'), (4, 8, 'PRIVATE')")
 	b.AwaitRows("shop", "SELECT COLUMNS('^[a-z]') FROM app.sales ORDER BY id", "1,7", "3,7")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,11 +59,11 @@ var destinations = map[string]func(t *testing.T) destination{
 		return destination{
 			args: []string{"--iceberg-location", lake.Location}, choice: "Apache Iceberg", fields: map[string]string{"Partitioning": "app.items=bucket(4, id)"},
 			sum: func(_ *browser, table string) (string, error) {
-				sum, err := first(reader.Rows(lake, "SELECT sum(id) FROM app."+table))
-				if metadata, _ := filepath.Glob(filepath.Join(lake.Location, "app", "items", "metadata", "*.json")); err == nil && table == "items" {
-					harness.Contains(t, harness.ReadText(t, metadata[len(metadata)-1]), "bucket[4]")
+				metadata, _ := filepath.Glob(filepath.Join(lake.Location, "app", "items", "metadata", "*.json"))
+				if table == "items" && len(metadata) > 0 && !slices.ContainsFunc(metadata, func(path string) bool { return strings.Contains(harness.ReadText(t, path), "bucket[4]") }) {
+					return "not partitioned", nil
 				}
-				return sum, err
+				return first(reader.Rows(lake, "SELECT sum(id) FROM app."+table))
 			},
 		}
 	},

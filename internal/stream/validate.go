@@ -172,8 +172,12 @@ func checkBigQuery(ctx context.Context, cfg *config.Config, schemas []string, re
 		sound = sound && err == nil
 	}
 	check("BigQuery jobs in "+cfg.Google.Project, w.CheckJobs)
+	checkDataset := w.CheckDataset
+	if cfg.Derived() { // millrace setup cannot know of a stream that the API is about to create, and the merger makes what is missing
+		checkDataset = w.CheckDatasetCreation
+	}
 	for _, name := range cfg.Datasets() {
-		check("dataset "+name, func(ctx context.Context) error { return w.CheckDataset(ctx, name) })
+		check("dataset "+name, func(ctx context.Context) error { return checkDataset(ctx, name) })
 	}
 	for _, template := range []string{cfg.Names.StagingDataset, cfg.Names.ReplicaDataset} {
 		for _, source := range schemas {

@@ -161,6 +161,9 @@ func connectError(cfg Config, address string, err error) error {
 	case change.IsProblem(err):
 		return err
 	case !ok:
+		if errors.Is(err, context.Canceled) {
+			return err
+		}
 		return fmt.Errorf("%w at %s: %s", remote.ErrUnreachable, address, strings.TrimPrefix(err.Error(), "source:1 (source): "))
 	case refusal.Code == "08P01" && strings.Contains(refusal.Message, "startup parameter"):
 		return errPooler(address)

@@ -188,7 +188,7 @@ func (w *Warehouse) setUp(c *conn) (err error) {
 		"SET GLOBAL allocator_bulk_deallocation_flush_threshold = '32MB'", // or the process keeps what DuckDB has freed
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
-		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order', 'checkpoint_threshold']",
+		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order', 'checkpoint_threshold', 'current_transaction_invalidation_policy']", // a PIVOT sets the last
 		"SET lock_configuration = true",
 	}
 	if !w.readOnly {
