@@ -189,7 +189,7 @@ func TestConsoleReplaysALetter(t *testing.T) {
 	b.press("Pause")
 	b.sees("The stream is paused")
 	b.press("Inspect")
-	b.focus("Its record, which you may mend")
+	b.focus("The record, which you can edit before the replay")
 	b.look("letter")
 	b.until(fmt.Sprintf("document.activeElement.value = document.activeElement.value.replace(%q, 'kept.avro')", file))
 	b.press("Replay")

@@ -52,7 +52,7 @@ func TestGuides(t *testing.T) {
 				page, until, cut := strings.Cut(page, "#")
 				own := harness.ReadText(t, docs+page)
 				if cut {
-					own = own[:strings.Index(own, "## "+until)]
+					own, _, _ = strings.Cut(own, "## "+until)
 				}
 				text += own
 			}

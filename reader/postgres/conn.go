@@ -158,12 +158,9 @@ func code(err error) string {
 func connectError(cfg Config, address string, err error) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
-	case change.IsProblem(err):
+	case change.IsProblem(err), errors.Is(err, context.Canceled):
 		return err
 	case !ok:
-		if errors.Is(err, context.Canceled) {
-			return err
-		}
 		return fmt.Errorf("%w at %s: %s", remote.ErrUnreachable, address, strings.TrimPrefix(err.Error(), "source:1 (source): "))
 	case refusal.Code == "08P01" && strings.Contains(refusal.Message, "startup parameter"):
 		return errPooler(address)

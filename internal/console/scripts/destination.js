@@ -7,8 +7,8 @@ function destinationStep(plan) {
     content: [
       radios('Destination', 'kind', [
         ['local', 'This machine', 'Files in the data directory, merged into the embedded DuckDB. It needs no set-up.'],
-        ['postgresql', 'PostgreSQL', 'A schema for each database, in one that psql, dbt and BI tools can query.'],
-        ['iceberg', 'Apache Iceberg', "Tables that Trino, Spark and ClickHouse can query, at the daemon's iceberg_location or in its data directory."],
+        ['postgresql', 'PostgreSQL', 'A PostgreSQL database that psql, dbt and BI tools can query.'],
+        ['iceberg', 'Apache Iceberg', "Tables that Trino, Spark and ClickHouse can query. They are on this machine, unless the daemon's settings name another place."],
         ['bucket', 'Cloud Storage or S3', "Files in a bucket, merged into the embedded DuckDB, with the daemon's credentials."],
         ['bigquery', 'BigQuery', "A dataset for each database, with the daemon's Google credentials."],
       ]),

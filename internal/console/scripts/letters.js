@@ -13,18 +13,18 @@ function lettersTab(body, page) {
     const record = await (await request('GET', path(l))).text();
     const editor = h('textarea', {rows: 16, spellcheck: 'false'}, record);
     const before = editor.value;
-    dialog('Dead letter of ' + nameOf(l.table), [notice(l.cause, 'warn'), h('label', 'Its record, which you may mend', editor)], 'Replay',
+    dialog('Dead letter of ' + nameOf(l.table), [notice(l.cause, 'warn'), h('label', 'The record, which you can edit before the replay', editor)], 'Replay',
       () => ask(l, 'replay', editor.value === before ? undefined : editor.value));
   };
   const discard = (l) => dialog('Discard this dead letter?',
-    h('p', l.superseded ? 'The replica is right without it.' : 'The replica will lack what it holds, until the table is repaired or backfilled.'), 'Discard', () => ask(l, 'discard'));
-  const draw = () => show(body, !letters.length ? empty('No dead letters', 'A row or a file that cannot be loaded waits here with its cause, while the rest flows on.') : [
+    h('p', l.superseded ? 'The replica no longer needs it.' : 'The replica will lack what it holds, until the table is repaired or backfilled.'), 'Discard', () => ask(l, 'discard'));
+  const draw = () => show(body, !letters.length ? empty('No dead letters', 'A row or a file that cannot be loaded is kept here with its cause. Other rows continue to be replicated.') : [
     table(['Table', 'Holds', 'Cause', '>Attempts', 'Last tried', '>'], pages.slice(letters).map((l) => ({
       key: l.id,
       cells: [
         h('b', nameOf(l.table)), l.row ? 'A row' : 'A file',
         [
-          h('small', inConsoleWords(l.cause)), l.superseded && h('small.muted', 'The replica is right without it.'),
+          h('small', inConsoleWords(l.cause)), l.superseded && h('small.muted', 'The replica no longer needs it.'),
           l.requested && h('small', badge('waiting'), ` It will be ${l.requested}ed ${page.runs ? 'at the next merge' : 'once the stream runs'}.`),
         ],
         count(l.attempts), ago(l.tried),

@@ -47,7 +47,7 @@ function picker(element, source, choices, changed) {
     key: d.name + '\0' + t.name, classes: 'inner',
     cells: [
       checkbox(t.name, t.ticked, false, (ticked) => { t.ticked = ticked; }),
-      h('span.muted', tableNotes(t)),
+      tableNotes(t) && h('span.muted', tableNotes(t)),
       button('Columns, filter and mode', 'small', () => chooseColumns(d, t), {'aria-label': `Columns, filter and mode of ${d.name}.${t.name}`, disabled: !t.ticked}),
     ],
   });

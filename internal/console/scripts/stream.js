@@ -75,7 +75,7 @@ function eventsTab(body, page) {
   let events = [];
   const draw = () => show(body, !events.length ? empty('No changes yet', 'Schema changes and backfills are listed here as they happen.') : [
     table(['When', 'Table', 'What changed', 'Cause'], pages.slice(events).map((e) => ({
-      cells: [ago(e.time), nameOf(e), e.changes?.map((text) => h('div', text)) ?? words[e.kind] ?? e.kind, h('small.muted', e.reason)],
+      cells: [ago(e.time), nameOf(e), e.changes?.map((text) => h('div', text)) ?? words[e.kind] ?? e.kind, e.reason && h('small.muted', e.reason)],
     }))),
     pages.controls(events),
   ]);

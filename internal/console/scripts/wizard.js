@@ -65,14 +65,13 @@ function leaveIfCreated(draft, streams) {
   return true;
 }
 
-const idOf = (title) => title.normalize('NFKD').toLowerCase().replace(/\p{M}/gu, '').replace(/[^a-z0-9]+/g, '-').slice(0, 40).replace(/^-|-$/g, '');
+const idOf = (title) => title.normalize('NFKD').toLowerCase().replace(/\p{M}/gu, '').replace(/[^a-z0-9]+/g, '-').slice(0, 40).replace(/^-|-$/g, '') || 'stream';
 
 // checkFree refuses an id that a stream has, or has had.
 async function checkFree(draft, id) {
   const {streams, deleted} = await overview();
   if (leaveIfCreated(draft, streams)) throw new DOMException('The stream is there.', 'AbortError');
-  if (!id) throw new Error('The stream name needs a letter from a to z, or a digit.');
-  if (id === 'default' || streams.some((s) => s.id === id)) throw new Error(`The id ${id} is taken by another stream. Fix: choose another stream name`);
+  if (id === 'default' || streams.some((s) => s.id === id)) throw new Error(`The id ${id} is taken by another stream. Fix: choose another stream name. The id is made from the name’s Latin letters and digits`);
   if (deleted.includes(id)) {
     throw Object.assign(new Error(`A deleted stream had the id ${id}, and its data is still there. Fix: choose another stream name, or delete that data and continue`), {
       action: h('div.row', button(`Delete the data of ${id}`, 'danger', () => eraseDialog(id))),
@@ -143,7 +142,7 @@ function backfillStep(plan) {
   return {
     title: 'Backfill', question: 'What about the rows that are there already?',
     content: radios('Backfill', 'backfill', [
-      ['all', 'Copy them', 'Each table is read in chunks, beside the log, and the replica becomes equal to the source.'],
+      ['all', 'Copy them', 'Millrace reads each table once, so that the replica equals the source.'],
       ['none', 'Follow changes only', 'The replica lacks the older rows of a table until you backfill it.'],
     ]),
     work(v) { Object.assign(plan.stream, {backfillAll: v.backfill === 'all' ? {} : undefined, backfillNone: v.backfill === 'none' ? {} : undefined}); },
