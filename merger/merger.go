@@ -155,8 +155,8 @@ func (m *Merger) follows(merged, stored uint32) error {
 
 func errOtherStream(layout change.Layout) error {
 	return &change.Problem{
-		Cause: fmt.Sprintf("the warehouse was built from a stream that is not under %s in this bucket", layout),
-		Fix:   "give the --bucket and --prefix that it was built from, or use a new warehouse; if two streams are to share it, give each a --prefix of its own",
+		Cause: fmt.Sprintf("the warehouse holds another stream's tables, or this stream's bucket was lost: its cuts are not under %s in this bucket", layout),
+		Fix:   "give the --bucket and --prefix that it was built from. If that bucket is lost, see docs/guides/recover.md. If two streams are to share the warehouse, give each its own --prefix",
 	}
 }
 

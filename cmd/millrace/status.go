@@ -78,6 +78,8 @@ func lag(seconds *float64) string {
 	return time.Duration(*seconds * float64(time.Second)).Round(100 * time.Millisecond).String()
 }
 
+func yesOrNo(holds bool) string { return map[bool]string{true: "yes", false: "no"}[holds] }
+
 func printSummary(out io.Writer, sum *server.Summary) error {
 	w := render.NewColumns(out)
 	healthy := 0
@@ -89,7 +91,7 @@ func printSummary(out io.Writer, sum *server.Summary) error {
 	fmt.Fprintf(w, "Streams\t%d of %d healthy\nLag\treplica %s, capture %s\n", healthy, len(sum.Streams), lag(sum.Lag), lag(sum.CaptureLag))
 	fmt.Fprintln(w, "\nSTREAM\tSTATE\tHEALTHY\tLAG\tTABLES\tNOTE")
 	for _, s := range sum.Streams {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\n", render.Printable(s.ID), s.State, map[bool]string{true: "yes", false: "no"}[s.Healthy],
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\n", render.Printable(s.ID), s.State, yesOrNo(s.Healthy),
 			lag(cmp.Or(s.Lag, s.CaptureLag)), len(s.Tables), render.Printable(streamNote(s.Status)))
 	}
 	fmt.Fprintln(w, "\nmillrace status --stream ID shows one stream and its tables.")
@@ -118,10 +120,11 @@ func printStatus(out io.Writer, s *stream.Status) error {
 	switch stop := s.Stop; {
 	case stop == nil || stop.At.IsZero():
 	case stop.Failed: // its cause is the first trouble
-		fmt.Fprintf(w, "Since\t%s\n", stop.At.Format(time.RFC3339))
+		fmt.Fprintf(w, "Stopped at\t%s\n", stop.At.Format(time.RFC3339))
 	default:
-		fmt.Fprintf(w, "Since\t%s, when %s\n", stop.At.Format(time.RFC3339), stop.Cause)
+		fmt.Fprintf(w, "Stopped at\t%s, because %s\n", stop.At.Format(time.RFC3339), stop.Cause)
 	}
+	fmt.Fprintf(w, "Healthy\t%s\n", yesOrNo(s.Healthy))
 	fmt.Fprintf(w, "Position\t%s\n", render.Printable(s.Position))
 	fmt.Fprintf(w, "Lag\treplica %s, capture %s\nCuts\t%d committed, %d merged\n", lag(s.Lag), lag(s.CaptureLag), s.Cut, s.MergedCut)
 	if s.LogRetained != nil {

@@ -57,6 +57,8 @@ func verifyCommand() *cobra.Command {
 		}),
 	}
 	addSettings(cmd.Flags(), "source", "password_file", "hash_key_file", "include", "exclude", "verify_rows_per_second", "bucket", "prefix", "log_level")
+	cmd.Flag("include").Usage = "compare only these tables, such as shop.orders (repeatable)"
+	cmd.Flag("exclude").Usage = "do not compare these tables (repeatable)"
 	cmd.Flags().BoolVar(&repair, "repair", false, "copy the rows that differ again, and then compare once more")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
@@ -79,7 +81,9 @@ func printVerdicts(out io.Writer, results []*verify.Result) error {
 	}
 	var text strings.Builder
 	for _, r := range results {
-		if len(r.Differences) > 0 {
+		if len(r.Differences) > 0 && r.Verdict == verify.Repaired {
+			fmt.Fprintf(&text, "\n%s, before the repair\n", render.Printable(r.String()))
+		} else if len(r.Differences) > 0 {
 			fmt.Fprintf(&text, "\n%s\n", render.Printable(r.String()))
 		}
 		for _, d := range r.Differences {

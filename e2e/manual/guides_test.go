@@ -106,12 +106,8 @@ func (r *reader) follow(text string) {
 			r.runShell(code, output, value == "1")
 		case language == "sql" && option == "on":
 			r.runSQL(value, code)
-		case language == "yaml" && (option == "file" || option == "add"):
-			path := filepath.Join(r.Dir, value)
-			if option == "add" {
-				code = harness.ReadText(r.T, path) + code
-			}
-			harness.Must(r.T, os.WriteFile(path, []byte(code), 0o600))
+		case language == "yaml" && option != "":
+			r.editFile(filepath.Join(r.Dir, value), option, code)
 		default:
 			r.T.Fatalf("the test cannot run this block:\n%s", parts[0])
 		}
@@ -119,6 +115,18 @@ func (r *reader) follow(text string) {
 	if r.daemon != nil {
 		r.daemon.Stop()
 	}
+}
+
+// editFile writes a file, adds to it, or sets the one top-level key that some YAML has.
+func (r *reader) editFile(path, how, yaml string) {
+	switch how {
+	case "add":
+		yaml = harness.ReadText(r.T, path) + yaml
+	case "set":
+		key, _, _ := strings.Cut(yaml, ":")
+		yaml = regexp.MustCompile(`(?m)^`+key+`:.*\n( .*\n)*`).ReplaceAllLiteralString(harness.ReadText(r.T, path), yaml)
+	}
+	harness.Must(r.T, os.WriteFile(path, []byte(yaml), 0o600))
 }
 
 var startsDaemon = regexp.MustCompile(`(?m)^millrace run(.*)\n\z`)

@@ -85,7 +85,7 @@ func Settings() []Setting {
 			set: func(c *Config, v string) error { return interval(&c.VerifyInterval, v) }},
 		{Key: "on_drift", word: true, Default: "report", Help: "what a scheduled verify does about a difference: report or repair",
 			set: func(c *Config, v string) error { c.VerifyRepair = v == "repair"; return oneOf(v, "report", "repair") }},
-		{Key: "verify_rows_per_second", Default: "0", Help: "the most rows that verify reads in a second; 0 uses the limit of backfills",
+		{Key: "verify_rows_per_second", Default: "0", Help: "the most rows that verify reads in a second; 0 uses backfill_rows_per_second",
 			set: func(c *Config, v string) error { return count(&c.VerifyRate, v, 0, 1e9) }},
 
 		{Key: "data_dir", Default: "millrace-data", path: true, Help: "the folder for the daemon's state, the DuckDB replica and the default bucket",

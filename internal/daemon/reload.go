@@ -158,7 +158,7 @@ func (d *Daemon) apply(r reload) (done string, _ error) {
 	default:
 		u.replace(u.copyRecord(), r.cfg)
 	}
-	done = "the stream " + r.id + " has new settings: " + strings.Join(r.changed, ", ")
+	done = "stream " + r.id + " has new settings: " + strings.Join(r.changed, ", ")
 	if slices.ContainsFunc(r.changed, func(key string) bool { return strings.HasSuffix(key, "_dataset") || strings.HasSuffix(key, "_table") }) {
 		done += "; the tables that are in the warehouse keep their names"
 	}

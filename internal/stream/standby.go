@@ -78,7 +78,7 @@ func (c *capture) lead(ctx context.Context, working func()) (*lease.Tenure, erro
 				return &change.Problem{Cause: "cannot catch up while " + note.Host + " holds the lease", Err: ErrElsewhere, Fix: "stop that one, or add --only merge"}
 			}
 			if c.monitor.standBy(note) {
-				c.Log.Info("standing by: another Millrace holds the lease", "host", note.Host)
+				c.Log.Info("standing by: another Millrace holds the lease; if it was killed, this one takes over once that expires", "host", note.Host)
 			}
 			// What would keep it from taking over is better known now.
 			if !c.connected {

@@ -39,7 +39,8 @@ function verdictList(page, place) {
         h('h2', `${count(sound.length)} of ${plural(current.size, 'table')} proved equal, in ${plural(sound.reduce((sum, r) => sum + r.rows, 0), 'row')}`),
         differing.length > 0 && button('Repair ' + plural(differing.length, 'table'), 'small.primary.changes', () => startVerify(page, differing, true), {disabled: !page.runs})),
       unequal.length > 0 && table(['Table', 'Last result', 'When', '>Drifted rows', 'Found'], pages.slice(unequal).map((r) => ({
-        key: objectID(r), cells: [h('b', nameOf(r)), badge(r.verdict), ago(r.at), count(r.drifted_rows), [r.note, h('div.found', (r.differences ?? []).map((d) => h('pre', difference(d))))]],
+        key: objectID(r), cells: [h('b', nameOf(r)), badge(r.verdict), ago(r.at), count(r.drifted_rows),
+          [r.note, r.verdict === 'repaired' && h('div.muted', 'Before the repair:'), h('div.found', (r.differences ?? []).map((d) => h('pre', difference(d))))]],
       }))),
       pages.controls(unequal),
     ]);

@@ -50,6 +50,8 @@ func (tx *tx) alterStaging(c *warehouse.Change) error {
 		return tx.dropStaging(s)
 	case s.Columns == nil:
 		return nil
+	case s.Create && tx.relations[s.Name] != nil:
+		return &change.Problem{Cause: s.Name.String() + " is left from an earlier stream", Fix: "drop that table and " + c.Replica.Name.String() + ", or rename them"}
 	case s.Create:
 		return tx.create(s.Name, c.Source, s.Columns)
 	case tx.relations[s.Name] == nil:
