@@ -32,6 +32,8 @@ func (k *soak) createEveryday() {
 		CREATE TABLE node (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES node (id) ON DELETE CASCADE)`)
 	if *soakPostgres {
 		s.Exec("ALTER TABLE doc ALTER body SET STORAGE EXTERNAL")
+		// A long outage outlasts every partition that rotates. With this one, there is never cause to read the whole table.
+		s.Exec("CREATE TABLE event_old PARTITION OF event FOR VALUES FROM (MINVALUE) TO ('2020-01-01'); INSERT INTO event VALUES ('2019-01-01', 1, 1)")
 	}
 	s.Exec("INSERT INTO doc SELECT id, 0, repeat(md5(concat('', id)), 200) FROM debit WHERE id <= 100")
 }
