@@ -54,6 +54,15 @@ func (r *Replica) LaunchAsGiven(extra ...string) *Daemon {
 	return d
 }
 
+// AwaitContact waits until this process has left its address, which is before its stream starts.
+func (d *Daemon) AwaitContact() {
+	d.T.Helper()
+	d.awaitAlive("the daemon has left its address", func() bool {
+		data, err := os.ReadFile(d.Path(contactFile))
+		return err == nil && !bytes.Equal(data, d.staleContact)
+	})
+}
+
 // AwaitOwnState waits until this process gives a state in its status, and fails the test if it exits first.
 func (d *Daemon) AwaitOwnState(state string) {
 	d.T.Helper()

@@ -113,8 +113,14 @@ func (c *capture) latest(ctx context.Context, tenure *lease.Tenure) (last *chang
 }
 
 // session captures from the latest cut until it ends or fails.
-func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working func()) error {
-	cfg := c.Config
+func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working func()) (err error) {
+	cfg, reading := c.Config, false
+	defer func() {
+		// A stop closes the source's sockets under whatever uses them. Until the log is read, that loses nothing.
+		if err != nil && !reading && ctx.Err() != nil {
+			err = ctx.Err()
+		}
+	}()
 	last, schemas, err := c.latest(ctx, tenure)
 	if err != nil {
 		return err
@@ -196,7 +202,7 @@ func (c *capture) session(ctx context.Context, tenure *lease.Tenure, working fun
 			keeper.Confirm(cut.Checkpoint.Position)
 		}
 	})
-	o.Sink = w
+	o.Sink, reading = w, true
 	err = errors.Join(reader.Run(ctx, o), w.Close())
 	if keeper != nil && ctx.Err() != nil && !tenure.Over() && keeper.Unbounded() != "" {
 		c.Log.Warn(keeper.Unbounded())

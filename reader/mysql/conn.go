@@ -111,8 +111,6 @@ func handshake(ctx context.Context, cfg Config, address string, secure *tls.Conf
 		c.Abort()
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			err = fmt.Errorf("no MySQL greeting within %v", remote.ConnectTimeout)
-		} else if ctx.Err() != nil { // which has closed the socket
-			err = ctx.Err()
 		}
 		return nil, err
 	}

@@ -158,7 +158,7 @@ func code(err error) string {
 func connectError(cfg Config, address string, err error) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
-	case change.IsProblem(err), errors.Is(err, context.Canceled):
+	case change.IsProblem(err):
 		return err
 	case !ok:
 		return fmt.Errorf("%w at %s: %s", remote.ErrUnreachable, address, strings.TrimPrefix(err.Error(), "source:1 (source): "))
