@@ -19,7 +19,7 @@ const MaxRow = 270_000_000
 
 // ErrTooLarge refuses a larger one.
 var ErrTooLarge error = &change.Problem{
-	Cause: "a row takes more than the limit of 270 MB, in which binary values count twice",
+	Cause: "a row is larger than the limit of 270 MB (binary values count twice)",
 	Fix:   "make it smaller or delete it, and the table is backfilled; or exclude the table",
 }
 

@@ -82,7 +82,7 @@ func afterGap(l *state.Ledger, cut *change.Cut, schemas []*change.Table) *change
 
 func (m *Merger) errMissingCut(number int64) error {
 	return &change.Problem{
-		Cause: fmt.Sprintf("the warehouse is within a batch that needs %s, which is missing or damaged", m.Layout.Cut(number)),
+		Cause: fmt.Sprintf("the warehouse has an unfinished batch that needs %s, which is missing or damaged", m.Layout.Cut(number)),
 		Fix:   "restore it from a backup, or begin again with a new warehouse",
 	}
 }

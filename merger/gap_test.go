@@ -124,7 +124,7 @@ func TestCutThatIsMadeAnewIsRefused(t *testing.T) {
 		r.cut()
 	}
 	for _, m := range []*merger.Merger{running, r.merger()} {
-		if err := m.Drain(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "made anew") {
+		if err := m.Drain(t.Context()); !change.IsProblem(err) || !strings.Contains(err.Error(), "written again") {
 			t.Errorf("the merger gave %v", err)
 		}
 	}

@@ -148,7 +148,7 @@ func (m *Merger) follows(merged, stored uint32) error {
 		return nil
 	}
 	return &change.Problem{
-		Cause: fmt.Sprintf("the warehouse has merged a cut that was later removed from %s and made anew", m.Layout.Cuts()),
+		Cause: fmt.Sprintf("the warehouse has merged a cut that was later removed from %s and written again", m.Layout.Cuts()),
 		Fix:   "begin again with a new warehouse, which is rebuilt from the bucket",
 	}
 }

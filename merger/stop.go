@@ -78,7 +78,7 @@ func (b *batch) stop(name change.Name, id warehouse.CommitID) (*state.Table, err
 	}
 	if !b.input.separable(&t) {
 		return nil, &change.Problem{
-			Cause: fmt.Sprintf("no table can be merged without %s, since rows pass between it and others through the transform or the names' templates", name),
+			Cause: fmt.Sprintf("no table can be merged without %s, because the transform or the table name templates can send its rows to other tables", name),
 			Err:   errors.New(stop.Cause), Fix: "remove that cause",
 		}
 	}

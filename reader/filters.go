@@ -50,7 +50,7 @@ func (of Filters) Bind(source Comparer, named change.Name, d Description) (*filt
 		}
 		if slices.ContainsFunc(t.References, func(r change.Reference) bool { return r.OnDelete == change.SetNull && r.Has(place) }) {
 			return nil, &change.Problem{
-				Cause: "its row_filter names " + t.Columns[place].Name + ", which a foreign key sets to NULL with no word in the log", Fix: "filter by another column",
+				Cause: "its row_filter names " + t.Columns[place].Name + ", which a foreign key can set to NULL without the change being logged", Fix: "filter by another column",
 			}
 		}
 	}

@@ -174,7 +174,7 @@ func (c *Capture) readLacksOf(t *Table) error {
 		t.missed = head.Point
 		c.when(t.missed, func() error { return nil }) // a cut may be waiting for it
 	}
-	if len(t.asked) > maxLacks || len(t.schema.References) > 0 { // a cascade changes keys with no word in the log
+	if len(t.asked) > maxLacks || len(t.schema.References) > 0 { // a cascade changes keys without logging that
 		t.asked, t.unsure = nil, t.fetched
 	}
 	t.moved = false

@@ -55,7 +55,7 @@ func (c *Capture) waitsFor(t *Table) string {
 	case b == nil && c.awaitsParent(t):
 		return "the backfill of a table that it refers to"
 	case b == nil:
-		return "the source to describe it, and the log to be read up to there"
+		return "its schema to be read from the source, and the log to reach that point"
 	case b.ending:
 		return "the log to be read up to the time of its last row"
 	case !b.settled:

@@ -74,7 +74,7 @@ func (c *Capture) markStale(t *Table, key string) {
 func (c *Capture) limitStale(t *Table) {
 	if c.staleness.bytes > maxStale {
 		c.dropStale(t)
-		c.Resync(t.name, "more rows wait to be read again than are worth reading one by one")
+		c.Resync(t.name, "too many of its rows need to be read again to do that one by one")
 	}
 }
 

@@ -52,7 +52,7 @@ func (c *Capture) veilsFor(schema *change.Table, had []change.Veil, excused bool
 		if !excused && change.VeilOf(veils, v.Column) == nil && privacy.Of(v.Named) != change.Shown {
 			return nil, &change.Problem{
 				Cause: fmt.Sprintf("its private column %s is gone, and may have been renamed", v.Column),
-				Fix:   "if it was, name it in the settings as it is now; then run millrace backfill for the table",
+				Fix:   "if it was renamed, put its new name in the settings; then run millrace backfill for the table",
 			}
 		}
 	}

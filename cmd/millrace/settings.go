@@ -93,7 +93,7 @@ func configured(action func(cmd *cobra.Command, cfg *config.Config, args []strin
 		if id != config.DefaultStream && stream.DataDir(cfg.DataDir).IsDeleted() && cmd.Name() != "detach" && cmd.Name() != "setup" {
 			return failed(&change.Problem{
 				Cause: "the stream " + id + " was deleted, so its replica is out of date",
-				Fix:   "name one that millrace streams lists; to read the old rows all the same, give --data-dir " + cfg.DataDir + " in place of --stream",
+				Fix:   "choose a stream from millrace streams. To read this stream's old rows anyway, pass --data-dir " + cfg.DataDir + " in place of --stream",
 			})
 		}
 		return action(cmd, cfg, args)

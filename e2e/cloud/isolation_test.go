@@ -77,7 +77,7 @@ func TestVerifyOnABigQueryStandbyRefuses(t *testing.T) {
 	standby := leader.Beside(s)
 	standby.Launch().AwaitOwnState("standby")
 	o := standby.Try("verify")
-	if harness.Contains(t, o.Stderr, "stands by"); o.Code != 1 {
+	if harness.Contains(t, o.Stderr, "is a standby"); o.Code != 1 {
 		t.Errorf("verify exited %d", o.Code)
 	}
 }

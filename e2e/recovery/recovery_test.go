@@ -145,7 +145,7 @@ func TestBucketThatIsAwayIsNotBegunAnew(t *testing.T) {
 	s.Exec("INSERT INTO t VALUES (1)")
 	r.BecomesEqual(s, "SELECT id FROM app.t")
 
-	const away = "the bucket's folder is missing or empty"
+	const away = "the bucket's folder has gone missing"
 	harness.Must(t, os.Rename(root, root+".away"))
 	s.Exec("INSERT INTO t VALUES (2)")
 	r.Await("both halves say so", func() bool { return strings.Count(strings.Join(r.Status().Trouble, ""), away) >= 2 })

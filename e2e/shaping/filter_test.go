@@ -160,7 +160,7 @@ func TestFiltersThatCannotBeExactAreRefused(t *testing.T) {
 			create(s, "t", "id INT PRIMARY KEY, n INT, word TEXT, ratio REAL, doc JSON, twice INT GENERATED ALWAYS AS (n * 2) STORED")
 			s.Exec("CREATE TABLE keyed (id INT PRIMARY KEY, n INT)")
 			refusals["t=word > 'a'"], refusals["keyed=n = 1"] = "order of word", `ALTER TABLE "app"."keyed" REPLICA IDENTITY FULL`
-			refusals["t=ratio IN (0.1, 0.5)"], refusals["t=ratio = '0.1'"] = "round to a real", "round to a real"
+			refusals["t=ratio IN (0.1, 0.5)"], refusals["t=ratio = '0.1'"] = "in single precision", "in single precision"
 		} else {
 			create(s, "t", "id INT PRIMARY KEY, n INT, word TEXT, day DATE NOT NULL, born YEAR, doc BLOB, twice INT AS (n * 2) VIRTUAL")
 			s.Exec("CREATE TABLE keyed (id INT PRIMARY KEY, n INT); CREATE TABLE part (id INT PRIMARY KEY, n INT, FOREIGN KEY (n) REFERENCES keyed (id) ON DELETE CASCADE)")

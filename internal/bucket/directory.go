@@ -52,7 +52,7 @@ func NewDirectory(root string) *Directory {
 }
 
 // ErrAway means that a bucket's folder has gone as a whole, as it does when its disk is not mounted. That says nothing of its objects.
-var ErrAway = errors.New("the bucket's folder is missing or empty, and was not before; mount or restore it, or begin again with a new data directory")
+var ErrAway = errors.New("the bucket's folder has gone missing or has been emptied; mount or restore it, or begin again with a new data directory")
 
 // Expect says that the bucket has held something.
 func (d *Directory) Expect() { d.filled.Store(true) }

@@ -74,7 +74,7 @@ func (c *Config) completeQueue() error {
 	case !fs.ValidPath(folder) || strings.HasPrefix(folder, ".") || strings.Contains(folder, `\`):
 		return fmt.Errorf("dlq must be a folder within the bucket, such as dlq, not %q", folder)
 	case strings.HasPrefix(c.DLQ, string(c.Prefix)+"/"):
-		return fmt.Errorf("dlq must lie outside the prefix %s, whose consumers would take its records for changes", c.Prefix)
+		return fmt.Errorf("dlq must lie outside the prefix %s, or consumers of that prefix would mistake its records for changes", c.Prefix)
 	}
 	return nil
 }

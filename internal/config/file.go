@@ -79,7 +79,7 @@ func readDocument(file string, root *yaml.Node, values map[string]value) error {
 			return fmt.Errorf("%s: %s is already set at %s", v.where, key, first.where)
 		}
 		if s, _ := nearest(key); s.Secret && s.Key == key && node.Value == "" && name.LineComment+node.LineComment != "" {
-			return fmt.Errorf("%s: YAML takes all from a # on for a comment; put single quotes around the %s", v.where, key)
+			return fmt.Errorf("%s: YAML treats everything after a # as a comment; put single quotes around the %s", v.where, key)
 		}
 		items := []*yaml.Node{node}
 		if node.Kind == yaml.SequenceNode {

@@ -104,14 +104,14 @@ func (c *Config) completeIceberg() (err error) {
 		}
 	}
 	if strings.ContainsAny(i.Location, "#?") {
-		return fmt.Errorf("engines would take the # or ? in %s for the end of a path; choose another iceberg_location", i.Location)
+		return fmt.Errorf("query engines would read the # or ? in %s as the end of the path; choose another iceberg_location", i.Location)
 	}
 	bucket := c.Bucket
 	if !IsRemote(bucket) {
 		bucket, _ = filepath.Abs(bucket) // without it the two count as apart
 	}
 	if files := bucket + "/" + c.Prefix.Root(); strings.HasPrefix(i.Location+"/", files) {
-		return fmt.Errorf("iceberg_location must lie outside %s, whose consumers would take its files for changes", files)
+		return fmt.Errorf("iceberg_location must lie outside %s, or consumers of that prefix would mistake its files for changes", files)
 	}
 	token, errToken := c.material("iceberg_token")
 	credential, errCredential := c.material("iceberg_credential")

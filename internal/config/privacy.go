@@ -115,7 +115,7 @@ func (c *Config) CheckKey() error {
 	}
 	return &change.Problem{
 		Cause: fmt.Sprintf("hash_columns needs a key of at least %d characters", minKey),
-		Fix:   "give the stream's in MILLRACE_HASH_KEY or hash_key_file; openssl rand -hex 32 makes a new one",
+		Fix:   "set MILLRACE_HASH_KEY or hash_key_file to the stream's key; openssl rand -hex 32 makes a new one",
 	}
 }
 

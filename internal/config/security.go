@@ -81,7 +81,7 @@ func (c *Config) completeTLS(prefix string, s *remote.Security, inURL remote.TLS
 	}
 	s.Mode = cmp.Or(s.Mode, inURL, implied)
 	if verifies := strings.HasPrefix(string(s.Mode), "verify"); implied == remote.VerifyIdentity && !verifies || implied == remote.Required && !verifies && s.Mode != implied {
-		return fmt.Errorf("%stls is %s, which would not make sure of the certificates that are given; leave it out", prefix, s.Mode)
+		return fmt.Errorf("%stls is %s, which would not verify the given certificates; leave it out", prefix, s.Mode)
 	}
 	return nil
 }

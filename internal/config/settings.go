@@ -186,7 +186,7 @@ func setShard(c *Config, v string) error {
 	const most = 64
 	index, total, _ := strings.Cut(strings.ReplaceAll(v, " ", ""), "/")
 	if count(&c.Shard.Count, total, 1, most) != nil || count(&c.Shard.Index, index, 1, c.Shard.Count) != nil {
-		return fmt.Errorf("must be such as 2/4, counting from 1 and with at most %d in all, not %q", most, v)
+		return fmt.Errorf("must be a shard's number and the total, such as 2/4, counting from 1 and with at most %d shards, not %q", most, v)
 	}
 	return nil
 }

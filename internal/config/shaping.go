@@ -112,7 +112,7 @@ func (c *Config) completeShaping() error {
 	if t := c.Transform; (t.File == "") != (t.Function == "") {
 		return errors.New("a transform needs both transform_file and transform_function")
 	} else if c.Shard.Count > 1 && (t.File != "" || len(c.Names.Fields()) > 0) {
-		return errors.New("shards cannot share a stream whose rows choose their own tables; leave out shard, or the transform and the names' other fields")
+		return errors.New("shard cannot be used when a transform or a name template chooses each row's table; remove one or the other")
 	}
 	if c.Shard.Count > 1 && len(c.Combine) > 0 {
 		return errors.New("mergers cannot split the tables that share a replica; leave out shard or combine")

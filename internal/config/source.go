@@ -87,7 +87,7 @@ func ParseSource(text string) (Source, error) {
 		if u.RawQuery != "" && dialect == change.MySQL {
 			return Source{}, errors.New("takes no options after the ?")
 		} else if s.TLS = sslModes[strings.TrimPrefix(u.RawQuery, "sslmode=")]; u.RawQuery != "" && s.TLS == "" {
-			return Source{}, errors.New("takes no options after the ? but sslmode, which may be disable, prefer, require, verify-ca or verify-full")
+			return Source{}, errors.New("takes only one option after the ?, sslmode, which may be disable, prefer, require, verify-ca or verify-full")
 		}
 		port := cmp.Or(u.Port(), strconv.Itoa(int(UsualPort(dialect))))
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {

@@ -43,7 +43,7 @@ func readStreams(file string, node *yaml.Node, values map[string]value) error {
 	for i := 0; i < len(node.Content); i += 2 {
 		id, own := node.Content[i].Value, map[string]value{}
 		if !IDForm.MatchString(id) || id == DefaultStream || streams[id] != nil {
-			return fmt.Errorf("%s:%d: a stream's id must be its own, of lower-case letters, digits, - and _, and not %s", file, node.Content[i].Line, DefaultStream)
+			return fmt.Errorf("%s:%d: a stream's id must be unique, and use only lower-case letters, digits, - and _; it cannot be %s", file, node.Content[i].Line, DefaultStream)
 		}
 		if err := readDocument(file, node.Content[i+1], own); err != nil {
 			return err

@@ -18,7 +18,7 @@ func (d *Daemon) Validate(ctx context.Context, draft *Draft, report func(check s
 	stream.Validate(ctx, draft.Config, d.Now, report)
 	if cut, _ := stream.LastCut(ctx, draft.Config); cut > 0 && draft.Unit == nil { // the bucket has had its check
 		report("path "+draft.Config.Prefix.Root(), &change.Problem{
-			Cause: "another stream has left its files there", Fix: "choose another id and path, or create it with force to go on from those as they are",
+			Cause: "another stream has left its files there", Fix: "choose another id and path, or create the stream with force to continue from the existing files",
 		})
 	}
 }

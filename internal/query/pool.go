@@ -113,5 +113,5 @@ func spawn(ctx context.Context, j job, out *os.File, opened func()) error {
 		return errors.New(message.String())
 	}
 	reason, _, _ := strings.Cut(message.String(), "\n")
-	return fmt.Errorf("the query's process crashed, or was killed for want of memory (%w) %s", exit, reason)
+	return fmt.Errorf("the query's process crashed, or was killed because memory ran out (%w) %s", exit, reason)
 }

@@ -23,8 +23,8 @@ const (
 )
 
 var errStandby = &change.Problem{
-	Cause: "this Millrace stands by, and the one that captures merges into their warehouse",
-	Fix:   "run verify with that one's data directory",
+	Cause: "this daemon is a standby, and the active daemon merges into the warehouse",
+	Fix:   "run verify with the active daemon's data directory",
 }
 
 // Barrier implements verify.Stream.
@@ -54,7 +54,7 @@ func (s *Stream) Barrier(ctx context.Context) (*verify.State, error) {
 				state.Sequence = cut.Checkpoint.Passed[i].Sequence
 			}
 		} else if s.Now().Sub(began) > standstill {
-			return nil, &change.Problem{Cause: fmt.Sprintf("capture has not committed a cut in %v", standstill), Fix: "start it, or see what millrace status says of it"}
+			return nil, &change.Problem{Cause: fmt.Sprintf("capture has not committed a cut in %v", standstill), Fix: "start it, or check millrace status"}
 		}
 	}
 	s.merger.Hurry()

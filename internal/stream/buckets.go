@@ -35,7 +35,7 @@ func openAt(ctx context.Context, cfg *config.Config, place string) (bucket.Store
 	} else if name, ok := strings.CutPrefix(place, "s3://"); ok {
 		aws, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithDefaultRegion("us-east-1"), awsconfig.WithBaseEndpoint(cfg.S3Endpoint))
 		if err != nil {
-			return nil, &change.Problem{Cause: "cannot make a client for S3", Err: err, Fix: "check AWS_PROFILE, and AWS's files of settings and credentials"}
+			return nil, &change.Problem{Cause: "cannot make a client for S3", Err: err, Fix: "check AWS_PROFILE, and the AWS config and credentials files"}
 		}
 		return bucket.NewS3(aws, name, uploads), nil
 	}

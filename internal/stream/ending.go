@@ -55,8 +55,8 @@ func (d DataDir) CheckReplica() error {
 		return nil
 	}
 	return &change.Problem{
-		Cause: "this replica is that of a stream that was deleted, and the new stream of its name has yet to continue it",
-		Fix:   "see what millrace status says; for another source, make the stream with another path",
+		Cause: "this replica belongs to a stream that was deleted, and the new stream with the same name has not resumed it yet",
+		Fix:   "check millrace status. If the new stream has a different source, create it with another path",
 	}
 }
 

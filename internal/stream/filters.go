@@ -53,7 +53,7 @@ func checkFilters(ctx context.Context, cfg *config.Config, source reader.Server,
 				continue
 			}
 			problem := &change.Problem{
-				Cause: "the row_filter for " + p.Text + " matches no table of the source", Fix: "check its spelling and letter case; for a table that is yet to come, end the pattern with *",
+				Cause: "the row_filter for " + p.Text + " matches no table of the source", Fix: "check its spelling and letter case; if the table does not exist yet, end the pattern with *",
 			}
 			if last == nil || loosens {
 				problems = append(problems, problem)

@@ -27,7 +27,7 @@ func matchPrivateColumns(ctx context.Context, cfg *config.Config, source reader.
 				slices.ContainsFunc(d.Table.Columns, func(c change.Column) bool { return named(c.Name) })
 		}
 		if !matched && err == nil && !strings.HasSuffix(rule.Text, "*") {
-			unmatched = append(unmatched, unknownColumn{&change.Problem{Cause: "the private column " + rule.Text + " is not on the source", Fix: "check its spelling; for a column that is yet to come, or is another stream's, end the rule with *"}, rule})
+			unmatched = append(unmatched, unknownColumn{&change.Problem{Cause: "the private column " + rule.Text + " is not on the source", Fix: "check its spelling; if the column does not exist yet, or belongs to another stream, end the rule with *"}, rule})
 		}
 	}
 	return unmatched, err

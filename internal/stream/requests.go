@@ -26,7 +26,7 @@ const (
 // ErrNoCapture refuses a request that nobody would take up.
 var ErrNoCapture error = &change.Problem{
 	Cause: "no Millrace has captured this stream, so none can backfill it",
-	Fix:   "ask whatever writes its files, such as Datastream",
+	Fix:   "start the backfill in the tool that writes the files, such as Datastream",
 }
 
 // BackfillRequest starts the backfills of some tables anew, or stops them.

@@ -115,7 +115,7 @@ func (s *Stream) CheckModes(next *config.Config) error {
 		changes := mode != s.Config.ModeOf(t.Source) || into != s.Config.Combine.Of(t.Source)
 		if changes && !t.Untouched() && !t.Suits(mode, into) && !t.CanBecome(mode, into) {
 			return &change.Problem{
-				Cause: t.Source.String() + " cannot change its table_mode or its combine; only a merged table can, to history or into a combined one",
+				Cause: t.Source.String() + " cannot change its table_mode or its combine setting. The only changes allowed are from merged to history, and from merged to combined",
 				Fix:   "leave those settings as they were, or use a new warehouse",
 			}
 		}

@@ -102,7 +102,7 @@ func checkSource(ctx context.Context, cfg *config.Config, now func() time.Time, 
 	if last != nil && sound {
 		gap, err := source.Resume(ctx, last.Checkpoint.Position, false)
 		if gap != "" {
-			err = &change.Problem{Cause: gap, Fix: "millrace run mends this by backfilling every table again; keep the log for longer to avoid it"}
+			err = &change.Problem{Cause: gap, Fix: "millrace run recovers by backfilling every table again; keep the log for longer to avoid it"}
 		}
 		report("position "+last.Checkpoint.Position.Text, err)
 	}

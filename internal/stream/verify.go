@@ -102,7 +102,7 @@ func (s *Stream) compare(ctx context.Context, v Verification, progress func(veri
 	if err != nil {
 		return nil, err
 	} else if cut == nil {
-		return nil, &change.Problem{Cause: "capture has not begun, and only its cuts tell lag from drift", Fix: "start millrace run with a source first"}
+		return nil, &change.Problem{Cause: "capture has not begun, so verify cannot tell lag from drift", Fix: "start millrace run with a source first"}
 	}
 	source, err := connect(ctx, &cfg, claim{}, cut, s.Now)
 	if err != nil {

@@ -47,7 +47,7 @@ func New(o Options) (_ *Tunnel, err error) {
 			signer, err = ssh.ParsePrivateKeyWithPassphrase([]byte(o.Key), []byte(o.Password))
 		}
 		if err != nil {
-			return nil, fmt.Errorf("ssh_key is no private key, or its passphrase is not ssh_password: %w", err)
+			return nil, fmt.Errorf("ssh_key is not a private key, or its passphrase is not ssh_password: %w", err)
 		}
 		t.auth = ssh.PublicKeys(signer)
 	} else if o.Password == "" {
@@ -90,7 +90,7 @@ func (t *Tunnel) Dial(ctx context.Context, address string) (net.Conn, error) {
 	}
 	return nil, &change.Problem{
 		Cause: fmt.Sprintf("the host key of %s is not a known one: it shows %s", t.Address, strings.Join(shown, " and ")),
-		Fix:   "if that is what ssh-keygen -l prints of its key there, give it as ssh_host_key; if not, another machine is answering",
+		Fix:   "run ssh-keygen -l on that host's key. If the fingerprint matches, set it as ssh_host_key. If not, another machine is answering",
 	}
 }
 

@@ -28,7 +28,7 @@ const (
 )
 
 var (
-	errTooMany    = errors.New("a foreign key carried a change to more rows than are worth following one by one")
+	errTooMany    = errors.New("a foreign key cascade changed too many rows to apply one by one")
 	errUnreadable = errors.New("a foreign key may have carried a change to it from a file that cannot be read")
 )
 
@@ -77,7 +77,7 @@ func (b *Batch) Untraced(t *state.Table, atHand func(parent change.Name) bool) s
 			reached = parent.MissedFamily >= t.Backfill.Family
 		}
 		if reached && passesOn(parent, r) && !atHand(r.Parent) {
-			return "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows this merger did not have at hand"
+			return "a foreign key carried a change to it through " + r.Parent.String() + ", whose rows were not available to this merger"
 		}
 	}
 	return ""

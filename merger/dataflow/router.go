@@ -206,7 +206,7 @@ func (f *fileRouter) read(ctx context.Context, table *change.Table) (cause strin
 		f.keep()
 		return "", nil
 	case failed:
-		return "too many of its rows fail, as does this one: " + failure.Error(), nil
+		return "too many of its rows fail, for example: " + failure.Error(), nil
 	case cuts.Unreadable(err):
 		return err.Error(), nil
 	}

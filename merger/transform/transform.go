@@ -107,7 +107,7 @@ func (s *Script) compile(ctx context.Context, sources []Source) (*machine, error
 	}
 	for _, source := range sources {
 		if _, err := s.within(ctx, vm, func() (goja.Value, error) { return vm.RunScript(source.Name, source.Text) }); err != nil {
-			return nil, &change.Problem{Cause: "cannot load " + source.Name, Err: err, Fix: "mend the script; it may use JavaScript, and none of Nashorn's Java"}
+			return nil, &change.Problem{Cause: "cannot load " + source.Name, Err: err, Fix: "correct the script. It must be plain JavaScript, without Nashorn's Java extensions"}
 		}
 	}
 	var ok bool

@@ -77,7 +77,7 @@ func (o *order) checkNumber(c *cell, given operand) error {
 	quoted := given.Text != ""
 	switch {
 	case o.dialect == change.PostgreSQL && o.column.Kind == change.Float && (quoted || o.inList) && float64(float32(*c.double)) != *c.double:
-		return errors.New("the source may round to a real there; use a range, such as BETWEEN 0.09 AND 0.11")
+		return errors.New("the source may compare that value in single precision; use a range, such as BETWEEN 0.09 AND 0.11")
 	case o.dialect == change.MySQL && c.double == nil && strings.ContainsAny(given.token(), "eE") && given.Word == "":
 		return errors.New("must have no exponent, since MySQL then compares inexactly")
 	case o.year && c.value.Ints[0] < 100 && (quoted || c.value.Ints[0] != 0):

@@ -157,7 +157,7 @@ func (s *Source) failOver(ctx context.Context, p *position) (related bool, gap s
 			case self.primary || waited && k.ahead:
 				gap = gapLost
 			case waited:
-				return true, fmt.Errorf("the replica at %s has not yet got all that the stream has delivered; promote it, or let it catch up", s.address)
+				return true, fmt.Errorf("the replica at %s is behind what the stream has already delivered; promote it, or let it catch up", s.address)
 			}
 			return gap != "", nil
 		})

@@ -52,7 +52,7 @@ func (v *server) enableLog() string {
 
 // Advice implements reader.Server.
 func (s *Source) Advice(context.Context, change.Position) ([]string, error) {
-	const cost, keep = "a pause of some minutes then costs a backfill of every table. Fix: ", "CALL mysql.rds_set_configuration('binlog retention hours', 168);"
+	const cost, keep = "after a pause of a few minutes, every table would need a backfill. Fix: ", "CALL mysql.rds_set_configuration('binlog retention hours', 168);"
 	switch host, kept := s.server.host(), s.kept.Load(); {
 	case host == amazon && kept == rdsLeast:
 		return []string{"the source is set to keep its log for no time, and " + cost + "run " + keep}, nil

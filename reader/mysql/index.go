@@ -84,7 +84,7 @@ func chooseKey(t *change.Table, def *definition, logical []string) error {
 	for _, name := range logical {
 		i := columnIndex(t.Columns, name)
 		if i < 0 || t.Columns[i].Kind == change.JSON {
-			return &change.Problem{Cause: "its logical key names " + name + ", which is not a column of it that can be a key", Fix: "mend the setting logical_key"}
+			return &change.Problem{Cause: "its logical key names " + name + ", which is not one of its columns, or has a type that cannot be a key", Fix: "correct the setting logical_key"}
 		}
 		t.Key, t.Logical = append(t.Key, i), true
 	}

@@ -73,7 +73,7 @@ func (s *Source) checkNoForeignKey(c *conn, name change.Name) error {
 	}
 	return &change.Problem{
 		Cause: fmt.Sprintf("the account %s may not see the table's foreign keys, whose cascades the log leaves out", s.server.account),
-		Fix:   fmt.Sprintf("run GRANT SHOW VIEW ON %s TO %s; which lets it read no more rows", quoteTable(name), s.server.account),
+		Fix:   fmt.Sprintf("run GRANT SHOW VIEW ON %s TO %s; which gives no access to more rows", quoteTable(name), s.server.account),
 	}
 }
 
@@ -91,7 +91,7 @@ func loggedExtents(m *replication.TableMapEvent) (extents []extent, _ error) {
 		var c column
 		c.Type, c.Meta = loggedType(code, int(m.ColumnMeta[i]))
 		if extents = append(extents, c.extent()); extents[i] == (extent{}) || extents[i].prefix > 4 {
-			return nil, fmt.Errorf("its column number %d has a type that cannot be passed over", i+1)
+			return nil, fmt.Errorf("its column number %d has a type that Millrace cannot skip", i+1)
 		}
 	}
 	return extents, nil

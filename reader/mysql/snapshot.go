@@ -15,7 +15,7 @@ import (
 // unlockedTries is how often a snapshot is tried with no lock.
 const unlockedTries = 20
 
-var errNoGap = errors.New("its backfill needs a moment between two commits to it, or one in which no transaction has it open")
+var errNoGap = errors.New("its backfill needs a gap between two commits to the table, or a moment when no transaction is using it")
 
 // Snapshot implements reader.Scanner.
 func (s *Source) Snapshot(ctx context.Context, t *change.Table, _ *change.Subset, pin *reader.Pin, emit func(*avro.Row) error) error {

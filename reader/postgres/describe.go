@@ -219,7 +219,7 @@ func (s *Source) checkHeirs(e *entry) error {
 	}
 	return &change.Problem{
 		Cause: fmt.Sprintf("its replica would lack the rows of the tables that inherit from it, such as %s", example),
-		Fix:   "exclude it, and query the replicas of those; or, for its own rows too, include those and also " + e.String() + " by its whole name",
+		Fix:   "exclude it, and query the replicas of its child tables. To replicate its own rows too, include the child tables, and include " + e.String() + " by its whole name",
 	}
 }
 

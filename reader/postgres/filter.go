@@ -44,7 +44,7 @@ func unfiltered(e *entry, t *change.Table) map[int]error {
 	reasons := map[int]error{}
 	for i, a := range e.live() {
 		if a.Loose {
-			reasons[i] = &change.Problem{Cause: "its row_filter names " + a.Name + ", whose collation only the source can compare by", Fix: "filter by another column"}
+			reasons[i] = &change.Problem{Cause: "its row_filter names " + a.Name + ", whose collation Millrace cannot reproduce", Fix: "filter by another column"}
 		} else if narrow != "" && !slices.Contains(t.Key, i) {
 			fix := fmt.Sprintf("run ALTER TABLE %s REPLICA IDENTITY FULL;", narrow)
 			if e.Partitioned {

@@ -95,7 +95,7 @@ func (s *Source) logError(ctx context.Context, err error) error {
 	} else if code(err) == codeUnconvertible || code(err) == "22021" {
 		return &change.Problem{
 			Cause: "the log has text that the server cannot turn into UTF-8",
-			Fix:   "run GRANT USAGE ON LANGUAGE plpgsql TO " + quoteName(s.cfg.User) + "; so that Millrace can convert it. Or correct that value, and run SELECT pg_drop_replication_slot(" + quoteText(s.position.Slot) + "); Millrace then makes the slot anew, and backfills",
+			Fix:   "run GRANT USAGE ON LANGUAGE plpgsql TO " + quoteName(s.cfg.User) + "; so that Millrace can convert it. Or correct that value, and run SELECT pg_drop_replication_slot(" + quoteText(s.position.Slot) + "); Millrace then recreates the slot, and backfills",
 		}
 	}
 	return fmt.Errorf("read the log after %s: %w", pglogrepl.LSN(s.position.LSN), err)

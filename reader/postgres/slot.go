@@ -188,7 +188,7 @@ func (v *server) errNoSlots() error {
 func errSlotTooOld(t *tap) error {
 	return &change.Problem{
 		Cause: fmt.Sprintf("the slot %s is older than the publication %s, so the server cannot read it", t.Slot, t.Publication),
-		Fix:   "run SELECT pg_drop_replication_slot(" + quoteText(t.Slot) + "); Millrace then makes it anew, and backfills",
+		Fix:   "run SELECT pg_drop_replication_slot(" + quoteText(t.Slot) + "); Millrace then recreates it, and backfills",
 	}
 }
 

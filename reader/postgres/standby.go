@@ -22,7 +22,7 @@ func (s *Source) checkStandby(ctx context.Context) error {
 	if !s.server.standby {
 		return nil
 	} else if s.server.version < 16_00_00 {
-		return &change.Problem{Cause: s.address + " is a standby, whose log can be read only from version 16 on", Fix: "give the primary, or all the servers with commas between"}
+		return &change.Problem{Cause: s.address + " is a standby, whose log can be read only from version 16 on", Fix: "give the primary's address, or list all the servers, separated by commas"}
 	}
 	return s.checkSetting("hot_standby_feedback", "on", "so its primary's VACUUM would soon invalidate the slot")(ctx)
 }

@@ -14,7 +14,7 @@ const lookInterval = 250 * time.Millisecond
 const maxBlindLooks = 8
 
 // ErrGaveWay ends work that a statement of the application's was waiting for. The work can be done again.
-var ErrGaveWay = errors.New("it gave way to a statement of the application's that was waiting for it, or had no connection on which to see that")
+var ErrGaveWay = errors.New("it stopped because one of the application's statements was waiting for it, or because it had no spare connection to check for that")
 
 // WithCourtesy is With for work that locks users' tables. It ends the work once inTheWay, on another connection, finds that it holds somebody up.
 // TestMillraceGivesWay in e2e/deployments holds it to that.

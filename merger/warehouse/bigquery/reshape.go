@@ -96,7 +96,7 @@ func (tx *tx) prepareReshape(ctx context.Context, t *table, mustCopy bool) error
 }
 
 func errGuarded(cause string) error {
-	return &change.Problem{Cause: cause, Fix: "close the datasets to their readers, remove the policies, wait until the table is merged again, and then put them back"}
+	return &change.Problem{Cause: cause, Fix: "revoke read access to the datasets, remove the policies, and wait until the table is merged again. Then restore the policies and the access"}
 }
 
 // addReshape leaves t.replica as the shape that a merge will meet.

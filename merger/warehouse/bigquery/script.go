@@ -105,7 +105,7 @@ func (w *Warehouse) addRebuild(s *script, t *table, wanted *shape, rows string) 
 	case t.guarded || old.tagged():
 		return &change.Problem{
 			Cause: name.String() + " must be replaced, and the new table would not have its policy tags or row access policies",
-			Fix:   "close the dataset to its readers, drop that table, wait until Millrace has made the new one, and give that its policies",
+			Fix:   "revoke read access to the dataset, drop that table, and wait until Millrace has created the new one. Then add its policies and restore the access",
 		}
 	case wanted.sameDesign(old):
 		s.ddl = append(s.ddl, wanted.create(name, owner, rows))

@@ -119,7 +119,7 @@ func (w *Warehouse) findDataset(ctx context.Context, name string) (exists bool, 
 		}
 	} else if meta.DefaultCollation != "" {
 		err = &change.Problem{
-			Cause: fmt.Sprintf("the dataset %s has the default collation %s, under which keys that differ in letter case would be one", name, meta.DefaultCollation),
+			Cause: fmt.Sprintf("the dataset %s has the default collation %s, which treats keys that differ only in letter case as equal", name, meta.DefaultCollation),
 			Fix:   "ALTER SCHEMA " + quoteName(name) + " SET DEFAULT COLLATE ''",
 		}
 	} else if meta.DefaultTableExpiration > 0 {

@@ -31,7 +31,7 @@ func (w *Warehouse) Snapshot(ctx context.Context, work func(*Snapshot) error) er
 			return err
 		}
 		if ledger.Midway() {
-			return &change.Problem{Cause: "a merge of very many tables was cut short, so they are not all at one cut", Fix: "let millrace run finish it"}
+			return &change.Problem{Cause: "a merge of many tables was interrupted, so they are not all at the same cut", Fix: "let millrace run finish it"}
 		}
 		s := &Snapshot{conn: c, scratch: w.scratch}
 		for _, t := range ledger.Own() {

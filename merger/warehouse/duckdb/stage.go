@@ -120,7 +120,7 @@ func (c *conn) missing(table change.Name, message string) error {
 	if c.ctx.Err() != nil || !c.instance.usable() {
 		return err
 	}
-	return &change.Problem{Cause: table.String() + " is not as Millrace has left it", Err: err, Fix: "undo the change to it"}
+	return &change.Problem{Cause: table.String() + " was changed outside Millrace", Err: err, Fix: "undo the change to it"}
 }
 
 func destroy(types []duck.LogicalType) {

@@ -155,7 +155,7 @@ func (e *editor) existing(ctx context.Context, name change.Name) (*lake.Draft, e
 func errDropped(name change.Name) error {
 	return &change.Problem{
 		Cause: "somebody has dropped " + name.String() + ", or it is in another catalog",
-		Fix:   "give the iceberg_catalog that the stream began with; or restore it or, if it is a replica, backfill the table",
+		Fix:   "give the iceberg_catalog that the stream began with, or restore the table. A replica can also be rebuilt with a backfill",
 	}
 }
 

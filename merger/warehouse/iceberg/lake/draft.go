@@ -168,7 +168,7 @@ func (d *Draft) fields(columns []warehouse.Column) ([]parquetfile.Field, error) 
 	for i, c := range columns {
 		if !d.Has(c) {
 			return nil, &change.Problem{
-				Cause: fmt.Sprintf("%s is not as Millrace has left it: it has no column %s of the type %s", d.Name, c.Name, parquetfile.TypeOf(c.Type)),
+				Cause: fmt.Sprintf("%s was changed outside Millrace: it has no column %s of the type %s", d.Name, c.Name, parquetfile.TypeOf(c.Type)),
 				Fix:   "undo the change to it, or backfill the table",
 			}
 		}

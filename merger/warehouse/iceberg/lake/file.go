@@ -82,7 +82,7 @@ func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parque
 	}
 	defer func() {
 		if errors.Is(err, fs.ErrNotExist) && !change.IsProblem(err) {
-			err = &change.Problem{Cause: "somebody has removed " + f.FilePath(), Err: err, Fix: "restore it or, if it is a replica's, backfill the table"}
+			err = &change.Problem{Cause: "somebody has removed " + f.FilePath(), Err: err, Fix: "restore it. If it belongs to a replica, you can backfill the table instead"}
 		}
 	}()
 	var from io.ReaderAt = object{ctx, l.Place.Store, name}
