@@ -295,7 +295,9 @@ func (c *Capture) advance() error {
 	c.describe()
 	c.schedule()
 	c.refresh()
-	if c.caughtUp {
+	// While a row's move is awaited, the log comes first. A query for each transaction would let the source get
+	// further ahead, so that every query missed a row and the run never ended.
+	if c.caughtUp && !slices.ContainsFunc(c.pending, c.awaitsMove) {
 		if err := c.readLacks(c.pending); err != nil {
 			return err
 		}
