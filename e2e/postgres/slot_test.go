@@ -178,7 +178,11 @@ func TestPostgresFailover(t *testing.T) {
 	harness.Must(t, err)
 	defer standby.Close()
 	next := harness.Source{T: t, Postgres: standby}
-	harness.NewReplica(t, next).Fails("is a standby")
+	refusal := "is a standby"
+	if s.Postgres.Version >= 16 { // whose standbys can be read, but not with the default settings
+		refusal = "hot_standby_feedback=off"
+	}
+	harness.NewReplica(t, next).Fails(refusal)
 	r := harness.NewReplica(t, s, "--source", strings.Replace(s.URL(), s.Addr(), next.Addr()+","+s.Addr(), 1))
 	d := r.Start()
 	s.Exec("INSERT INTO receipt VALUES (2)")

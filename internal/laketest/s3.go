@@ -136,7 +136,8 @@ func (s *S3) NewBucket() (string, error) {
 	client := s3.NewFromConfig(Config(s.URL), func(o *s3.Options) { o.UsePathStyle, o.RetryMaxAttempts = true, 1 })
 	_, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name})
 	if err == nil {
-		_, err = client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: new("first"), Body: bytes.NewReader(make([]byte, 4096))})
+		patient := func(o *s3.Options) { o.RetryMaxAttempts = 4 } // a new bucket may have no volume yet
+		_, err = client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: new("first"), Body: bytes.NewReader(make([]byte, 4096))}, patient)
 	}
 	if err == nil {
 		_, err = client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &name, Key: new("first")})
