@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"millrace/change"
 	"millrace/change/row"
@@ -17,6 +18,7 @@ type carrier struct {
 	// masks numbers the lists of missing columns, and lacks says for each which columns it names.
 	masks map[string]uint32
 	lacks [][]bool
+	mu    sync.Mutex
 }
 
 func (e *editor) newCarrier(m warehouse.Merge) *carrier {
@@ -37,6 +39,8 @@ func (c *carrier) selects(columns []row.Vector, at int, e *entry) bool {
 }
 
 func (c *carrier) mask(list []byte) uint32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	mask, known := c.masks[string(list)]
 	if !known {
 		mask = uint32(len(c.lacks))

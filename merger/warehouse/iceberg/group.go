@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"os"
 	"slices"
+	"sync"
 )
 
 const (
@@ -47,6 +48,7 @@ type group struct {
 // grouper sorts any number of entries into groups. It has a part of them in memory at a time.
 type grouper struct {
 	folder string
+	mu     sync.Mutex
 	parts  [1 << partBits][]byte
 	size   int
 	// spill has no name. spans are each part's offsets and lengths in it.
@@ -55,7 +57,20 @@ type grouper struct {
 	end   int64
 }
 
-func (g *grouper) add(e *entry) error {
+// add may be called by several goroutines.
+func (g *grouper) add(entries ...entry) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for i := range entries {
+		g.encode(&entries[i])
+	}
+	if g.size < groupBytes {
+		return nil
+	}
+	return g.flush()
+}
+
+func (g *grouper) encode(e *entry) {
 	var b [entryBytes]byte
 	binary.LittleEndian.PutUint64(b[:], e.high)
 	binary.LittleEndian.PutUint64(b[8:], e.low)
@@ -71,10 +86,7 @@ func (g *grouper) add(e *entry) error {
 	}
 	part := &g.parts[e.high>>(64-partBits)]
 	*part = append(append(*part, b[:]...), e.order...)
-	if g.size += entryBytes + len(e.order); g.size < groupBytes {
-		return nil
-	}
-	return g.flush()
+	g.size += entryBytes + len(e.order)
 }
 
 func (g *grouper) flush() (err error) {

@@ -53,6 +53,13 @@ func newIdentity(t *warehouse.Table, owner string) *identity {
 	return id
 }
 
+// copy is for another goroutine.
+func (id *identity) copy() *identity {
+	other := *id
+	other.scratch = nil
+	return &other
+}
+
 // places are those of the columns that hash and appendOrder read.
 func (id *identity) places() []int {
 	places := []int{id.order}

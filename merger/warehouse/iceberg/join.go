@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"runtime"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"golang.org/x/sync/errgroup"
 
 	"millrace/change/row"
 	"millrace/merger/warehouse"
@@ -16,6 +18,7 @@ import (
 // rule is what a step does to the rows of one identity.
 type rule struct {
 	// selects, if set, says whether a row takes part, and may set its entry's mask and history. It reads the columns at places.
+	// Several goroutines call it at once.
 	selects func(columns []row.Vector, at int, e *entry) bool
 	places  []int
 	// seeks, if set, is false for a group whose stored rows do not matter.
@@ -86,35 +89,48 @@ func (e *editor) join(ctx context.Context, incoming *projection, files []*lake.F
 	})
 }
 
+// pieceRows is how many of a file's rows one goroutine reads the entries of.
+const pieceRows = 1 << 18
+
 func (j *join) readEntries(ctx context.Context, into *grouper) error {
-	deleted, times := j.id.table.Index(warehouse.DeletedColumn), -1
-	if j.timed {
-		times = j.id.table.Index(warehouse.TimeColumn)
-	}
-	places := slices.Concat(j.id.places(), j.places, []int{deleted, times})
-	var e entry
+	group, reading := errgroup.WithContext(ctx)
+	group.SetLimit(min(workers, runtime.GOMAXPROCS(0)))
 	for i, f := range j.files[:j.firstStored] {
-		err := j.incoming.read(ctx, f, f.Live(), places, func(b *batch) error {
-			for _, at := range b.rows {
-				e = entry{ref: ref{uint32(i), b.positions[at]}, deleted: b.columns[deleted].Ints[at] != 0, order: e.order[:0]}
-				if j.selects != nil && !j.selects(b.columns, int(at), &e) {
-					continue
-				}
-				e.hash, e.order = j.id.hash(b.columns, int(at)), j.id.appendOrder(e.order, b.columns, int(at))
-				if j.timed {
-					e.order = binary.BigEndian.AppendUint64(e.order, uint64(b.columns[times].Ints[at]))
-				}
-				if err := into.add(&e); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+		live := f.Live()
+		for first := uint64(0); first < uint64(f.Rows()); first += pieceRows {
+			piece := roaring.New()
+			piece.AddRange(first, first+pieceRows)
+			piece.And(live)
+			group.Go(func() error { return j.readPiece(reading, uint32(i), piece, into) })
 		}
 	}
-	return nil
+	return group.Wait()
+}
+
+func (j *join) readPiece(ctx context.Context, file uint32, rows *roaring.Bitmap, into *grouper) error {
+	id := j.id.copy()
+	deleted, times := id.table.Index(warehouse.DeletedColumn), -1
+	if j.timed {
+		times = id.table.Index(warehouse.TimeColumn)
+	}
+	var entries []entry
+	var orders []byte
+	return j.incoming.read(ctx, j.files[file], rows, slices.Concat(id.places(), j.places, []int{deleted, times}), func(b *batch) error {
+		entries, orders = entries[:0], orders[:0]
+		for _, at := range b.rows {
+			entries = append(entries, entry{ref: ref{file, b.positions[at]}, deleted: b.columns[deleted].Ints[at] != 0})
+			e, start := &entries[len(entries)-1], len(orders)
+			if j.selects != nil && !j.selects(b.columns, int(at), e) {
+				entries = entries[:len(entries)-1]
+				continue
+			}
+			if orders = id.appendOrder(orders, b.columns, int(at)); j.timed {
+				orders = binary.BigEndian.AppendUint64(orders, uint64(b.columns[times].Ints[at]))
+			}
+			e.hash, e.order = id.hash(b.columns, int(at)), orders[start:]
+		}
+		return into.add(entries...)
+	})
 }
 
 func (j *join) decideAll(ctx context.Context, groups []group) (err error) {

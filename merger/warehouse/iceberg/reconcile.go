@@ -83,7 +83,7 @@ func (r *reconciler) read(ctx context.Context, file int, from *projection, more 
 			}
 			values := r.content.hash(b.columns, at)
 			e.hash, e.order = r.key.hash(b.columns, at), binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(e.order, values.high), values.low)
-			if err := r.groups.add(e); err != nil {
+			if err := r.groups.add(*e); err != nil {
 				return err
 			}
 		}

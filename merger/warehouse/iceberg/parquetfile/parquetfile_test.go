@@ -97,3 +97,82 @@ func TestEveryTypeComesBack(t *testing.T) {
 		}
 	}
 }
+
+func TestTextThatRepeatsKeepsItsValuesAndItsBounds(t *testing.T) {
+	const rows = groupRows + 40_000
+	patterns := []func(at int) string{
+		func(int) string { return "one" },
+		func(at int) string { return strconv.Itoa(at / 5000 % 7) },
+		// Each row group meets the values in another order, and some only late.
+		func(at int) string { return strconv.Itoa((at%3 + at/groupRows*2 + at/30_000) % 11) },
+		func(at int) string { return []string{"", "NULL"}[at/9000%2] },
+		// These outgrow the dictionary, and then repeat again.
+		func(at int) string { return strconv.Itoa(min(max(at, 10_000), 50_000)) },
+	}
+	fields, columns, chosen := make([]Field, len(patterns)), make([]row.Vector, len(patterns)), make([]int32, rows)
+	for i, pattern := range patterns {
+		fields[i] = Field{ID: i + 1, Name: fmt.Sprint("c", i), Type: change.Type{Kind: change.Text}}
+		for at := range chosen {
+			if chosen[at] = int32(at); pattern(at) == "NULL" {
+				columns[i].AddNull()
+			} else {
+				columns[i].AddBytes([]byte(pattern(at)))
+			}
+		}
+	}
+	var file bytes.Buffer
+	w, err := NewWriter(&file, fields, false)
+	if err == nil {
+		err = w.Write(columns, chosen)
+	}
+	footer, failure := w.Close()
+	if err != nil || failure != nil {
+		t.Fatal(err, failure)
+	}
+
+	all := roaring.New()
+	all.AddRange(0, rows)
+	for _, wanted := range []*roaring.Bitmap{all, roaring.BitmapOf(1, 45_000, 99_999, groupRows, rows-1)} {
+		var count uint64
+		err := Read(bytes.NewReader(file.Bytes()), int64(file.Len()), fields, wanted, func(positions []uint32, got []row.Vector) error {
+			count += uint64(len(positions))
+			for at, position := range positions {
+				for i := range fields {
+					if row.Compare(&got[i], at, &columns[i], int(position), fields[i].Type) != 0 {
+						return fmt.Errorf("row %d has %q in column %d, not %q", position, got[i].Bytes(at), i, patterns[i](int(position)))
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil || count != wanted.GetCardinality() {
+			t.Errorf("it gave %d rows of %d: %v", count, wanted.GetCardinality(), err)
+		}
+	}
+
+	for g, first := range []int{0, groupRows} {
+		for i, pattern := range patterns {
+			var values []string
+			nulls := 0
+			for at := first; at < min(rows, first+groupRows); at++ {
+				if columns[i].Null[at] {
+					nulls++
+				} else {
+					values = append(values, pattern(at))
+				}
+			}
+			chunk, err := footer.Metadata.RowGroup(g).ColumnChunk(i)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s, err := chunk.Statistics()
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := fmt.Sprintf("%q to %q, %d values, %d NULL", s.EncodeMin(), s.EncodeMax(), s.NumValues(), s.NullCount())
+			if want := fmt.Sprintf("%q to %q, %d values, %d NULL", slices.Min(values), slices.Max(values), len(values), nulls); got != want {
+				t.Errorf("column %d of row group %d has %s, not %s", i, g, got, want)
+			}
+		}
+	}
+}

@@ -23,6 +23,7 @@ import (
 
 	"millrace/change"
 	"millrace/change/row"
+	"millrace/merger/warehouse"
 )
 
 const (
@@ -46,6 +47,8 @@ type Writer struct {
 	bytes atomic.Int64
 	// unbounded marks the fields whose statistics may not enclose all their values.
 	unbounded []bool
+	// dictionaries has one for each field, in the open row group.
+	dictionaries []dictionary
 }
 
 // scratch holds one column's values on their way to or from a page.
@@ -67,7 +70,7 @@ var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // NewWriter begins a file. Its columns may hold NULL, unless they are required.
 func NewWriter(out io.Writer, fields []Field, required bool) (*Writer, error) {
-	w := &Writer{fields: fields, required: required, unbounded: make([]bool, len(fields))}
+	w := &Writer{fields: fields, required: required, unbounded: make([]bool, len(fields)), dictionaries: make([]dictionary, len(fields))}
 	properties := []parquet.WriterProperty{
 		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithDataPageSize(pageBytes), parquet.WithPageIndexEnabled(true),
 		parquet.WithDictionaryDefault(false), parquet.WithDictionaryPageSizeLimit(pageBytes), parquet.WithBatchSize(row.BatchRows),
@@ -83,8 +86,8 @@ func NewWriter(out io.Writer, fields []Field, required bool) (*Writer, error) {
 			return nil, err
 		}
 		w.names, nodes = append(w.names, name), append(nodes, n)
-		// The metadata is seldom read, and compresses in less time than a dictionary takes.
-		properties = append(properties, parquet.WithDictionaryFor(name, f.Kind == change.Text && !strings.HasPrefix(name, "_metadata_")))
+		// No reader looks for a range of uuids.
+		properties = append(properties, parquet.WithDictionaryFor(name, f.Kind == change.Text), parquet.WithStatsFor(name, name != warehouse.UUIDColumn))
 	}
 	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
 	if err == nil {
@@ -137,6 +140,7 @@ func (w *Writer) writeColumns(columns []row.Vector, rows []int32) error {
 func (w *Writer) EndGroup() error {
 	group := w.group
 	w.bytes.Store(0)
+	clear(w.dictionaries)
 	if w.group, w.rows = nil, 0; group == nil {
 		return nil
 	}
@@ -206,6 +210,11 @@ func (w *Writer) writeColumn(s *scratch, i int, v *row.Vector, rows []int32) err
 			return s.data[len(s.data)-length:]
 		}), levels, nil)
 	case *file.ByteArrayColumnChunkWriter:
+		d := &w.dictionaries[i]
+		if encodesByDictionary(out) && d.number(s, v, rows) {
+			size, err = size+len(v.Data)*len(rows)/len(v.Null), d.write(out, s.ints, levels)
+			break
+		}
 		value := func(at int) parquet.ByteArray { return v.Bytes(at) }
 		if t.Kind == change.Decimal || t.Kind == change.Time {
 			value = func(at int) parquet.ByteArray { return []byte(v.Text(at, t)) }
@@ -216,7 +225,9 @@ func (w *Writer) writeColumn(s *scratch, i int, v *row.Vector, rows []int32) err
 				w.unbounded[i] = true
 			}
 		}
-		_, err = out.WriteBatch(values, levels, nil)
+		if _, err = out.WriteBatch(values, levels, nil); encodesByDictionary(out) {
+			d.learn(values)
+		}
 	}
 	w.bytes.Add(int64(size))
 	return err
