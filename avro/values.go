@@ -131,18 +131,6 @@ func (v Value) Text(t change.Type) string {
 	return one.Text(0, t)
 }
 
-// HasOriginals reports whether the row has a value that its payload cannot hold.
-func (r *Row) HasOriginals() bool { return len(r.original) > 0 }
-
-// Decode makes each vector hold just the row's value of one column.
-func (r *Row) Decode(vectors []*row.Vector, columns []change.Column) {
-	c := cursor{rest: r.payload}
-	for i, v := range vectors {
-		v.Reset()
-		c.value(v, columns[i].Kind)
-	}
-}
-
 // AddTo appends the row's payload and original to a batch. The other vectors are the caller's to fill.
 func (r *Row) AddTo(b *row.Batch, columns []change.Column) {
 	c := cursor{rest: r.payload}

@@ -28,10 +28,16 @@ var sharedValues = map[string][]string{
 func TestFiltersAgreeWithTheSource(t *testing.T) {
 	eachSource(t, func(t *testing.T, s harness.Source) {
 		columns := "id INT PRIMARY KEY, n INT, word VARCHAR(9), code CHAR(3), price DECIMAL(8,2), day DATE, clock TIME, flag BOOLEAN, "
-		own := map[string][]string{"day": {"'0000-00-00'", "'2024-00-15'"}, "extra": {"x'00ff'", "'ab'"}, "other": {"'a'", "'A'", "'b'"}}
-		conditions, lenient := []string{"word > 'paid'", "extra = x'00FF'", "`other` = 'a'", "other >= 'a'"}, harness.Lenient
+		own := map[string][]string{"day": {"'0000-00-00'", "'2024-00-15'"}, "extra": {"x'00ff'", "'ab'"}, "other": {"'a'", "'A'", "'b'"},
+			"wide": {"4294967295", "5"}, "widest": {"18446744073709551615", "5"}, "western": {"'é'", "'Ã©'", "'z'"}}
+		conditions, lenient := []string{
+			"word > 'paid'", "extra = x'00FF'", "`other` = 'a'", "other >= 'a'", "wide > 5", "widest > 5", "western = 'é'", "western = 'Ã©' OR wide < n",
+		}, harness.Lenient
+		names := strings.Fields("n word code price day clock flag ratio moment mood extra other")
 		if s.Postgres == nil {
-			columns += "ratio FLOAT, moment DATETIME(3), mood ENUM('sad', 'glad'), extra VARBINARY(4), other VARCHAR(3) COLLATE utf8mb4_bin"
+			columns += "ratio FLOAT, moment DATETIME(3), mood ENUM('sad', 'glad'), extra VARBINARY(4), other VARCHAR(3) COLLATE utf8mb4_bin, "
+			columns += "wide INT UNSIGNED, widest BIGINT UNSIGNED, western VARCHAR(3) CHARSET latin1"
+			names = append(names, "wide", "widest", "western")
 		} else {
 			s.Exec("CREATE TYPE feeling AS ENUM ('sad', 'glad')")
 			columns += "ratio REAL, moment TIMESTAMPTZ, mood feeling, extra UUID, other NUMERIC"
@@ -42,7 +48,6 @@ func TestFiltersAgreeWithTheSource(t *testing.T) {
 			conditions, lenient = []string{"extra = 'A0EEBC999C0B4EF8BB6D6BB9BD380A11'", "price < 1e3", `"other" > 9`, "other IN (1.5)", "moment = '2024-03-01 13:00:01+01'"}, ""
 		}
 		conditions = append(conditions, sharedConditions...)
-		names := strings.Fields("n word code price day clock flag ratio moment mood extra other")
 		random := rand.New(rand.NewPCG(1, 2))
 		values := func(format string) string {
 			var all []string

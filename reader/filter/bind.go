@@ -218,18 +218,20 @@ func (b *binder) comparison(left operand, operator string, right operand) test {
 	if o == nil {
 		return nil
 	}
-	other := func(*Matcher) *cell { return nil }
+	var constant *cell
+	var second int
 	if right.Column == "" {
-		value := b.constant(o, right)
-		other = func(*Matcher) *cell { return value }
-	} else if second := b.slot(right); b.err == nil {
+		constant = b.constant(o, right)
+	} else if second = b.slot(right); b.err == nil {
 		if c := b.table.Columns[b.Columns[second]]; !alike(c.Type, o.column.Type) || b.comparisons[second].Rule != o.rule || b.comparisons[second].Collation != b.comparisons[slot].Collation {
 			b.refuse(fmt.Sprintf("compares %s with %s, which has another type or collation", o.column.Name, c.Name), "compare each with a value")
 		}
-		other = func(m *Matcher) *cell { return &m.cells[second] }
 	}
 	return func(m *Matcher) truth {
-		x, y := &m.cells[slot], other(m)
+		x, y := &m.cells[slot], constant
+		if y == nil {
+			y = &m.cells[second]
+		}
 		if x.null() || y.null() {
 			return unknown
 		}
@@ -238,8 +240,7 @@ func (b *binder) comparison(left operand, operator string, right operand) test {
 }
 
 func alike(a, b change.Type) bool {
-	whole := func(t change.Type) bool { return t.Kind == change.Int32 || t.Kind == change.Int64 }
-	return a.Kind == b.Kind && a.Scale == b.Scale || whole(a) && whole(b)
+	return a.Kind == b.Kind && a.Scale == b.Scale || isWhole(a) && isWhole(b)
 }
 
 // among is IN. It searches a sorted list, since one may have thousands of values.

@@ -23,7 +23,9 @@ func (b *binder) constant(o *order, given operand) *cell {
 		c.value.AddNull()
 	} else if err := o.read(c, given); err != nil {
 		b.refuse(fmt.Sprintf("compares %s with %s, which %s", o.column.Name, given.token(), err.Error()), "give a value that the column can hold")
-	} else if o.rule == Collated && o.column.Kind == change.Text {
+		return c
+	}
+	if c.unpack(); o.rule == Collated && o.text {
 		o.weigh(c) // now, since matchers share it
 	}
 	return c

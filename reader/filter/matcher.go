@@ -5,7 +5,6 @@ import (
 
 	"millrace/avro"
 	"millrace/change"
-	"millrace/change/row"
 )
 
 // Matcher applies a filter, in one goroutine. One that is nil passes every row.
@@ -15,8 +14,6 @@ type Matcher struct {
 	own, leading []change.Column
 	values       avro.Values
 	cells        []cell
-	// vectors are those of the cells.
-	vectors []*row.Vector
 }
 
 // NewMatcher returns nil for a filter that is nil.
@@ -25,9 +22,8 @@ func (f *Filter) NewMatcher() *Matcher {
 		return nil
 	}
 	m := &Matcher{Filter: f, leading: f.table.Columns[:slices.Max(f.Columns)+1], cells: make([]cell, len(f.Columns))}
-	for slot, place := range f.Columns {
+	for _, place := range f.Columns {
 		m.own = append(m.own, f.table.Columns[place])
-		m.vectors = append(m.vectors, &m.cells[slot].value)
 	}
 	return m
 }
@@ -41,28 +37,40 @@ func (m *Matcher) Passes(r *avro.Row) bool {
 	for slot, place := range m.Columns {
 		m.set(slot, &m.values[place])
 	}
-	return m.test(m) == yes
+	return m.Holds()
 }
 
-// PassesOwn takes a row that has only the filter's Columns, in their order.
-func (m *Matcher) PassesOwn(r *avro.Row) bool {
-	if r.HasOriginals() {
-		m.values = r.Values(m.own, m.values)
-		for slot := range m.values {
-			m.set(slot, &m.values[slot])
-		}
-		return m.test(m) == yes
-	}
-	r.Decode(m.vectors, m.own)
-	for slot := range m.cells {
-		m.cells[slot].original, m.cells[slot].weighed = nil, false
-	}
-	return m.test(m) == yes
+// Holds reports whether the condition is true of the values that have been set. Each of Columns has a slot, in their order.
+func (m *Matcher) Holds() bool { return m.test(m) == yes }
+
+// Set takes a row that has only the slot's column.
+func (m *Matcher) Set(slot int, r *avro.Row) {
+	m.values = r.Values(m.own[slot:slot+1], m.values)
+	m.set(slot, &m.values[0])
+}
+
+// SetNull is a quicker Set for a NULL.
+func (m *Matcher) SetNull(slot int) {
+	c := &m.cells[slot]
+	c.absent, c.original = true, nil
+}
+
+// SetWhole is a quicker Set for an Int32 or an Int64.
+func (m *Matcher) SetWhole(slot int, n int64) {
+	c := &m.cells[slot]
+	c.absent, c.original, c.whole = false, nil, n
+}
+
+// SetText is a quicker Set for Text, which it does not copy.
+func (m *Matcher) SetText(slot int, text []byte) {
+	c := &m.cells[slot]
+	c.absent, c.original, c.text, c.weighed = false, nil, text, false
 }
 
 func (m *Matcher) set(slot int, v *avro.Value) {
 	c := &m.cells[slot]
 	c.value.Reset()
 	v.AddTo(&c.value, m.own[slot].Kind)
-	c.original, c.weighed = v.Original, false
+	c.unpack()
+	c.original = v.Original
 }

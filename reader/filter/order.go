@@ -15,6 +15,11 @@ import (
 
 // cell is one value, of a row or of the condition.
 type cell struct {
+	// absent is true if the value's kind has NULL for it. whole is a whole number or a time, and text is Text.
+	absent bool
+	whole  int64
+	text   []byte
+	// value is needed only for the other kinds.
 	value row.Vector
 	// original is the source's text for a value that its kind cannot hold, such as a zero date or infinity.
 	original []byte
@@ -25,7 +30,14 @@ type cell struct {
 	weighed bool
 }
 
-func (c *cell) null() bool { return c.value.Null[0] && c.original == nil }
+func (c *cell) null() bool { return c.absent && c.original == nil }
+
+// unpack follows a change of the value.
+func (c *cell) unpack() {
+	if c.absent, c.text, c.weighed = c.value.Null[0], c.value.Data, false; len(c.value.Ints) > 0 {
+		c.whole = c.value.Ints[0]
+	}
+}
 
 // order compares the values of one column that are not NULL.
 type order struct {
@@ -35,6 +47,8 @@ type order struct {
 	collation *collation.Collation
 	// year is as in a Comparison. inList is true for IN.
 	year, inList bool
+	// whole is true for Int32 and Int64, and text for Text.
+	whole, text bool
 }
 
 // orderOf returns nil once the condition is refused.
@@ -44,7 +58,7 @@ func (b *binder) orderOf(slot int, ranks bool) *order {
 	}
 	how := b.comparisons[slot]
 	o := &order{column: b.table.Columns[b.Columns[slot]], dialect: b.table.Dialect, rule: how.Rule, year: how.Year}
-	if how.Rule == Collated {
+	if o.whole, o.text = isWhole(o.column.Type), o.column.Kind == change.Text; how.Rule == Collated {
 		o.collation = collation.Named(how.Collation)
 	}
 	switch c := o.column; {
@@ -62,17 +76,23 @@ func (b *binder) orderOf(slot int, ranks bool) *order {
 
 func (o *order) compare(a, b *cell) int {
 	switch {
-	case a.value.Null[0] || b.value.Null[0]:
+	case a.absent || b.absent:
 		return strings.Compare(o.rank(a), o.rank(b))
-	case o.column.Kind == change.Int32 || o.column.Kind == change.Int64: // the most common by far
-		return cmp.Compare(a.value.Ints[0], b.value.Ints[0])
+	case o.whole:
+		return cmp.Compare(a.whole, b.whole)
+	case o.text:
+		return o.compareText(a, b)
 	case row.Floating(o.column.Type):
 		x, y := a.float(o.column.Kind), b.float(o.column.Kind)
 		return -cmp.Compare(-x, -y) // so that NaN is last, as PostgreSQL has it
-	case o.column.Kind != change.Text:
-		return row.Compare(&a.value, 0, &b.value, 0, o.column.Type)
 	}
-	x, y := a.value.Data, b.value.Data
+	return row.Compare(&a.value, 0, &b.value, 0, o.column.Type)
+}
+
+func isWhole(t change.Type) bool { return t.Kind == change.Int32 || t.Kind == change.Int64 }
+
+func (o *order) compareText(a, b *cell) int {
+	x, y := a.text, b.text
 	switch {
 	case bytes.Equal(x, y):
 		return 0
@@ -96,7 +116,7 @@ func (o *order) compare(a, b *cell) int {
 
 func (o *order) weigh(c *cell) []byte {
 	if !c.weighed {
-		c.weights, c.weighed = o.collation.AppendWeights(c.weights[:0], c.value.Data), true
+		c.weights, c.weighed = o.collation.AppendWeights(c.weights[:0], c.text), true
 	}
 	return c.weights
 }
@@ -111,8 +131,8 @@ func (c *cell) float(kind change.Kind) float64 {
 // rank is text that has the order of a value among those that no kind holds.
 func (o *order) rank(c *cell) string {
 	text := string(c.original)
-	if c.original == nil && o.column.Kind == change.Text {
-		text = string(c.value.Data)
+	if c.original == nil && o.text {
+		text = string(c.text)
 	}
 	switch lower := strings.ToLower(text); {
 	case lower == "-infinity":
@@ -128,7 +148,7 @@ func (o *order) rank(c *cell) string {
 	case c.original != nil: // MySQL's dates with zeros
 		return text
 	case o.column.Kind.Dated():
-		return time.UnixMicro(c.value.Ints[0]).UTC().Format(time.DateTime)
+		return time.UnixMicro(c.whole).UTC().Format(time.DateTime)
 	}
 	return "0"
 }

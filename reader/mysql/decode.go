@@ -40,6 +40,7 @@ type codec struct {
 	def         *definition
 	extents     []extent
 	transcoders []transcoder
+	plain       []plainness
 }
 
 func (f *follower) tableMap(event []byte) error {
@@ -124,6 +125,10 @@ func (f *follower) compile(c *codec) (err error) {
 			c.extents = append(c.extents, c.def.Columns[i].extent())
 		}
 		c.extents = append(c.extents, slices.Repeat([]extent{{fixed: hashSize}}, c.def.hiddenColumns())...)
+	}
+	c.plain = make([]plainness, len(c.schema.Columns))
+	for i, public := range c.schema.Columns {
+		c.plain[i] = plainnessOf(public.Kind, &c.def.Columns[i])
 	}
 	c.transcoders, err = f.transcoders(f.ctx, c.schema, c.def, fromLog)
 	return err

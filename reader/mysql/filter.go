@@ -2,6 +2,8 @@ package mysql
 
 import (
 	"errors"
+	"strings"
+	"unicode/utf8"
 
 	proto "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -41,8 +43,51 @@ func (w *writing) passes(row *image) (bool, error) {
 	} else if !row.has(f.Columns) {
 		return false, errUnjudged
 	}
-	out, err := w.transcodeSome(row, f.Columns)
-	return err == nil && f.PassesOwn(out), err
+	for slot, i := range f.Columns {
+		switch v := row.values[i]; {
+		case v == nil:
+			f.SetNull(slot)
+		case w.plain[i] == plainSigned:
+			f.SetWhole(slot, signed(littleEndian(v), len(v)))
+		case w.plain[i] == plainUnsigned:
+			f.SetWhole(slot, int64(littleEndian(v)))
+		case w.plain[i] == plainText && utf8.Valid(v):
+			f.SetText(slot, v)
+		default:
+			out, err := w.transcodeSome(row, f.Columns[slot:slot+1])
+			if err != nil {
+				return false, err
+			}
+			f.Set(slot, out)
+		}
+	}
+	return f.Holds(), nil
+}
+
+// plainness says whether a filter can take a column's values as the log has them, which is quicker than to transcode them.
+type plainness uint8
+
+const (
+	notPlain plainness = iota
+	plainSigned
+	plainUnsigned
+	plainText
+)
+
+func plainnessOf(kind change.Kind, c *column) plainness {
+	switch c.Type {
+	case proto.MYSQL_TYPE_TINY, proto.MYSQL_TYPE_SHORT, proto.MYSQL_TYPE_INT24, proto.MYSQL_TYPE_LONG, proto.MYSQL_TYPE_LONGLONG:
+		if kind != change.Uint64 && c.Unsigned {
+			return plainUnsigned
+		} else if kind != change.Uint64 {
+			return plainSigned
+		}
+	case proto.MYSQL_TYPE_STRING, proto.MYSQL_TYPE_VARCHAR, proto.MYSQL_TYPE_BLOB:
+		if kind == change.Text && c.Plugin == "" && strings.HasPrefix(c.Charset, "utf8") {
+			return plainText
+		}
+	}
+	return notPlain
 }
 
 // filteredUpdate reports whether it has dealt with an update, which it has unless the row passes both before and after.

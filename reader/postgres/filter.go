@@ -68,17 +68,17 @@ func (f *follower) passes(r *relation, cells []cell) (bool, error) {
 	if m == nil {
 		return true, nil
 	}
-	f.out.Reset()
-	for _, i := range m.Columns {
-		if cells[i].kind == absent {
+	for slot, i := range m.Columns {
+		if f.out.Reset(); cells[i].kind == absent {
 			return false, errUnjudged
 		} else if cells[i].kind == null {
 			f.out.Null()
 		} else if err := r.transcoders[i](&f.out, cells[i].text); err != nil {
 			return false, err
 		}
+		m.Set(slot, &f.out.Row)
 	}
-	return m.PassesOwn(&f.out.Row), nil
+	return m.Holds(), nil
 }
 
 // filteredUpdate reports whether it has dealt with an update, which it has unless the row passes both before and after.
