@@ -34,7 +34,9 @@ func (l *lines) block(scratch *[]byte, records []byte, count int, codec Codec) [
 	for c := (&cursor{rest: records}); b.Rows < count; {
 		decodeRecord(&b, c, l.table.Columns, &last)
 	}
-	origin := cursor{rest: last.origin}
+	origin := cursor{rest: last.head}
+	origin.long() // read_timestamp
+	origin.long() // source_timestamp
 	shared := fmt.Sprintf(`"object":%s,"read_method":%s,"stream_name":%s,"schema_key":%s`,
 		row.Quote(string(origin.bytes())), row.Quote(string(origin.bytes())), row.Quote(string(origin.bytes())), row.Quote(string(origin.bytes())))
 	keys := make([]string, len(l.table.Key))

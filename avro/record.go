@@ -10,25 +10,17 @@ import (
 // decodeRecord adds one record, in the order of schemaTemplate.
 func decodeRecord(b *row.Batch, c *cursor, columns []change.Column, last *repeated) {
 	b.UUID.AddBytes(c.bytes())
-	b.ReadTime.AddInt(c.long() * 1000)
-	b.SourceTime.AddInt(c.long() * 1000)
-	if start := c.rest; !c.skipSame(last.origin) {
-		c.bytes() // object
-		last.method = append(last.method[:0], c.bytes()...)
-		last.sourceType, _, _ = bytes.Cut(last.method, []byte("-"))
-		c.bytes() // stream_name
-		c.bytes() // schema_key
-		last.origin = append(last.origin[:0], start[:len(start)-len(c.rest)]...)
+	if !c.skipSame(last.head) {
+		last.readHead(c)
 	}
+	b.ReadTime.AddInt(last.readTime)
+	b.SourceTime.AddInt(last.sourceTime)
 	b.ReadMethod.AddBytes(last.method)
 	b.SourceType.AddBytes(last.sourceType)
-	c.skipArray(func() { // sort_keys
-		if c.long() == 0 {
-			c.bytes()
-		} else {
-			c.long()
-		}
-	})
+	if last.sorted {
+		c.skipSortKey()
+		c.skipArray(c.skipSortKey)
+	}
 	if last.postgres {
 		postgresPlace(b, c)
 	} else {
@@ -46,6 +38,30 @@ func decodeRecord(b *row.Batch, c *cursor, columns []change.Column, last *repeat
 	b.Rows++
 }
 
+// readHead goes from after the uuid to before the last of the sort_keys.
+func (last *repeated) readHead(c *cursor) {
+	start := c.rest
+	last.readTime, last.sourceTime = c.long()*1000, c.long()*1000
+	c.bytes() // object
+	last.method = append(last.method[:0], c.bytes()...)
+	last.sourceType, _, _ = bytes.Cut(last.method, []byte("-"))
+	c.bytes() // stream_name
+	c.bytes() // schema_key
+	keys := c.long()
+	for last.sorted = keys > 0; keys > 1 && !c.bad; keys-- {
+		c.skipSortKey()
+	}
+	last.head = append(last.head[:0], start[:len(start)-len(c.rest)]...)
+}
+
+func (c *cursor) skipSortKey() {
+	if c.take(1)[0] == stringItem {
+		c.bytes()
+	} else {
+		c.long()
+	}
+}
+
 func mysqlPlace(b *row.Batch, c *cursor, last *repeated) {
 	if start := c.rest; !c.skipSame(last.table) {
 		c.bytes()                         // table
@@ -61,6 +77,8 @@ func mysqlPlace(b *row.Batch, c *cursor, last *repeated) {
 
 // repeated holds the runs of the last record's envelope that the next is likely to share.
 type repeated struct {
-	origin, method, sourceType, table []byte
-	postgres                          bool
+	head, method, sourceType, table []byte
+	readTime, sourceTime            int64
+	// sorted is true if the record has sort_keys.
+	sorted, postgres bool
 }

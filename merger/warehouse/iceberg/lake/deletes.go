@@ -91,7 +91,7 @@ func (d *Draft) writeDeletes(ctx context.Context, of iceberg.DataFile, spec *ice
 	if err != nil {
 		return nil, err
 	}
-	defer out.upload.Abort()
+	defer out.abort()
 	columns, some := make([]row.Vector, 2), make([]uint32, row.BatchRows)
 	for rest, path := positions.ManyIterator(), []byte(of.FilePath()); ; {
 		count := rest.NextMany(some)

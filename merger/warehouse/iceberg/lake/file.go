@@ -14,7 +14,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"millrace/change"
 	"millrace/change/row"
@@ -140,60 +139,4 @@ func (d *Draft) MayHold(f *File, column string, least, most int64) bool {
 		return none
 	}
 	return decode(f.data.LowerBoundValues()[field.ID], math.MinInt64) <= most && decode(f.data.UpperBoundValues()[field.ID], math.MaxInt64) >= least
-}
-
-// output is a Parquet file on its way to the store.
-type output struct {
-	*parquetfile.Writer
-	upload     bucket.Upload
-	name, path string
-	size       int64
-	pending    []byte
-}
-
-func (d *Draft) newOutput(suffix string, fields []parquetfile.Field, required bool) (_ *output, err error) {
-	o := &output{upload: d.lake.Place.Store.NewUpload(), name: d.newName("data/", suffix)}
-	o.path = d.lake.Place.Root + o.name
-	o.Writer, err = parquetfile.NewWriter(sink{o}, fields, required)
-	return o, err
-}
-
-// sink gathers small writes, since an upload opens its file for each.
-type sink struct{ *output }
-
-func (s sink) Write(p []byte) (int, error) {
-	s.size += int64(len(p))
-	if len(s.pending)+len(p) < 64<<10 {
-		s.pending = append(s.pending, p...)
-		return len(p), nil
-	}
-	if err := s.flush(); err != nil {
-		return 0, err
-	}
-	return s.upload.Write(p)
-}
-
-func (o *output) flush() (err error) {
-	if len(o.pending) > 0 {
-		_, err = o.upload.Write(o.pending)
-	}
-	o.pending = nil
-	return err
-}
-
-// store ends the file, and describes it for a manifest.
-func (o *output) store(ctx context.Context, args table.DataFileArgs) (iceberg.DataFile, error) {
-	footer, err := o.Close()
-	if err = cmp.Or(err, o.flush()); err != nil {
-		return nil, err
-	}
-	if _, err := o.upload.Commit(ctx, o.name); err != nil {
-		return nil, err
-	}
-	args.Schema, args.Metadata, args.Format, args.FilePath, args.FileSize = footer.Schema, footer.Metadata, iceberg.ParquetFile, o.path, o.size
-	args.Properties = iceberg.Properties{}
-	for _, name := range footer.Unbounded {
-		args.Properties[table.MetricsModeColumnConfPrefix+"."+name] = "counts"
-	}
-	return table.DataFileFromMetadata(args)
 }

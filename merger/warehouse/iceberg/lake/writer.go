@@ -238,6 +238,6 @@ func (w *Writer) Close(ctx context.Context) error {
 // Abort drops the files that are unfinished. It does nothing after Close.
 func (w *Writer) Abort() {
 	for _, f := range w.open {
-		f.upload.Abort()
+		f.abort()
 	}
 }

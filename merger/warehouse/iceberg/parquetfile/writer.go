@@ -86,8 +86,8 @@ func NewWriter(out io.Writer, fields []Field, required bool) (*Writer, error) {
 			return nil, err
 		}
 		w.names, nodes = append(w.names, name), append(nodes, n)
-		// No reader looks for a range of uuids.
-		properties = append(properties, parquet.WithDictionaryFor(name, f.Kind == change.Text), parquet.WithStatsFor(name, name != warehouse.UUIDColumn))
+		useful := name != warehouse.UUIDColumn // no uuid repeats, and no reader looks for a range of them
+		properties = append(properties, parquet.WithDictionaryFor(name, useful && f.Kind == change.Text), parquet.WithStatsFor(name, useful))
 	}
 	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
 	if err == nil {
