@@ -24,6 +24,9 @@ const (
 	toReplicaLow = "Millrace to DuckDB, warehouse_memory 150MB"
 )
 
+// briefRepeats is how many times as often the contenders of about a second run on the orders, since one such run says little.
+const briefRepeats = 5
+
 // logFile is one that holds nothing but a workload.
 type logFile struct {
 	name string
@@ -72,8 +75,16 @@ func (b *bench) work(w workload) error {
 	contenders := []contender{
 		{rawRead, func() (measure, error) { return b.mysqlbinlog(files) }},
 		{toAvro, func() (measure, error) { return b.follow(w.changes, "--only=capture") }},
-		{toReplica, b.equal(func() (measure, error) { return b.follow(w.changes) })},
 	}
+	if w.name == orders {
+		contenders = append(contenders, contender{filteredToAvro, func() (measure, error) { return b.filtered().follow(w.changes, "--only=capture") }})
+		for range briefRepeats - 1 {
+			if err := b.race(w.name, contenders...); err != nil {
+				return err
+			}
+		}
+	}
+	contenders = append(contenders, contender{toReplica, b.equal(func() (measure, error) { return b.follow(w.changes) })})
 	if w.name == orders {
 		self, _ := os.Executable() // if it is empty, the command says so
 		contenders = append(contenders,

@@ -66,6 +66,7 @@ func main() {
 	case *loop && flag.NArg() == 2:
 		err = plainLoop(ctx, flag.Arg(0), flag.Arg(1))
 	case flag.NArg() == 1 && b.runs > 0:
+		b.results.rounds = b.runs
 		err = errors.Join(b.run(selected), b.results.report(os.Stdout, *page), b.results.draw(*chart))
 	default:
 		err = errors.New("usage: bench [flags] MILLRACE")

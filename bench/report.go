@@ -36,6 +36,7 @@ func middle[T cmp.Ordered](runs []measure, of func(measure) T) T {
 
 type results struct {
 	servers string
+	rounds  int
 	entries []*entry
 }
 
@@ -79,7 +80,7 @@ func (r *results) report(out io.Writer, page string) (missed error) {
 		return nil
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s%d cores. Rounds: %d.\n\n| Workload | Measure | Figure | Target | |\n|---|---|---|---|---|\n", r.servers, runtime.NumCPU(), len(r.entries[0].runs))
+	fmt.Fprintf(&text, "%s%d cores. Rounds: %d.\n\n| Workload | Measure | Figure | Target | |\n|---|---|---|---|---|\n", r.servers, runtime.NumCPU(), r.rounds)
 	for _, t := range r.targets() {
 		bound, verdict := "at most", ""
 		if t.least {

@@ -42,7 +42,6 @@ func (b *bench) otherWays(w workload) []contender {
 	}
 	changes := func() (int64, error) { return w.changes, nil }
 	contenders := []contender{
-		{filteredToAvro, func() (measure, error) { return b.filtered().follow(w.changes, "--only=capture") }},
 		{toHistory, b.history().equal(func() (measure, error) { return b.history().follow(w.changes) })},
 		{toPostgres, func() (measure, error) { return b.intoPostgres(w) }},
 		{toPostgres + noStaging, func() (measure, error) { return b.with(keepsNoStaging).intoPostgres(w) }},

@@ -34,6 +34,10 @@ const (
 	rowGroup = 30_720
 )
 
+// storageVersion has less metadata for each table than DuckDB's default, which every checkpoint writes and every query reads.
+// A file of an earlier version gets it when it is opened.
+const storageVersion = "v1.2.0"
+
 // FileName is the warehouse's file in the data directory.
 const FileName = catalog + ".duckdb"
 
@@ -153,7 +157,7 @@ func (w *Warehouse) attach(c *conn) (err error) {
 	if w.ceiling, err = c.number("SELECT parse_formatted_bytes(current_setting('memory_limit'))"); err != nil {
 		return err
 	}
-	statements, mode := []string{"PRAGMA disable_checkpoint_on_shutdown"}, "READ_WRITE"
+	statements, mode := []string{"PRAGMA disable_checkpoint_on_shutdown"}, "READ_WRITE, STORAGE_VERSION "+quoteText(storageVersion)
 	if w.readOnly {
 		free, err := FreeSpace(w.scratch)
 		if err != nil {
@@ -186,6 +190,7 @@ func (w *Warehouse) setUp(c *conn) (err error) {
 		"SET GLOBAL Calendar = 'gregorian'",
 		"SET GLOBAL write_buffer_row_group_count = 1",                     // more would only wait, uncompressed, and be spilled
 		"SET GLOBAL allocator_bulk_deallocation_flush_threshold = '32MB'", // or the process keeps what DuckDB has freed
+		"SET GLOBAL disabled_compression_methods = 'zstd,roaring'",        // they take more time to try than they save
 		"SET allowed_directories = [" + quoteText(w.scratch+string(filepath.Separator)) + "]",
 		"SET enable_external_access = false",
 		"SET allowed_configs = ['memory_limit', 'max_vacuum_tasks', 'preserve_insertion_order', 'checkpoint_threshold', 'current_transaction_invalidation_policy']", // a PIVOT sets the last
