@@ -17,7 +17,7 @@ func decodeRecord(b *row.Batch, c *cursor, columns []change.Column, last *repeat
 	b.SourceTime.AddInt(last.sourceTime)
 	b.ReadMethod.AddBytes(last.method)
 	b.SourceType.AddBytes(last.sourceType)
-	if last.sorted {
+	if last.hasSortKeys {
 		c.skipSortKey()
 		c.skipArray(c.skipSortKey)
 	}
@@ -48,7 +48,7 @@ func (last *repeated) readHead(c *cursor) {
 	c.bytes() // stream_name
 	c.bytes() // schema_key
 	keys := c.long()
-	for last.sorted = keys > 0; keys > 1 && !c.bad; keys-- {
+	for last.hasSortKeys = keys > 0; keys > 1 && !c.bad; keys-- {
 		c.skipSortKey()
 	}
 	last.head = append(last.head[:0], start[:len(start)-len(c.rest)]...)
@@ -79,6 +79,5 @@ func mysqlPlace(b *row.Batch, c *cursor, last *repeated) {
 type repeated struct {
 	head, method, sourceType, table []byte
 	readTime, sourceTime            int64
-	// sorted is true if the record has sort_keys.
-	sorted, postgres bool
+	hasSortKeys, postgres           bool
 }

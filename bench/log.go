@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,9 +24,6 @@ const (
 	toReplica    = "Millrace to DuckDB"
 	toReplicaLow = "Millrace to DuckDB, warehouse_memory 150MB"
 )
-
-// briefRepeats is how many times as often the contenders of about a second run on the orders, since one such run says little.
-const briefRepeats = 5
 
 // logFile is one that holds nothing but a workload.
 type logFile struct {
@@ -75,24 +73,17 @@ func (b *bench) work(w workload) error {
 	contenders := []contender{
 		{rawRead, func() (measure, error) { return b.mysqlbinlog(files) }},
 		{toAvro, func() (measure, error) { return b.follow(w.changes, "--only=capture") }},
+		{toReplica, b.equal(func() (measure, error) { return b.follow(w.changes) })},
 	}
-	if w.name == orders {
-		contenders = append(contenders, contender{filteredToAvro, func() (measure, error) { return b.filtered().follow(w.changes, "--only=capture") }})
-		for range briefRepeats - 1 {
-			if err := b.race(w.name, contenders...); err != nil {
-				return err
-			}
-		}
-	}
-	contenders = append(contenders, contender{toReplica, b.equal(func() (measure, error) { return b.follow(w.changes) })})
 	if w.name == orders {
 		self, _ := os.Executable() // if it is empty, the command says so
-		contenders = append(contenders,
+		brief := append(slices.Clone(contenders[:2]), contender{filteredToAvro, func() (measure, error) { return b.filtered().follow(w.changes, "--only=capture") }})
+		contenders = append(contenders[2:],
 			contender{toReplicaLow, b.equal(func() (measure, error) { return b.follow(w.changes, "--warehouse-memory=150MB") })},
 			contender{loopRead, func() (measure, error) {
 				return measured(exec.CommandContext(b.ctx, self, "-loop", b.server.Address, files[0].name))
 			}})
-		contenders = append(contenders, b.otherWays(w)...)
+		contenders = spread(brief, append(contenders, b.otherWays(w)...))
 	}
 	if w.peers {
 		contenders = append(contenders, contender{debeziumRead, func() (measure, error) { return b.debezium("log", w.changes) }})
@@ -104,6 +95,15 @@ func (b *bench) work(w workload) error {
 		return err
 	}
 	return w.then(b)
+}
+
+// spread has the contenders that take about a second run five times among the others, since one such run says little.
+func spread(brief, others []contender) (all []contender) {
+	const times = 5
+	for i := range times {
+		all = slices.Concat(all, brief, others[i*len(others)/times:(i+1)*len(others)/times])
+	}
+	return all
 }
 
 // quickly fills the source with its durability off. It then lets the server

@@ -44,7 +44,7 @@ type bench struct {
 
 func main() {
 	b := new(bench)
-	flag.IntVar(&b.runs, "runs", 3, "how often to run each contender")
+	flag.IntVar(&b.runs, "runs", 3, "the number of rounds")
 	flag.StringVar(&b.earlier, "earlier", "", "an earlier build of millrace, which must not be faster on the orders workload")
 	only := flag.String("only", "", "a regular expression for the workloads to run")
 	skip := flag.String("skip", "^$", "a regular expression for the contenders to leave out")

@@ -32,9 +32,10 @@ type cell struct {
 
 func (c *cell) null() bool { return c.absent && c.original == nil }
 
-// unpack follows a change of the value.
+// unpack sets the other fields from value.
 func (c *cell) unpack() {
-	if c.absent, c.text, c.weighed = c.value.Null[0], c.value.Data, false; len(c.value.Ints) > 0 {
+	c.absent, c.text, c.weighed = c.value.Null[0], c.value.Data, false
+	if len(c.value.Ints) > 0 {
 		c.whole = c.value.Ints[0]
 	}
 }
@@ -58,7 +59,8 @@ func (b *binder) orderOf(slot int, ranks bool) *order {
 	}
 	how := b.comparisons[slot]
 	o := &order{column: b.table.Columns[b.Columns[slot]], dialect: b.table.Dialect, rule: how.Rule, year: how.Year}
-	if o.whole, o.text = isWhole(o.column.Type), o.column.Kind == change.Text; how.Rule == Collated {
+	o.whole, o.text = isWhole(o.column.Type), o.column.Kind == change.Text
+	if how.Rule == Collated {
 		o.collation = collation.Named(how.Collation)
 	}
 	switch c := o.column; {

@@ -18,7 +18,8 @@ type carrier struct {
 	// masks numbers the lists of missing columns, and lacks says for each which columns it names.
 	masks map[string]uint32
 	lacks [][]bool
-	mu    sync.Mutex
+	// mu guards those two while entries are read.
+	mu sync.Mutex
 }
 
 func (e *editor) newCarrier(m warehouse.Merge) *carrier {

@@ -48,9 +48,10 @@ type group struct {
 // grouper sorts any number of entries into groups. It has a part of them in memory at a time.
 type grouper struct {
 	folder string
-	mu     sync.Mutex
-	parts  [1 << partBits][]byte
-	size   int
+	// mu guards the rest while entries are added.
+	mu    sync.Mutex
+	parts [1 << partBits][]byte
+	size  int
 	// spill has no name. spans are each part's offsets and lengths in it.
 	spill *os.File
 	spans [1 << partBits][][2]int64

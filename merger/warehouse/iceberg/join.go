@@ -89,12 +89,12 @@ func (e *editor) join(ctx context.Context, incoming *projection, files []*lake.F
 	})
 }
 
-// pieceRows is how many of a file's rows one goroutine reads the entries of.
-const pieceRows = 1 << 18
+// A join reads the entries of up to maxPieces pieces of its files at once.
+const pieceRows, maxPieces = 1 << 18, 4
 
 func (j *join) readEntries(ctx context.Context, into *grouper) error {
 	group, reading := errgroup.WithContext(ctx)
-	group.SetLimit(min(workers, runtime.GOMAXPROCS(0)))
+	group.SetLimit(min(maxPieces, runtime.GOMAXPROCS(0)))
 	for i, f := range j.files[:j.firstStored] {
 		live := f.Live()
 		for first := uint64(0); first < uint64(f.Rows()); first += pieceRows {
@@ -124,7 +124,8 @@ func (j *join) readPiece(ctx context.Context, file uint32, rows *roaring.Bitmap,
 				entries = entries[:len(entries)-1]
 				continue
 			}
-			if orders = id.appendOrder(orders, b.columns, int(at)); j.timed {
+			orders = id.appendOrder(orders, b.columns, int(at))
+			if j.timed {
 				orders = binary.BigEndian.AppendUint64(orders, uint64(b.columns[times].Ints[at]))
 			}
 			e.hash, e.order = id.hash(b.columns, int(at)), orders[start:]

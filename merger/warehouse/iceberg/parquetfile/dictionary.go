@@ -20,6 +20,8 @@ type dictionary struct {
 	// seen and distinct are the values of the latest batch, by number and as a list.
 	seen     []bool
 	distinct []parquet.ByteArray
+	// bytes is the size of all that batch's values.
+	bytes int
 }
 
 func encodesByDictionary(out *file.ByteArrayColumnChunkWriter) bool {
@@ -41,7 +43,7 @@ func (d *dictionary) learn(values []parquet.ByteArray) {
 // number reports whether it knows the value in each of some rows, and then leaves their numbers in s.ints.
 func (d *dictionary) number(s *scratch, v *row.Vector, rows []int32) bool {
 	clear(d.seen)
-	s.ints, d.distinct = s.ints[:0], d.distinct[:0]
+	s.ints, d.distinct, d.bytes = s.ints[:0], d.distinct[:0], 0
 	var last []byte
 	var number int32
 	for i, at := range rows {
@@ -52,11 +54,13 @@ func (d *dictionary) number(s *scratch, v *row.Vector, rows []int32) bool {
 			var known bool
 			if number, known = d.numbers[string(value)]; !known {
 				return false
-			} else if last = value; !d.seen[number] {
+			}
+			if !d.seen[number] {
 				d.seen[number], d.distinct = true, append(d.distinct, value)
 			}
+			last = value
 		}
-		s.ints = append(s.ints, number)
+		s.ints, d.bytes = append(s.ints, number), d.bytes+len(last)
 	}
 	return true
 }
@@ -66,6 +70,9 @@ func (d *dictionary) write(out *file.ByteArrayColumnChunkWriter, numbers []int32
 	if statistics, kept := out.PageStatistics().(*metadata.ByteArrayStatistics); kept {
 		statistics.Update(d.distinct, 0)
 		statistics.IncNumValues(int64(len(numbers) - len(d.distinct)))
+	}
+	if encoder, counts := out.CurrentEncoder().(interface{ AddRawSize(int64) }); counts { // by which the library ends a page
+		encoder.AddRawSize(int64(d.bytes + arrow.Uint32SizeBytes*len(numbers)))
 	}
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int32Traits.CastToBytes(numbers))}
 	return out.WriteDictIndices(array.NewInt32Data(array.NewData(arrow.PrimitiveTypes.Int32, len(numbers), buffers, nil, 0, 0)), levels, nil)

@@ -2,13 +2,17 @@ package parquetfile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"millrace/change"
 	"millrace/change/row"
@@ -161,18 +165,65 @@ func TestTextThatRepeatsKeepsItsValuesAndItsBounds(t *testing.T) {
 					values = append(values, pattern(at))
 				}
 			}
-			chunk, err := footer.Metadata.RowGroup(g).ColumnChunk(i)
-			if err != nil {
-				t.Fatal(err)
-			}
-			s, err := chunk.Statistics()
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := fmt.Sprintf("%q to %q, %d values, %d NULL", s.EncodeMin(), s.EncodeMax(), s.NumValues(), s.NullCount())
+			got := statistics(t, footer, g, i)
 			if want := fmt.Sprintf("%q to %q, %d values, %d NULL", slices.Min(values), slices.Max(values), len(values), nulls); got != want {
 				t.Errorf("column %d of row group %d has %s, not %s", i, g, got, want)
 			}
 		}
 	}
+}
+
+// An engine skips a file or a row group whose bounds leave out the value that it looks for.
+func TestBoundsEncloseEmptyValues(t *testing.T) {
+	// Each letter is a batch of that value, _ one of empty values, and a space ends a row group.
+	for _, batches := range []string{"_", "_x", "x_", "__x", "x_x", "_ x", "x _", "_x__ x", "x_ __"} {
+		for _, kind := range []change.Kind{change.Text, change.Bytes} {
+			w, err := NewWriter(io.Discard, []Field{{ID: 1, Name: "c", Type: change.Type{Kind: kind}}}, false)
+			if err != nil {
+				t.Fatal(err)
+			}
+			groups := strings.Fields(batches)
+			for _, group := range groups {
+				for _, letter := range group {
+					var v row.Vector
+					v.AddBytes([]byte(strings.Trim(string(letter), "_")))
+					err = errors.Join(err, w.Write([]row.Vector{v}, []int32{0}))
+				}
+				err = errors.Join(err, w.EndGroup())
+			}
+			footer, failure := w.Close()
+			if err != nil || failure != nil {
+				t.Fatal(err, failure)
+			}
+			for g, group := range groups {
+				letters := strings.Split(group, "")
+				want := strings.ReplaceAll(fmt.Sprintf("%q to %q, %d values, 0 NULL", slices.Min(letters), slices.Max(letters), len(letters)), "_", "")
+				if got := statistics(t, footer, g, 0); got != want {
+					t.Errorf("%s %q: row group %d has %s, not %s", kind, batches, g, got, want)
+				}
+			}
+			file, err := table.DataFileFromMetadata(table.DataFileArgs{
+				Schema: footer.Schema, Metadata: footer.Metadata, Format: iceberg.ParquetFile, FilePath: "f", FileSize: 1, Spec: *iceberg.UnpartitionedSpec,
+			})
+			if err != nil {
+				t.Fatal(err)
+			} else if lower := file.LowerBoundValues()[1]; len(lower) > 0 {
+				t.Errorf("%s %q: the manifest has the lower bound %q", kind, batches, lower)
+			}
+		}
+	}
+}
+
+func statistics(t *testing.T, footer Footer, group, column int) string {
+	chunk, err := footer.Metadata.RowGroup(group).ColumnChunk(column)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := chunk.Statistics()
+	if err != nil {
+		t.Fatal(err)
+	} else if s == nil || !s.HasMinMax() {
+		return "no bounds"
+	}
+	return fmt.Sprintf("%q to %q, %d values, %d NULL", s.EncodeMin(), s.EncodeMax(), s.NumValues(), s.NullCount())
 }

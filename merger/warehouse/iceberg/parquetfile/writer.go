@@ -86,8 +86,8 @@ func NewWriter(out io.Writer, fields []Field, required bool) (*Writer, error) {
 			return nil, err
 		}
 		w.names, nodes = append(w.names, name), append(nodes, n)
-		useful := name != warehouse.UUIDColumn // no uuid repeats, and no reader looks for a range of them
-		properties = append(properties, parquet.WithDictionaryFor(name, useful && f.Kind == change.Text), parquet.WithStatsFor(name, useful))
+		isUUID := name == warehouse.UUIDColumn // none repeats, and no reader looks for a range of them
+		properties = append(properties, parquet.WithDictionaryFor(name, f.Kind == change.Text && !isUUID), parquet.WithStatsFor(name, !isUUID))
 	}
 	root, err := schema.NewGroupNode("table", parquet.Repetitions.Required, nodes, -1)
 	if err == nil {
@@ -210,9 +210,14 @@ func (w *Writer) writeColumn(s *scratch, i int, v *row.Vector, rows []int32) err
 			return s.data[len(s.data)-length:]
 		}), levels, nil)
 	case *file.ByteArrayColumnChunkWriter:
+		if v.Data == nil { // the library would leave values that are nil out of its statistics
+			empty := *v
+			empty.Data, v = []byte{}, &empty
+		}
 		d := &w.dictionaries[i]
 		if encodesByDictionary(out) && d.number(s, v, rows) {
-			size, err = size+len(v.Data)*len(rows)/len(v.Null), d.write(out, s.ints, levels)
+			size += d.bytes
+			err = d.write(out, s.ints, levels)
 			break
 		}
 		value := func(at int) parquet.ByteArray { return v.Bytes(at) }
