@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/agnivade/levenshtein"
@@ -48,8 +49,10 @@ func (s Setting) Flag() string { return strings.ReplaceAll(s.Key, "_", "-") }
 // Variable is the name of the setting's environment variable.
 func (s Setting) Variable() string { return variablePrefix + strings.ToUpper(s.Key) }
 
-// Settings lists every setting.
-func Settings() []Setting {
+// Settings lists every setting. The list is shared, and must not be changed.
+var Settings = sync.OnceValue(allSettings)
+
+func allSettings() []Setting {
 	names := schema.DefaultTemplates()
 	return append([]Setting{
 		{Key: "source", Example: "mysql://user:password@host:3306", Help: "the database to replicate: mysql://user@host:3306 or postgres://user@host:5432/database; for failover, list several hosts with commas",
