@@ -27,25 +27,26 @@ func (b *bench) intoIceberg(w workload) (measure, error) {
 	return into.equal(func() (measure, error) { return into.followAnew(w) })()
 }
 
-// sparkSession keeps Spark running, so that its start is not counted.
-func (b *bench) sparkSession() (_ *laketest.Reader, err error) {
+// mergeInWarmSpark keeps Spark running, and counts neither its start nor its first MERGE, which takes up to twice as long as later ones.
+func (b *bench) mergeInWarmSpark(w workload) (m measure, err error) {
 	if b.spark == nil {
-		if b.spark, err = laketest.StartReader("spark"); err == nil {
-			_, err = b.spark.Rows(laketest.Lake{Location: b.dir}, "SELECT 1")
+		if b.spark, err = laketest.StartReader("spark"); err != nil {
+			return m, err
+		} else if _, err := b.mergeInSpark(w); err != nil {
+			return m, err
 		}
 	}
-	return b.spark, err
+	return b.mergeInSpark(w)
 }
 
 // mergeInSpark has Spark apply the captured files to an empty table, with position deletes and no staging. Only the MERGE is timed.
 func (b *bench) mergeInSpark(w workload) (m measure, err error) {
-	spark, err := b.sparkSession()
-	if err = cmp.Or(err, b.capture(w, captured), os.RemoveAll(b.path("spark"))); err != nil {
+	if err := cmp.Or(b.capture(w, captured), os.RemoveAll(b.path("spark"))); err != nil {
 		return m, err
 	}
 	run := func(sql string) (rows [][]string) {
 		if err == nil {
-			rows, err = spark.Rows(laketest.Lake{Location: b.path("spark")}, sql)
+			rows, err = b.spark.Rows(laketest.Lake{Location: b.path("spark")}, sql)
 		}
 		return rows
 	}
