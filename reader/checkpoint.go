@@ -213,6 +213,7 @@ func (c *Capture) cut(last bool) error {
 	var schemas []*change.Table
 	if c.version != c.saved.version {
 		schemas = c.Schemas()
+		c.report() // so that the status knows every table that a cut has
 	}
 	c.saved = saved{checkpoint: cp, version: c.version, at: now, segment: c.at.Segment}
 	c.links = links{}
