@@ -101,3 +101,8 @@ func Numbers(count int) string {
 	const thousand = "(WITH RECURSIVE s(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n < %d) SELECT n FROM s)"
 	return fmt.Sprintf("(SELECT a.n * 1000 + b.n + 1 AS n FROM "+thousand+" a, "+thousand+" b HAVING n <= %d) numbers", (count-1)/1000, 999, count)
 }
+
+// LogsCascades is true from MySQL 9.6 on.
+func (s Source) LogsCascades() bool {
+	return !s.MariaDB && s.Rows("SELECT VERSION()")[0][0] >= "9.6"
+}

@@ -31,8 +31,10 @@ func (r *Replica) HidesPrivateValues() {
 // Spellings are those in which a text could leak. Base64 has one for each place that it may begin at.
 func Spellings(text string) []string {
 	all := []string{text, url.QueryEscape(text), hex.EncodeToString([]byte(text)), strings.ToUpper(hex.EncodeToString([]byte(text)))}
-	for skip := range 3 {
-		all = append(all, base64.StdEncoding.EncodeToString([]byte(text[skip:skip+(len(text)-skip)/3*3])))
+	for before := range 3 {
+		// All the characters that the text alone decides are kept, since a few would turn up in compressed data by chance.
+		encoded := base64.StdEncoding.EncodeToString(append(make([]byte, before), text...))
+		all = append(all, encoded[(8*before+5)/6:8*(before+len(text))/6])
 	}
 	return all
 }

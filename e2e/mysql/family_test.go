@@ -86,7 +86,7 @@ func TestHalfOfASnapshotIsNotTrusted(t *testing.T) {
 		start := func(t *testing.T, newReplica harness.NewFunc) (harness.Source, *harness.Replica) {
 			t.Parallel()
 			s := harness.MySQL(t, true)
-			if retakes(s) == 0 {
+			if s.LogsCascades() {
 				t.Skip("this server logs its cascades")
 			}
 			s.Exec(c.tables, harness.Numbers(2000))
@@ -132,7 +132,7 @@ func TestKillInTheMiddleOfASharedSnapshot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := harness.MySQL(t, true)
-			if retakes(s) == 0 {
+			if s.LogsCascades() {
 				t.Skip("this server logs its cascades")
 			}
 			s.Exec(c.tables, harness.Numbers(2000))

@@ -48,7 +48,7 @@ func orphans(child, parent string) string {
 
 // retakes is 1 for a backfill that is given up at its first cascade, and 0 from the version on that logs those.
 func retakes(s harness.Source) int {
-	if !s.MariaDB && s.Rows("SELECT VERSION()")[0][0] >= "9.6" {
+	if s.LogsCascades() {
 		return 0
 	}
 	return 1

@@ -231,7 +231,13 @@ func TestFiltersAndCascades(t *testing.T) {
 		sameRows(r, "SELECT id, owner FROM app.item", s, "SELECT id, owner FROM app.item WHERE owner IN (1, 2, 9)")
 	}
 	check()
-	s.Exec("UPDATE tenant SET id = 9 WHERE id = 4; UPDATE sale SET tenant = 1 WHERE id = 11; UPDATE tenant SET id = 5 WHERE id = 1")
+	move := "UPDATE tenant SET id = %d WHERE id = %d"
+	if s.LogsCascades() { // 9.6.0 refuses to cascade these keys through two tables
+		move = "INSERT INTO tenant VALUES (%d); UPDATE sale SET tenant = %[1]d WHERE tenant = %d"
+	}
+	s.Exec(move, 9, 4)
+	s.Exec("UPDATE sale SET tenant = 1 WHERE id = 11")
+	s.Exec(move, 5, 1)
 	r.Sync()
 	check()
 	verify(r, s)

@@ -44,7 +44,7 @@ func (s *shop) write() {
 	}
 	for range 1 + s.IntN(2) {
 		choices := []string{
-			"INSERT INTO doc@ (id, tenant, n, body) VALUES (#, # % 3, 0, repeat(md5('#'), 90))", "INSERT INTO doc@ (id, tenant, n, body) VALUES (#, 1, 0, 'small')",
+			"INSERT INTO doc@ (id, tenant, n, body) VALUES (#, # % 3, 0, repeat('#', 2880))", "INSERT INTO doc@ (id, tenant, n, body) VALUES (#, 1, 0, 'small')",
 			"UPDATE doc@ SET n = n + 1 WHERE id % 3 = # % 3", "UPDATE doc@ SET tenant = # % 3 WHERE id = #", "UPDATE doc@ SET id = # WHERE id = #", "DELETE FROM doc@ WHERE id = #",
 			"INSERT INTO tag@ VALUES (#, #)", "INSERT INTO note@ VALUES (# % 3, 1), (1, 1)", "UPDATE note@ SET tenant = # % 3, n = # % 2 WHERE tenant = # % 3", "DELETE FROM note@ WHERE n = # % 4",
 		}
@@ -74,7 +74,7 @@ func (s *shop) migrate() {
 func everything(from func(kind string, shard int) string) string {
 	var parts []string
 	for n := range shards {
-		for kind, values := range map[string]string{"doc": "id, tenant, n, md5(body)", "note": "0, tenant, n, ''", "tag": "id, doc, 0, ''"} {
+		for kind, values := range map[string]string{"doc": "id, tenant, n, body", "note": "0, tenant, n, ''", "tag": "id, doc, 0, ''"} {
 			parts = append(parts, fmt.Sprintf("SELECT '%s%d', %s %s", kind, n, values, from(kind, n)))
 		}
 	}
