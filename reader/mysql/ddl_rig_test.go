@@ -115,6 +115,7 @@ func (s *scriptedSource) capture(ctx context.Context, sink *eventSink, statement
 		Source: s, Sink: sink, Resume: sink.checkpoint, Schemas: sink.schemas, Interval: time.Hour,
 		Selected: func(name change.Name) bool { return name.Schema != uncapturedSchema },
 		Requests: func() ([]reader.Request, error) { return nil, nil },
+		Report:   func(reader.Progress) {},
 		Now:      time.Now, Log: slog.New(slog.DiscardHandler),
 	})
 }
