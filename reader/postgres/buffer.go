@@ -18,6 +18,8 @@ type buffered struct {
 	in *bufio.Reader
 	// filled is what the last read of the socket gave.
 	filled int
+	// drained, if set, is called before each read of the socket. Only here is it known that TLS has nothing buffered either.
+	drained func(lastRead int)
 }
 
 func newBuffered(s *remote.Socket) *buffered {
@@ -26,16 +28,15 @@ func newBuffered(s *remote.Socket) *buffered {
 
 func (b *buffered) Read(p []byte) (int, error) {
 	empty := b.in.Buffered() == 0
+	if empty && b.drained != nil {
+		b.drained(b.filled)
+	}
 	n, err := b.in.Read(p)
 	if empty {
 		b.filled = n + b.in.Buffered()
 	}
 	return n, err
 }
-
-// dry reports whether the next read is of the socket, and trickles whether the last found little there.
-func (b *buffered) dry() bool      { return b.in.Buffered() == 0 }
-func (b *buffered) trickles() bool { return b.filled < bufferSize/8 }
 
 // closer interrupts by closing. The library's own way is a deadline, which the socket has for itself.
 type closer struct{ *pgconn.PgConn }

@@ -13,6 +13,8 @@ import (
 const (
 	// lull is the pause before a read that would wait, and backlogLull the one while the server is behind by backlogAge.
 	lull, backlogLull, backlogAge = time.Millisecond, 20 * time.Millisecond, 500 * time.Millisecond
+	// trickle is the size below which a read has found little, so that the next would wait.
+	trickle = bufferSize / 8
 	// smallBuffer passes 128 MB a second if a round trip takes nearTrip. It would slow a server that is further away.
 	smallBuffer, nearTrip = 128 << 10, time.Millisecond
 )
@@ -33,8 +35,12 @@ func (p *pace) note(m []byte) {
 	}
 }
 
-func (p *pace) pause() time.Duration {
-	if p.sent-p.committed > backlogAge.Microseconds() {
+// pause is the wait after a read of so many bytes.
+func (p *pace) pause(read int) time.Duration {
+	switch {
+	case read >= trickle:
+		return 0
+	case p.sent-p.committed > backlogAge.Microseconds():
 		return backlogLull
 	}
 	return lull

@@ -118,6 +118,12 @@ func (w *wal) pump() error {
 	in, batch := w.conn.Frontend(), <-w.free
 	var asked time.Time
 	var pace pace
+	w.conn.socket.drained = func(lastRead int) {
+		if len(batch) > 0 {
+			batch = w.hand(batch)
+			time.Sleep(pace.pause(lastRead))
+		}
+	}
 	for {
 		received, err := in.Receive()
 		if err != nil {
@@ -146,12 +152,8 @@ func (w *wal) pump() error {
 			pace.note(message)
 			batch = append(binary.LittleEndian.AppendUint32(batch, uint32(len(message))), message...)
 		}
-		dry := in.ReadBufferLen() == 0 && w.conn.socket.dry()
-		if len(batch) < batchSize && !dry {
-			continue
-		}
-		if batch = w.hand(batch); dry && w.conn.socket.trickles() {
-			time.Sleep(pace.pause())
+		if len(batch) >= batchSize {
+			batch = w.hand(batch)
 		}
 	}
 }
