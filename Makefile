@@ -101,7 +101,7 @@ test-gcp:
 # The namespaces let these two mount a disk to fill.
 LONG = go test -c -o bin/soak ./e2e/soak && $(ON_MYSQL) unshare --user --map-root-user --mount bin/soak -test.v -test.timeout 12h
 
-# SOAK takes the flags -soak, -kills, -seed, -cloud, -postgres, -pgreplica and -iceberg.
+# SOAK takes the flags -soak, -kills, -seed, -cloud, -postgres, -pgreplica, -iceberg and -unstaged.
 soak: test-tools
 	$(LONG) -test.run TestSoak $(SOAK)
 

@@ -33,6 +33,7 @@ var (
 	soakPostgres = flag.Bool("postgres", false, "whether its source is PostgreSQL")
 	soakReplica  = flag.Bool("pgreplica", false, "whether its warehouses are in PostgreSQL")
 	soakIceberg  = flag.Bool("iceberg", false, "whether its buckets are in S3, and its warehouses are Iceberg tables there with a REST catalog")
+	soakUnstaged = flag.Bool("unstaged", false, "whether the stream that is killed has staging_retention: none")
 )
 
 // soak is two streams of one source. One is run by two captures and a merger, which are
@@ -130,6 +131,9 @@ func (k *soak) cast() {
 		shared = inCloud(k.project)
 	} else if *soakIceberg {
 		shared = []string{"--bucket=" + k.newBucket()}
+	}
+	if *soakUnstaged {
+		shared = append(shared, "--staging-retention=none")
 	}
 	k.members = []*member{
 		join("capture", append(shared, "--only=capture")...), join("capture", append(shared, "--only=capture")...), join("merge", append(shared, "--only=merge")...),

@@ -17,7 +17,7 @@ import (
 // judge lets the processes that are there catch up by themselves.
 func (k *soak) judge() {
 	source := k.primary()
-	for _, ask := range k.asks {
+	for i, ask := range k.asks {
 		for _, query := range append([]string{
 			"SELECT id, balance, version FROM replica.debit", "SELECT id, balance, version FROM replica.credit",
 			"SELECT amount, COUNT(*) FROM replica.journal GROUP BY amount", "SELECT id, n FROM replica.churn",
@@ -32,6 +32,9 @@ func (k *soak) judge() {
 					k.Fatalf("%s: %s, %v", query, d, err)
 				}
 			}
+		}
+		if *soakUnstaged && i == 0 { // the journal has no key, so it has shown any change that was lost or repeated
+			continue
 		}
 		// No row's counter passes the source's, so this many different ones are all of them.
 		transfers := source.Rows("SELECT SUM(version) FROM app.debit")[0][0]
