@@ -108,12 +108,16 @@ func (b *browser) focus(name string) {
 		(e.focus(), document.activeElement === e))`, name))
 }
 
-// press uses the keyboard, as all here does.
+// press uses the keyboard, as all here does. After a link it waits for the next page, since the one that is left may have the same controls.
 func (b *browser) press(names ...string) {
 	b.T.Helper()
 	for _, name := range names {
 		b.focus(name)
+		leaves := b.holds("document.activeElement.hash && document.activeElement.hash !== location.hash && (window.pageLeft = document.querySelector('main'))")
 		b.act(chromedp.KeyEvent(map[bool]string{false: kb.Enter, true: " "}[b.holds("document.activeElement.tagName === 'INPUT'")]))
+		if leaves {
+			b.until("!window.pageLeft?.isConnected")
+		}
 	}
 }
 
