@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -47,6 +46,8 @@ type soak struct {
 	witness *member
 	// asks run SQL on each stream's warehouse, in which replica. and staging. are its schemas.
 	asks [2]func(sql string) ([][]string, error)
+	// usage is by the job that a process did at the time.
+	usage map[string]*usage
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -55,16 +56,18 @@ type soak struct {
 // member is a process that is started again whenever it has ended, as a supervisor would.
 type member struct {
 	*harness.Replica
-	role    string
-	daemon  *exec.Cmd
-	ended   chan struct{}
-	logged  int       // the length of the log at its start
-	thaw    time.Time // until which it is left dead or frozen
-	samples []usage
-	crowd   []string // its descriptors when it had the most
+	role   string
+	daemon *exec.Cmd
+	ended  chan struct{}
+	logged int       // the length of the log at its start
+	thaw   time.Time // until which it is left dead or frozen
 }
 
-type usage struct{ kilobytes, descriptors, threads int }
+// leads reports whether the process that runs now has followed the log since it last lost the lease.
+func (m *member) leads() bool {
+	log := m.Log.String()[m.logged:]
+	return m.daemon != nil && strings.LastIndex(log, following) > max(strings.LastIndex(log, fenced), strings.LastIndex(log, "standing by"))
+}
 
 func (k *soak) count(what string) {
 	k.mu.Lock()
@@ -82,7 +85,7 @@ func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		t.Skip("make soak runs this")
 	}
-	k := &soak{T: t, Rand: rand.New(rand.NewPCG(*harness.FirstSeed, 0)), counts: map[string]int{}}
+	k := &soak{T: t, Rand: rand.New(rand.NewPCG(*harness.FirstSeed, 0)), counts: map[string]int{}, usage: map[string]*usage{}}
 	k.world = newWorld(t)
 	harness.NewBank(k.primary(), 2000)
 	k.primary().Exec("CREATE TABLE churn (id INT PRIMARY KEY, n INT); INSERT INTO churn SELECT id, 0 FROM debit")
@@ -296,6 +299,8 @@ func (k *soak) storm(goOn func() bool) {
 		k.supervise()
 		switch m := k.members[k.IntN(len(k.members))]; {
 		case m.daemon == nil:
+		case m.role == "capture" && m.leads() && k.IntN(4) == 0:
+			k.depose(m)
 		case k.IntN(5) > 0:
 			_ = m.daemon.Process.Kill()
 			<-m.ended
@@ -313,11 +318,38 @@ func (k *soak) storm(goOn func() bool) {
 	}
 }
 
+// depose freezes the leading capture until the other has taken over, and kills nothing until it has found that out.
+// Random freezes seldom do both. An outage can prevent either, so it gives up after a while.
+func (k *soak) depose(leader *member) {
+	const patience = 15 * time.Second
+	logs := func(m *member, text string) bool {
+		from := len(m.Log.String())
+		for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(500 * time.Millisecond) {
+			if k.supervise(); strings.Contains(m.Log.String()[from:], text) {
+				return true
+			}
+		}
+		return false
+	}
+	standby := k.members[1-slices.Index(k.members, leader)]
+	_ = leader.daemon.Process.Signal(syscall.SIGSTOP)
+	leader.thaw, standby.thaw = time.Now().Add(patience), time.Time{}
+	k.count("freezes")
+	tookOver := logs(standby, takingOver)
+	if leader.thaw = (time.Time{}); tookOver {
+		k.count("takeovers from a frozen leader")
+		logs(leader, fenced)
+	}
+}
+
 // mayEnd is all that a process may end by itself for, and only before it has begun its work.
 var mayEnd = regexp.MustCompile(`(?i)millrace: .*no space left on device`)
 
 // following marks the beginning of that work in the log. The verdict fails if it never appears.
 const following = "following the log"
+
+// What the two captures log when the lease passes from one to the other.
+const takingOver, fenced = "taking over the stream", "fenced: "
 
 func (k *soak) supervise() {
 	for _, m := range k.all() {
@@ -339,24 +371,7 @@ func (k *soak) supervise() {
 			k.Cleanup(func() { _ = d.Process.Kill(); <-ended })
 		} else {
 			_ = m.daemon.Process.Signal(syscall.SIGCONT)
-			m.sample()
+			k.sample(m)
 		}
-	}
-}
-
-func (m *member) sample() {
-	proc := fmt.Sprint("/proc/", m.daemon.Process.Pid)
-	status, _ := os.ReadFile(proc + "/status")
-	links, _ := filepath.Glob(proc + "/fd/*")
-	if len(links) > len(m.crowd) {
-		for i, link := range links {
-			links[i], _ = os.Readlink(link)
-		}
-		m.crowd = links
-	}
-	if found := regexp.MustCompile(`(?s)RssAnon:\s*(\d+).*Threads:\s*(\d+)`).FindSubmatch(status); found != nil {
-		kilobytes, _ := strconv.Atoi(string(found[1]))
-		threads, _ := strconv.Atoi(string(found[2]))
-		m.samples = append(m.samples, usage{kilobytes, len(links), threads})
 	}
 }

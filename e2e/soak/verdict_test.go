@@ -48,8 +48,8 @@ func (k *soak) judge() {
 	for _, m := range []*member{k.members[0], k.witness} { // which ends the alarm that its many resyncs have raised
 		m.Do("backfill", "app.churn", "app.credit")
 	}
+	k.judgeUsage()
 	for _, m := range k.all() {
-		k.flat(m)
 		m.Await(m.role+" is healthy", func() bool { k.supervise(); return m.Try("status", "--check").Code == 0 })
 	}
 	for _, m := range k.all() {
@@ -59,8 +59,8 @@ func (k *soak) judge() {
 		}
 		log := m.Log.String()
 		k.counts["sessions"] += strings.Count(log, following)
-		k.counts["takeovers"] += strings.Count(log, "taking over the stream")
-		k.counts["fencings"] += strings.Count(log, "fenced: ")
+		k.counts["takeovers"] += strings.Count(log, takingOver)
+		k.counts["fencings"] += strings.Count(log, fenced)
 		k.judgeBackfills(log)
 		harness.Lacks(k.T, log, "dead letter", "cuts that the warehouse needs")
 	}
@@ -69,7 +69,7 @@ func (k *soak) judge() {
 			k.Errorf("it was too short for any %s", trouble.name)
 		}
 	}
-	for _, what := range append(looks[:], "sessions", "takeovers", "fencings", "changes of partitions", "backfills of everyday tables") {
+	for _, what := range append(looks[:], "sessions", "takeovers", "takeovers from a frozen leader", "fencings", "changes of partitions", "backfills of everyday tables") {
 		if k.counts[what] == 0 {
 			k.Errorf("there were no %s", what)
 		}
@@ -81,27 +81,4 @@ func (k *soak) judge() {
 		}
 		return err
 	}))
-}
-
-// burst is the descriptors of a cut that is being stored: a file and a connection for each of 8 uploads.
-const burst = 16
-
-// flat compares what a process used in the second quarter, when its caches had filled, and in the last.
-func (k *soak) flat(m *member) {
-	quarter := func(n int) (peak usage, usual int) {
-		var descriptors []int
-		for _, u := range m.samples[(n-1)*len(m.samples)/4 : n*len(m.samples)/4] {
-			peak = usage{max(peak.kilobytes, u.kilobytes), max(peak.descriptors, u.descriptors), max(peak.threads, u.threads)}
-			descriptors = append(descriptors, u.descriptors)
-		}
-		slices.Sort(descriptors)
-		return peak, descriptors[len(descriptors)/2]
-	}
-	early, usualEarly := quarter(2)
-	late, usualLate := quarter(4)
-	k.Logf("%s: at most %+v, then %+v; usually %d descriptors, then %d; the most were %q", m.role, early, late, usualEarly, usualLate, m.crowd)
-	if late.kilobytes > early.kilobytes*5/4+20_000 || late.threads > early.threads+10 ||
-		usualLate > usualEarly+10 || late.descriptors > early.descriptors+burst+10 {
-		k.Errorf("%s has grown", m.role)
-	}
 }
