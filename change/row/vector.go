@@ -1,6 +1,7 @@
 package row
 
 import (
+	"bytes"
 	"slices"
 	"unicode/utf8"
 )
@@ -56,6 +57,20 @@ func (v *Vector) AddBool(b bool) {
 // AddNull appends a NULL.
 func (v *Vector) AddNull() {
 	v.Null, v.Ints, v.ends = append(v.Null, true), append(v.Ints, 0), append(v.ends, len(v.Data))
+}
+
+// Uniform reports whether Bytes gives the same for every row.
+func (v *Vector) Uniform() bool {
+	if len(v.ends) == 0 {
+		return true
+	}
+	size := v.ends[0]
+	for row, end := range v.ends {
+		if end != (row+1)*size {
+			return false
+		}
+	}
+	return bytes.Equal(v.Data[size:], v.Data[:len(v.Data)-size])
 }
 
 // size is the length of a value, or 0 for one of a fixed length.

@@ -142,6 +142,11 @@ func (c *cursor) read(positions []uint32, into *row.Vector) (err error) {
 	return fmt.Errorf("it has the type %s", c.in.Type())
 }
 
+// value is one as Parquet stores it.
+type value interface {
+	bool | int32 | int64 | float32 | float64 | parquet.ByteArray | parquet.FixedLenByteArray
+}
+
 // pick reads on to the last of some positions, and adds the values at those.
 func pick[T value](c *cursor, read func(int64, []T, []int16, []int16) (int64, int, error), buffer *[]T, positions []uint32, into *row.Vector, add func(T)) error {
 	*buffer, c.levels = slices.Grow((*buffer)[:0], row.BatchRows), slices.Grow(c.levels[:0], row.BatchRows)
