@@ -15,6 +15,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 )
 
 // Objects hold the source's rows, so other users of the machine get no access.
@@ -41,12 +44,14 @@ type Directory struct {
 	remembered atomic.Int64
 	// filled is true once it is known to have held something.
 	filled atomic.Bool
+
+	earlySyncs *semaphore.Weighted
 }
 
 // NewDirectory returns the bucket at root. Nothing is created until the first upload.
 func NewDirectory(root string) *Directory {
 	root = filepath.Clean(root)
-	d := &Directory{root: root, spool: spool{parent: filepath.Join(root, ".uploads")}}
+	d := &Directory{root: root, spool: spool{parent: filepath.Join(root, ".uploads")}, earlySyncs: semaphore.NewWeighted(maxEarlySyncs)}
 	d.spool.ready = d.present
 	return d
 }
@@ -207,23 +212,32 @@ func (d *Directory) Delete(_ context.Context, name string) error {
 // NewUpload implements Bucket.
 func (d *Directory) NewUpload() Upload { return &upload{spooled: spooled{spool: &d.spool}, bucket: d} }
 
-// writeBackSize is how much of an upload gathers in memory before the disk is told of it.
-const writeBackSize = 4 << 20
+// A large upload is synced in the background each time that earlySyncBytes have come, so that its commit has little to wait for.
+const earlySyncBytes, maxEarlySyncs = 4 << 20, 2
 
 type upload struct {
 	spooled
-	bucket     *Directory
-	size, told int64
+	bucket   *Directory
+	unsynced int
+	// early keeps the error of such a sync, since the system reports a lost write only once.
+	early errgroup.Group
 }
 
 func (u *upload) Write(p []byte) (int, error) {
 	n, err := u.spooled.Write(p)
-	if u.size += int64(n); u.size-u.told >= writeBackSize {
-		whole := u.size - u.size%writeBackSize
-		writeBack(u.path, u.told, whole-u.told)
-		u.told = whole
+	if u.unsynced += n; u.unsynced >= earlySyncBytes && u.bucket.earlySyncs.TryAcquire(1) {
+		u.unsynced = 0
+		u.early.Go(func() error {
+			defer u.bucket.earlySyncs.Release(1)
+			return syncPath(u.path)
+		})
 	}
 	return n, err
+}
+
+func (u *upload) Abort() {
+	_ = u.early.Wait() // the file is given up
+	u.spooled.Abort()
 }
 
 // Commit gives the time in microseconds as the generation, as Cloud Storage does.
@@ -240,7 +254,7 @@ func (u *upload) place(name string, move func(from, to string) error) error {
 	if _, err := u.Write(nil); err != nil { // an empty object has no file yet
 		return err
 	}
-	if err := cmp.Or(u.bucket.share(u.path), syncPath(u.path)); err != nil {
+	if err := cmp.Or(u.bucket.share(u.path), syncPath(u.path), u.early.Wait()); err != nil {
 		return err
 	}
 	u.bucket.tree.RLock()

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package bucket
-
-func writeBack(string, int64, int64) {}
