@@ -1,7 +1,6 @@
 package lake
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -148,7 +147,7 @@ func (w *Writer) endRun(ctx context.Context) error {
 			return err
 		}
 		if f := w.open[key]; f != nil {
-			if err := cmp.Or(f.EndGroup(), f.flush()); err != nil {
+			if err := f.EndGroup(); err != nil {
 				return err
 			}
 		}
@@ -190,7 +189,7 @@ func (w *Writer) append(ctx context.Context, key string, columns []row.Vector, r
 	}
 	f.rows, f.runs, w.openRows = f.rows+len(rows), f.runs+1, w.openRows+len(rows)
 	switch {
-	case f.rows >= FileRows || f.size >= FileBytes:
+	case f.rows >= FileRows || f.Size() >= FileBytes:
 		return w.closeFile(ctx, key)
 	case w.openRows >= 2*FileRows: // the observer may hold something for each
 		return w.closeFiles(ctx)

@@ -44,6 +44,8 @@ type column struct {
 	data  []byte
 	size  int
 	all   bounds
+	// spared is how many more pages are stored as they are.
+	spared int
 }
 
 type page struct {
@@ -143,15 +145,31 @@ func (c *column) endPage(s *scratch) error {
 		return fmt.Errorf("%d bytes of values are more than a page of Parquet holds", len(body))
 	}
 	start := len(c.data)
-	c.data = slices.Grow(c.data, s2.MaxEncodedLen(len(body)))
-	length := len(s2.EncodeSnappy(c.data[start:cap(c.data)], body))
-	c.pages = append(c.pages, page{length: length, DataPageConfig: file.DataPageConfig{
+	c.compress(body)
+	c.pages = append(c.pages, page{length: len(c.data) - start, DataPageConfig: file.DataPageConfig{
 		Num: int32(c.rows), Encoding: encoding, UncompressedSize: int32(len(body)), Stats: c.page.statistics(c.Column),
 	}})
 	c.all.add(&c.page, c.PhysicalType())
-	s.data, c.data, c.size = body, c.data[:start+length], c.size+len(body)
+	s.data, c.size = body, c.size+len(body)
 	c.rows, c.page, c.levels, c.values, c.numbers = 0, bounds{}, c.levels[:0], c.values[:0], c.numbers[:0]
 	return nil
+}
+
+// compress appends a page to the data. Hashes and images take longest and gain nothing, so a page that does not shrink spares the next few the attempt.
+func (c *column) compress(body []byte) {
+	const sparedPages, longLiteral = 15, 63 << 2
+	start := len(c.data)
+	c.data = slices.Grow(c.data, s2.MaxEncodedLen(len(body)))
+	if c.spared > 0 { // Snappy's format lets all of it be one literal
+		c.spared--
+		c.data = append(binary.AppendUvarint(c.data, uint64(len(body))), longLiteral)
+		c.data = append(binary.LittleEndian.AppendUint32(c.data, uint32(len(body)-1)), body...)
+		return
+	}
+	length := len(s2.EncodeSnappy(c.data[start:cap(c.data)], body))
+	if c.data = c.data[:start+length]; len(body) >= pageBytes && length >= len(body) {
+		c.spared = sparedPages
+	}
 }
 
 // writeTo takes the finished pages.

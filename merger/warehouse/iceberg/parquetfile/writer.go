@@ -34,30 +34,44 @@ const magic = "PAR1"
 type Writer struct {
 	fields []Field
 	schema *schema.Schema
-	out    *counter
+	out    *sink
 	footer *metadata.FileMetaDataBuilder
 	index  metadata.PageIndexBuilder
 	groups int16
 	// columns and rows are those of the open row group.
 	columns []column
 	rows    int
+	// stored are the columns of the row group before, which is written out while that one is encoded.
+	stored  []column
+	storing errgroup.Group
+	// size is about what the file will have of the row groups before the open one.
+	size int64
 	// unbounded marks the fields whose statistics may not enclose all their values.
 	unbounded []bool
 }
 
-// counter knows the offset in the file.
-type counter struct {
+// sink gathers small writes, and knows the offset in the file.
+type sink struct {
 	to      io.Writer
-	written int64
+	pending []byte
+	offset  int64
 }
 
-func (c *counter) Write(p []byte) (int, error) {
-	n, err := c.to.Write(p)
-	c.written += int64(n)
-	return n, err
+func (s *sink) Write(p []byte) (int, error) {
+	const enough = 1 << 20
+	if s.pending, s.offset = append(s.pending, p...), s.offset+int64(len(p)); len(s.pending) < enough {
+		return len(p), nil
+	}
+	return len(p), s.flush()
 }
 
-func (c *counter) Tell() int64 { return c.written }
+func (s *sink) flush() error {
+	_, err := s.to.Write(s.pending)
+	s.pending = s.pending[:0]
+	return err
+}
+
+func (s *sink) Tell() int64 { return s.offset }
 
 // scratch holds one column's values on their way to or from a page.
 type scratch struct {
@@ -94,7 +108,7 @@ func NewWriter(out io.Writer, fields []Field, required bool) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{fields: fields, schema: schema.NewSchema(root), out: &counter{to: out}, unbounded: make([]bool, len(fields))}
+	w := &Writer{fields: fields, schema: schema.NewSchema(root), out: &sink{to: out}, unbounded: make([]bool, len(fields))}
 	w.footer = metadata.NewFileMetadataBuilder(w.schema, parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy)), nil)
 	w.index.Schema = w.schema
 	_, err = io.WriteString(w.out, magic)
@@ -115,7 +129,7 @@ func (w *Writer) Write(columns []row.Vector, rows []int32) error {
 			size += w.columns[i].size
 		}
 		if w.rows += len(some); w.rows >= groupRows || size >= groupBytes {
-			if err := w.writeGroup(); err != nil {
+			if err := w.storeGroup(); err != nil {
 				return err
 			}
 		}
@@ -152,37 +166,57 @@ func (w *Writer) addColumns(columns []row.Vector, rows []int32) error {
 	return cmp.Or(work(), helpers.Wait())
 }
 
+// Size is about how long the file is, without its open row group.
+func (w *Writer) Size() int64 { return w.size }
+
 // EndGroup writes out the rows that are in memory, and lets that memory go.
 func (w *Writer) EndGroup() error {
-	err := w.writeGroup()
-	w.columns = nil
+	if err := cmp.Or(w.storeGroup(), w.storing.Wait()); err != nil {
+		return err
+	}
+	err := w.out.flush()
+	w.columns, w.stored, w.out.pending = nil, nil, nil
 	return err
 }
 
-func (w *Writer) writeGroup() error {
-	if w.rows == 0 {
-		return nil
-	} else if err := w.index.AppendRowGroup(); err != nil {
+// Abort gives the file up. Nothing more is written once it returns.
+func (w *Writer) Abort() { _ = w.storing.Wait() }
+
+func (w *Writer) storeGroup() error {
+	if err := w.storing.Wait(); err != nil || w.rows == 0 {
 		return err
 	}
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
-	group := w.footer.AppendRowGroup()
 	for i := range w.columns {
-		if err := w.writeColumn(s, i, group.NextColumnChunk()); err != nil {
+		if err := w.columns[i].endPage(s); err != nil {
 			return fmt.Errorf("write the column %s: %w", w.fields[i].Name, err)
 		}
+		w.size += int64(len(w.columns[i].data))
 	}
-	group.SetNumRows(w.rows)
-	w.rows, w.groups = 0, w.groups+1
+	rows := w.rows
+	w.columns, w.stored, w.rows = w.stored, w.columns, 0
+	w.storing.Go(func() error { return w.writeGroup(rows) })
+	return nil
+}
+
+func (w *Writer) writeGroup(rows int) error {
+	if err := w.index.AppendRowGroup(); err != nil {
+		return err
+	}
+	group := w.footer.AppendRowGroup()
+	for i := range w.stored {
+		if err := w.writeColumn(i, group.NextColumnChunk()); err != nil {
+			return err
+		}
+	}
+	group.SetNumRows(rows)
+	w.groups++
 	return group.Finish(0, w.groups-1)
 }
 
-func (w *Writer) writeColumn(s *scratch, i int, chunk *metadata.ColumnChunkMetaDataBuilder) error {
-	c := &w.columns[i]
-	if err := c.endPage(s); err != nil {
-		return err
-	}
+func (w *Writer) writeColumn(i int, chunk *metadata.ColumnChunkMetaDataBuilder) error {
+	c := &w.stored[i]
 	chunk.SetStats(c.all.statistics(c.Column))
 	w.unbounded[i] = w.unbounded[i] || c.all.unknown
 	pages, err := file.NewPageWriter(w.out, compress.Codecs.Snappy, compress.DefaultCompressionLevel, chunk, w.groups, int16(i), memory.DefaultAllocator, false, nil, nil)
@@ -203,6 +237,7 @@ func (w *Writer) writeColumn(s *scratch, i int, chunk *metadata.ColumnChunkMetaD
 
 // Footer describes a file that has been written.
 type Footer struct {
+	Size     int64
 	Metadata *metadata.FileMetaData
 	// Schema has the names that the file gives its columns. Unbounded are those whose statistics must not be used as bounds.
 	Schema    *iceberg.Schema
@@ -211,7 +246,7 @@ type Footer struct {
 
 // Close ends the file, and does not close what it is written to.
 func (w *Writer) Close() (f Footer, err error) {
-	if err := w.EndGroup(); err != nil {
+	if err := cmp.Or(w.storeGroup(), w.storing.Wait()); err != nil {
 		return f, err
 	}
 	var indexes metadata.PageIndexLocation
@@ -237,5 +272,6 @@ func (w *Writer) Close() (f Footer, err error) {
 	}
 	f.Schema = iceberg.NewSchema(0, fields...)
 	_, err = w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), magic...))
-	return f, err
+	f.Size = w.out.offset
+	return f, cmp.Or(err, w.out.flush())
 }
