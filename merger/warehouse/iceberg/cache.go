@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -173,6 +174,9 @@ func (b *indexBuilder) Wrote(f *lake.File, columns []row.Vector, rows []int32) {
 	if indexed == nil {
 		indexed = new(indexedRows)
 		b.files[f] = indexed
+	}
+	if len(indexed.slots)+len(rows) > cap(indexed.slots) { // append grows a large slice by only a quarter
+		indexed.slots = slices.Grow(indexed.slots, len(indexed.slots)+len(rows))
 	}
 	for _, at := range rows {
 		indexed.slots = append(indexed.slots, slot{b.id.hash(columns, int(at)), uint32(len(indexed.slots))})

@@ -5,8 +5,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -56,6 +59,18 @@ type grouper struct {
 	spill *os.File
 	spans [1 << partBits][][2]int64
 	end   int64
+}
+
+// newGrouper takes about how many entries will come, since memory that grows costs several times as much.
+func newGrouper(folder string, entries int64) *grouper {
+	const usualOrder = 8
+	g := &grouper{folder: folder}
+	each := int(min(entries*(entryBytes+usualOrder), groupBytes)) >> partBits * 9 / 8
+	all := make([]byte, each<<partBits)
+	for i := range g.parts {
+		g.parts[i] = all[i*each:][:0:each]
+	}
+	return g
 }
 
 // add may be called by several goroutines.
@@ -115,32 +130,65 @@ func (g *grouper) close() {
 }
 
 // each visits all groups, some at a time and in the order of their hashes. They are good only during the visit.
+// If there are many, the next few parts are sorted meanwhile.
 func (g *grouper) each(visit func([]group) error) error {
-	var data []byte
-	var entries, sorted []entry
-	var groups []group
-	for i := range g.parts {
-		data, g.parts[i] = append(data[:0], g.parts[i]...), nil
-		for _, span := range g.spans[i] {
-			start := len(data)
-			data = slices.Grow(data, int(span[1]))[:start+int(span[1])]
-			if _, err := g.spill.ReadAt(data[start:], span[0]); err != nil {
-				return err
-			}
+	sorters := make([]sorter, 1)
+	if g.spill != nil || g.size > groupBytes/8 {
+		sorters = make([]sorter, min(maxPieces, runtime.GOMAXPROCS(0))+1)
+	}
+	defer func() {
+		for i := range sorters {
+			_ = sorters[i].sorting.Wait() // another error has come first
 		}
-		if entries = decodeEntries(entries[:0], data); len(entries) == 0 {
-			continue
+		clear(g.parts[:])
+	}()
+	for next, i := 1, 0; i < len(g.parts); i++ {
+		for next = max(next, i+1); next < min(i+len(sorters), len(g.parts)); next++ {
+			s, part := &sorters[next%len(sorters)], next
+			s.sorting.Go(func() error { return s.sort(g, part) })
 		}
-		sorted, groups = sortByHash(entries, sorted, partBits, func(e *entry) uint64 { return e.high }, compareEntries), groups[:0]
+		s := &sorters[i%len(sorters)]
+		err := s.sorting.Wait()
+		if i == 0 || len(sorters) == 1 {
+			err = s.sort(g, i)
+		}
+		if err == nil && len(s.groups) > 0 {
+			err = visit(s.groups)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sorter makes the groups of one part after another, in the same memory.
+type sorter struct {
+	sorting         errgroup.Group
+	data            []byte
+	entries, sorted []entry
+	groups          []group
+}
+
+func (s *sorter) sort(g *grouper, part int) error {
+	data, groups := append(s.data[:0], g.parts[part]...), s.groups[:0]
+	for _, span := range g.spans[part] {
+		start := len(data)
+		data = slices.Grow(data, int(span[1]))[:start+int(span[1])]
+		if _, err := g.spill.ReadAt(data[start:], span[0]); err != nil {
+			return err
+		}
+	}
+	if s.entries = decodeEntries(s.entries[:0], data); len(s.entries) > 0 {
+		sorted := sortByHash(s.entries, s.sorted, partBits, func(e *entry) uint64 { return e.high }, compareEntries)
 		for start, at := 0, 1; at <= len(sorted); at++ {
 			if at == len(sorted) || sorted[at].hash != sorted[start].hash {
 				groups, start = append(groups, group{hash: sorted[start].hash, changes: sorted[start:at]}), at
 			}
 		}
-		if err := visit(groups); err != nil {
-			return err
-		}
+		s.sorted = sorted
 	}
+	s.data, s.groups = data, groups
 	return nil
 }
 

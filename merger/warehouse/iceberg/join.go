@@ -57,7 +57,11 @@ func (e *editor) join(ctx context.Context, incoming *projection, files []*lake.F
 		stored: project(e.replica, t.All()), indexes: e.w.indexesOf(e.replica, t, e.owner), taken: make([][]uint64, len(files)), ends: map[uint32][]closure{},
 	}
 	j.open = make([]*openIndex, len(j.files))
-	groups := &grouper{folder: e.w.Cache}
+	var rows int64
+	for _, f := range files {
+		rows += f.LiveRows()
+	}
+	groups := newGrouper(e.w.Cache, rows)
 	defer func() {
 		groups.close()
 		for _, x := range j.open {

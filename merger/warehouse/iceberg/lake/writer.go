@@ -1,12 +1,14 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
 
 	"millrace/change"
 	"millrace/change/row"
@@ -36,6 +38,7 @@ func FirstRows(count int) []int32 { return firstRows[:count:count] }
 // Observer is told which file each row goes to, in the order of the file.
 type Observer interface {
 	Wrote(f *File, columns []row.Vector, rows []int32)
+	// Closed is called while the file is being stored, and only its Path is known.
 	Closed(f *File) error
 }
 
@@ -197,20 +200,23 @@ func (w *Writer) append(ctx context.Context, key string, columns []row.Vector, r
 	return nil
 }
 
-func (w *Writer) closeFile(ctx context.Context, key string) (err error) {
+func (w *Writer) closeFile(ctx context.Context, key string) error {
 	f := w.open[key]
 	args := table.DataFileArgs{Content: iceberg.EntryContentData, Spec: w.draft.layout.spec, PartitionValues: f.partition}
 	if f.runs == 1 {
 		args.SortOrderID = w.draft.layout.order.OrderID()
 	}
-	if f.file.data, err = f.store(ctx, args); err != nil {
+	var observing errgroup.Group
+	if w.observer != nil {
+		observing.Go(func() error { return w.observer.Closed(f.file) })
+	}
+	data, err := f.store(ctx, args)
+	if err = cmp.Or(err, observing.Wait()); err != nil {
 		return err
 	}
 	delete(w.open, key)
-	f.file.added, w.openRows, w.done = true, w.openRows-f.rows, append(w.done, f.file)
-	if w.observer != nil {
-		return w.observer.Closed(f.file)
-	}
+	f.file.data, f.file.added = data, true
+	w.openRows, w.done = w.openRows-f.rows, append(w.done, f.file)
 	return nil
 }
 
