@@ -3,6 +3,7 @@ package merger_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"millrace/change/row"
 	"millrace/internal/bucket"
 	"millrace/internal/faults"
+	"millrace/merger"
 	"millrace/merger/warehouse"
 	"millrace/merger/warehouse/iceberg/lake"
 )
@@ -316,5 +318,47 @@ func TestIcebergLeavesOthersTablesAlone(t *testing.T) {
 	}
 	if got := r.lakeRows(ours.Name, ours.Columns); got != "2:2" {
 		t.Errorf("the other table has %q", got)
+	}
+}
+
+// The tables' rows share one local file, in pieces of a megabyte, and the cache that it was made in goes meanwhile.
+func TestIcebergWithNoStagingStoresNoStagedRow(t *testing.T) {
+	t.Parallel()
+	r, random := newIceberg(t), rand.New(rand.NewPCG(1, 2))
+	r.options.KeepStaging = merger.NoStaging
+	tables := []*change.Table{pair("a", change.Text, 0), pair("b", change.Text, 0), pair("c", change.Text, 0)}
+	r.start(tables...)
+	var staged atomic.Int32
+	r.lakeHook = func(operation string, do func() error) error {
+		if strings.HasPrefix(operation, "create s_log/") && strings.HasSuffix(operation, ".parquet") {
+			staged.Add(1)
+		}
+		_ = os.RemoveAll(r.lake.Cache) // it fails if an index is just being made
+		return do()
+	}
+	want := map[*change.Table]map[int]string{tables[0]: {}, tables[1]: {}, tables[2]: {}}
+	for range 2 {
+		for range 9000 {
+			table, k := tables[random.IntN(len(tables))], random.IntN(4000)
+			v := ""
+			for range 80 {
+				v += strconv.FormatUint(random.Uint64(), 36)
+			}
+			r.log(table, change.UpdateInsert, k, v)
+			want[table][k] = fmt.Sprint(k, ":", v)
+		}
+		r.cut()
+		r.drainAndClose()
+	}
+	for table, rows := range want {
+		if r.lakeRows(table.Name, table.Columns) != strings.Join(slices.Sorted(maps.Values(rows)), " ") {
+			t.Errorf("%s has other rows than the source", table.Name)
+		}
+		if rows := r.lakeRows(change.Name{Schema: "s_log", Table: table.Name.Table}, table.Columns); rows != "" {
+			t.Errorf("the staging of %s has rows", table.Name)
+		}
+	}
+	if staged.Load() > 0 {
+		t.Errorf("%d files of staging were stored", staged.Load())
 	}
 }

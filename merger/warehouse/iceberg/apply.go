@@ -30,6 +30,9 @@ type editor struct {
 	// owner and token are those of the commit's drafts.
 	owner, token     string
 	staging, replica *lake.Draft
+	// temporary takes the loads of a transient staging, in the commit's scratch.
+	temporary *lake.Draft
+	scratch   *lake.Scratch
 	// history is the staging that this one copies from.
 	history *lake.Draft
 	// rebuilds is true if the next merge is the change's Rebuild or its Restore.
@@ -51,15 +54,22 @@ func (w *Warehouse) Apply(ctx context.Context, c *warehouse.Commit) error {
 	return w.explain(err)
 }
 
-func (w *Warehouse) apply(ctx context.Context, c *warehouse.Commit) error {
+func (w *Warehouse) apply(ctx context.Context, c *warehouse.Commit) (err error) {
 	if err := w.open(ctx); err != nil {
 		return err
 	}
 	token := lake.NewToken()
 	w.token.Store(&token)
+	scratch := new(lake.Scratch)
+	if slices.ContainsFunc(c.Changes, func(c *warehouse.Change) bool { return c.Staging.Transient }) {
+		if scratch.File, err = createUnnamed(w.Cache); err != nil {
+			return err
+		}
+		defer scratch.File.Close()
+	}
 	editors := make([]*editor, len(c.Changes))
 	for i, change := range c.Changes {
-		editors[i] = &editor{w: w, change: change, owner: w.ledger.id, token: token}
+		editors[i] = &editor{w: w, change: change, owner: w.ledger.id, token: token, scratch: scratch}
 	}
 	r, err := w.prepare(ctx, c, editors)
 	if err != nil {

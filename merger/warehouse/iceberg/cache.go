@@ -127,6 +127,15 @@ func createIn(folder string) (file *os.File, err error) {
 	return file, err
 }
 
+// createUnnamed makes one that lasts until it is closed, even if the cache is removed.
+func createUnnamed(folder string) (*os.File, error) {
+	file, err := createIn(folder)
+	if err == nil {
+		_ = os.Remove(file.Name()) // it may have gone with the cache
+	}
+	return file, err
+}
+
 // prune forgets the indexes of the files that the draft does not have. No index may be in the making.
 func (s *indexes) prune() {
 	wanted := map[string]bool{}

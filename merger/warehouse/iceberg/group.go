@@ -107,10 +107,9 @@ func (g *grouper) encode(e *entry) {
 
 func (g *grouper) flush() (err error) {
 	if g.spill == nil {
-		if g.spill, err = createIn(g.folder); err != nil {
+		if g.spill, err = createUnnamed(g.folder); err != nil {
 			return err
 		}
-		_ = os.Remove(g.spill.Name()) // it may have gone with the cache
 	}
 	for i, part := range g.parts {
 		if _, err := g.spill.Write(part); err != nil {

@@ -39,7 +39,7 @@ func (e *editor) selection(m warehouse.Merge) *selection {
 	} else if s.Missing != "" {
 		s.missing, s.changeType = add(s.Missing, change.Text), t.Index(warehouse.ChangeTypeColumn)
 	}
-	s.projection = project(e.staging, columns, m.Values...)
+	s.projection = project(cmp.Or(e.temporary, e.staging), columns, m.Values...)
 	return s
 }
 

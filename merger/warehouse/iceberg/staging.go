@@ -68,7 +68,10 @@ func (e *editor) fillStaging(ctx context.Context) error {
 	if s.Copy == nil && len(s.Loads) == 0 {
 		return nil
 	}
-	return writeTo(ctx, e.staging, e.stagingColumns(), nil, func(to *pipe) error {
+	if s.Transient {
+		e.temporary = e.staging.Temporary(e.scratch)
+	}
+	return writeTo(ctx, cmp.Or(e.temporary, e.staging), e.stagingColumns(), nil, func(to *pipe) error {
 		if s.Copy != nil {
 			if err := e.copyHistory(ctx, s.Copy, to); err != nil {
 				return err

@@ -39,7 +39,7 @@ func (l *Lake) readDeletes(ctx context.Context, d *deleteFile) error {
 	if d.file.FileFormat() == iceberg.PuffinFile {
 		return l.readVector(ctx, d)
 	}
-	return l.readRows(ctx, d.file, deleteFields, allOf(d.file), func(positions []uint32, columns []row.Vector) error {
+	return l.readRows(ctx, l.Place.Store, d.file, deleteFields, allOf(d.file), func(positions []uint32, columns []row.Vector) error {
 		for at := range positions {
 			path := columns[0].Bytes(at)
 			if d.positions[string(path)] == nil {

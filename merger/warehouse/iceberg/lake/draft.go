@@ -25,6 +25,7 @@ const filePrefix = "millrace-"
 type Draft struct {
 	Name  change.Name
 	lake  *Lake
+	store dataStore
 	owner string
 	// base is nil for a table that does not exist yet.
 	base   *Table
@@ -48,7 +49,7 @@ type namer struct {
 // Draft begins one from a table as it is now. The token is part of its files' names.
 func (l *Lake) Draft(ctx context.Context, name change.Name, owner, token string) (*Draft, error) {
 	t, err := l.Load(ctx, name, owner)
-	d := &Draft{Name: name, lake: l, owner: owner, base: t, schema: iceberg.NewSchema(0), names: &namer{token: token}}
+	d := &Draft{Name: name, lake: l, store: l.Place.Store, owner: owner, base: t, schema: iceberg.NewSchema(0), names: &namer{token: token}}
 	d.layout = layout{spec: *iceberg.UnpartitionedSpec, order: table.UnsortedSortOrder}
 	if t == nil {
 		return d, err
@@ -183,5 +184,5 @@ func (d *Draft) Read(ctx context.Context, f *File, columns []warehouse.Column, r
 	if err != nil {
 		return err
 	}
-	return d.lake.readRows(ctx, f.data, fields, rows, visit)
+	return d.lake.readRows(ctx, d.store, f.data, fields, rows, visit)
 }

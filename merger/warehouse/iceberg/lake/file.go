@@ -17,7 +17,6 @@ import (
 
 	"millrace/change"
 	"millrace/change/row"
-	"millrace/internal/bucket"
 	"millrace/merger/warehouse/iceberg/parquetfile"
 )
 
@@ -74,7 +73,7 @@ func (f *File) Delete(at uint32) { f.deleted.Add(at) }
 func (f *File) DeleteAll() { f.deleted.Or(f.Live()) }
 
 // readRows gives some rows of a Parquet file.
-func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parquetfile.Field, rows *roaring.Bitmap, visit parquetfile.Visit) (err error) {
+func (l *Lake) readRows(ctx context.Context, store dataStore, f iceberg.DataFile, fields []parquetfile.Field, rows *roaring.Bitmap, visit parquetfile.Visit) (err error) {
 	name, err := l.Place.object(f.FilePath())
 	if err != nil || rows.IsEmpty() {
 		return err
@@ -84,10 +83,10 @@ func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parque
 			err = &change.Problem{Cause: "somebody has removed " + f.FilePath(), Err: err, Fix: "restore it. If it belongs to a replica, you can backfill the table instead"}
 		}
 	}()
-	var from io.ReaderAt = object{ctx, l.Place.Store, name}
+	var from io.ReaderAt = object{ctx, store, name}
 	if f.FileSizeBytes() <= smallFile {
-		data, err := bucket.Read(ctx, l.Place.Store, name)
-		if err != nil {
+		data := make([]byte, f.FileSizeBytes())
+		if _, err := from.ReadAt(data, 0); err != nil {
 			return err
 		}
 		from = bytes.NewReader(data)
@@ -105,7 +104,7 @@ func (l *Lake) readRows(ctx context.Context, f iceberg.DataFile, fields []parque
 
 type object struct {
 	ctx   context.Context
-	store bucket.Store
+	store dataStore
 	name  string
 }
 

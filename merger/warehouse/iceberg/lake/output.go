@@ -18,7 +18,7 @@ type output struct {
 }
 
 func (d *Draft) newOutput(suffix string, fields []parquetfile.Field, required bool) (_ *output, err error) {
-	o := &output{upload: d.lake.Place.Store.NewUpload(), name: d.newName("data/", suffix)}
+	o := &output{upload: d.store.NewUpload(), name: d.newName("data/", suffix)}
 	o.path = d.lake.Place.Root + o.name
 	o.Writer, err = parquetfile.NewWriter(o.upload, fields, required)
 	return o, err
