@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	toIceberg  = "Millrace to Iceberg"
-	sparkMerge = "Spark's MERGE INTO of the files"
-	inIceberg  = ", in Iceberg"
+	toIceberg    = "Millrace to Iceberg"
+	mergeIceberg = "Merging the files, into Iceberg"
+	sparkMerge   = "Spark's MERGE INTO of the files"
+	inIceberg    = ", in Iceberg"
 )
 
 const icebergWarehouse = "MILLRACE_WAREHOUSE=iceberg"
@@ -25,6 +26,17 @@ func (b *bench) ofIceberg() *bench { return b.in("iceberg").with(icebergWarehous
 func (b *bench) intoIceberg(w workload) (measure, error) {
 	into := b.with(icebergWarehouse)
 	return into.equal(func() (measure, error) { return into.followAnew(w) })()
+}
+
+// mergeIntoIceberg begins where Spark does, at the captured files.
+func (b *bench) mergeIntoIceberg(w workload) (measure, error) {
+	if err := cmp.Or(b.capture(w, captured), b.copyBucket(captured, "")); err != nil {
+		return measure{}, err
+	}
+	into := b.with(icebergWarehouse)
+	return into.equal(func() (measure, error) {
+		return measured(into.millrace(latest, "run", "--until-caught-up", "--only=merge"))
+	})()
 }
 
 // mergeInWarmSpark keeps Spark running, and counts neither its start nor its first MERGE, which takes up to twice as long as later ones.

@@ -80,7 +80,7 @@ func main() {
 // The quick form has these workloads, and leaves out these contenders.
 var (
 	quickWorkloads = []string{orders, blobs, manyTables, linkedTables, smallTables, postgresOrders}
-	slowContenders = []string{loopRead, toReplicaLow, filteredToAvro, toHistory, toPostgres, sparkMerge, mergeAppendOnly, mergeDatastream, dumpRead, idle}
+	slowContenders = []string{loopRead, toReplicaLow, filteredToAvro, toHistory, toPostgres, mergeIceberg, sparkMerge, mergeAppendOnly, mergeDatastream, dumpRead, idle}
 )
 
 func oneOf(names []string) string {

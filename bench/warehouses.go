@@ -47,6 +47,7 @@ func (b *bench) otherWays(w workload) []contender {
 		{toPostgres + noStaging, func() (measure, error) { return b.with(keepsNoStaging).intoPostgres(w) }},
 		{toReplica + noStaging, b.equal(func() (measure, error) { return b.with(keepsNoStaging).follow(w.changes) })},
 		{toIceberg, func() (measure, error) { return b.intoIceberg(w) }},
+		{mergeIceberg, func() (measure, error) { return b.mergeIntoIceberg(w) }},
 		{sparkMerge, func() (measure, error) { return b.mergeInWarmSpark(w) }},
 		{mergeOnly, merge("", b.sourceRows)},
 		{mergeJSON, func() (measure, error) {

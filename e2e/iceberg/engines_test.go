@@ -186,3 +186,27 @@ func TestSparkCompactsDuringAStream(t *testing.T) {
 		})
 	}
 }
+
+// An engine skips row groups and pages by their bounds and dictionaries. The table has enough rows for many, in every encoding.
+func TestEnginesSkipPagesRightly(t *testing.T) {
+	harness.Slow(t)
+	t.Parallel()
+	s := harness.MySQL(t, true)
+	s.Exec(`CREATE TABLE t (id BIGINT UNSIGNED PRIMARY KEY, few VARCHAR(9), many VARCHAR(20), digest CHAR(64), late VARCHAR(9), never VARCHAR(9), n INT, wide DECIMAL(30,0), f DOUBLE, yes BOOL);
+		INSERT INTO t SELECT n, elt(1 + n %% 5, 'eu', '', 'é', 'usa'), concat('m', if(n < 40000, n DIV 50, n)), sha2(n, 256), if(n > 70000, n DIV 9000, NULL), NULL,
+		if(n %% 1000 < 100, NULL, 75000 - n), (CAST(n AS DECIMAL(30,0)) - 75000) * 100000000000000000000, n - 75000, n > 140000 FROM %s`, harness.Numbers(150_000))
+	r := newReplica(t, s)
+	r.Sync()
+	s.Exec("DELETE FROM t WHERE id % 70 = 0; UPDATE t SET few = 'new' WHERE id % 9000 = 1")
+	r.SyncWithoutBackfill()
+	const digest = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b" // of 1
+	for _, condition := range []string{
+		"id BETWEEN 131000 AND 131200", "few = ''", "few IS NULL", "few = 'new'", "many = 'm700'", "many = 'm99999'", "digest = '" + digest + "'", "digest > 'fff'",
+		"late IS NULL", "late = '9'", "never IS NULL", "never IS NOT NULL", "n IS NULL", "n BETWEEN -500 AND 500", "wide < 0", "wide = 0", "f = 0", "f > 74000", "yes = 1",
+	} {
+		for _, engine := range engines {
+			equal(s, engine, folderOf(r), "SELECT count(*), count(few), count(late), count(n), min(id), max(digest) FROM app.t WHERE id = 2 OR "+condition)
+			equal(s, engine, folderOf(r), "SELECT count(*) FROM app.t WHERE "+condition)
+		}
+	}
+}

@@ -17,6 +17,8 @@ const (
 	partBits = 8
 	// groupBytes is how many bytes of entries are held in memory before they go to disk.
 	groupBytes = 32 << 20
+	// manyBytes of entries are worth sorting on several cores.
+	manyBytes = 4 << 20
 )
 
 // ref is a row of one of a join's files.
@@ -129,41 +131,34 @@ func (g *grouper) close() {
 }
 
 // each visits all groups, some at a time and in the order of their hashes. They are good only during the visit.
-// If there are many, the next few parts are sorted meanwhile.
 func (g *grouper) each(visit func([]group) error) error {
 	sorters := make([]sorter, 1)
-	if g.spill != nil || g.size > groupBytes/8 {
-		sorters = make([]sorter, min(maxPieces, runtime.GOMAXPROCS(0))+1)
+	if g.spill != nil || g.size > manyBytes {
+		sorters = make([]sorter, min(maxPieces, runtime.GOMAXPROCS(0)))
 	}
-	defer func() {
-		for i := range sorters {
-			_ = sorters[i].sorting.Wait() // another error has come first
+	for first := 0; first < len(g.parts); first += len(sorters) {
+		sorters = sorters[:min(len(sorters), len(g.parts)-first)]
+		var others errgroup.Group
+		for i := 1; i < len(sorters); i++ {
+			others.Go(func() error { return sorters[i].sort(g, first+i) })
 		}
-		clear(g.parts[:])
-	}()
-	for next, i := 1, 0; i < len(g.parts); i++ {
-		for next = max(next, i+1); next < min(i+len(sorters), len(g.parts)); next++ {
-			s, part := &sorters[next%len(sorters)], next
-			s.sorting.Go(func() error { return s.sort(g, part) })
-		}
-		s := &sorters[i%len(sorters)]
-		err := s.sorting.Wait()
-		if i == 0 || len(sorters) == 1 {
-			err = s.sort(g, i)
-		}
-		if err == nil && len(s.groups) > 0 {
-			err = visit(s.groups)
-		}
-		if err != nil {
+		if err := cmp.Or(sorters[0].sort(g, first), others.Wait()); err != nil {
 			return err
 		}
+		for i := range sorters {
+			if len(sorters[i].groups) == 0 {
+				continue
+			} else if err := visit(sorters[i].groups); err != nil {
+				return err
+			}
+		}
 	}
+	clear(g.parts[:])
 	return nil
 }
 
 // sorter makes the groups of one part after another, in the same memory.
 type sorter struct {
-	sorting         errgroup.Group
 	data            []byte
 	entries, sorted []entry
 	groups          []group
