@@ -188,6 +188,7 @@ func TestSparkCompactsDuringAStream(t *testing.T) {
 }
 
 // An engine skips row groups and pages by their bounds and dictionaries. The table has enough rows for many, in every encoding.
+// Of these engines, only ClickHouse reads the bounds of pages.
 func TestEnginesSkipPagesRightly(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()

@@ -125,3 +125,22 @@ func TestOnlyAbandonedUploadsAreSwept(t *testing.T) {
 		t.Errorf("the abandoned upload: %v", err)
 	}
 }
+
+// The system reports a lost write to one sync only, so the commit's own sync may succeed after it.
+func TestFailedEarlySyncFailsTheCommit(t *testing.T) {
+	d, lost := NewDirectory(t.TempDir()), errors.New("a write was lost")
+	defer func() { must(t, d.Close()) }()
+	u := d.NewUpload().(*upload)
+	_, err := u.Write(make([]byte, earlySyncBytes))
+	must(t, err)
+	u.early.Go(func() error { return lost })
+	if _, err := u.Commit(t.Context(), "a"); !errors.Is(err, lost) {
+		t.Errorf("the commit gave %v", err)
+	}
+	if _, err := Read(t.Context(), d, "a"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the object is there: %v", err)
+	}
+	if !d.earlySyncs.TryAcquire(maxEarlySyncs) {
+		t.Error("a sync has outlived its upload")
+	}
+}

@@ -225,7 +225,8 @@ type upload struct {
 
 func (u *upload) Write(p []byte) (int, error) {
 	n, err := u.spooled.Write(p)
-	if u.unsynced += n; u.unsynced >= earlySyncBytes && u.bucket.earlySyncs.TryAcquire(1) {
+	u.unsynced += n
+	if u.unsynced >= earlySyncBytes && u.bucket.earlySyncs.TryAcquire(1) {
 		u.unsynced = 0
 		u.early.Go(func() error {
 			defer u.bucket.earlySyncs.Release(1)

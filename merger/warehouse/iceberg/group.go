@@ -63,7 +63,7 @@ type grouper struct {
 	end   int64
 }
 
-// newGrouper takes about how many entries will come, since memory that grows costs several times as much.
+// newGrouper takes about how many entries will come, since growing the parts is much slower than allocating them once.
 func newGrouper(folder string, entries int64) *grouper {
 	const usualOrder = 8
 	g := &grouper{folder: folder}
@@ -173,7 +173,8 @@ func (s *sorter) sort(g *grouper, part int) error {
 			return err
 		}
 	}
-	if s.entries = decodeEntries(s.entries[:0], data); len(s.entries) > 0 {
+	s.entries = decodeEntries(s.entries[:0], data)
+	if len(s.entries) > 0 {
 		sorted := sortByHash(s.entries, s.sorted, partBits, func(e *entry) uint64 { return e.high }, compareEntries)
 		for start, at := 0, 1; at <= len(sorted); at++ {
 			if at == len(sorted) || sorted[at].hash != sorted[start].hash {

@@ -17,6 +17,7 @@ import (
 
 	"millrace/change"
 	"millrace/change/row"
+	"millrace/internal/bucket"
 	"millrace/merger/warehouse/iceberg/parquetfile"
 )
 
@@ -84,9 +85,9 @@ func (l *Lake) readRows(ctx context.Context, store dataStore, f iceberg.DataFile
 		}
 	}()
 	var from io.ReaderAt = object{ctx, store, name}
-	if f.FileSizeBytes() <= smallFile {
-		data := make([]byte, f.FileSizeBytes())
-		if _, err := from.ReadAt(data, 0); err != nil {
+	if b, stored := store.(bucket.Bucket); stored && f.FileSizeBytes() <= smallFile {
+		data, err := bucket.Read(ctx, b, name)
+		if err != nil {
 			return err
 		}
 		from = bytes.NewReader(data)

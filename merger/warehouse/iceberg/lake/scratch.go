@@ -36,7 +36,7 @@ type Scratch struct {
 	files sync.Map
 }
 
-// scratchFile is one of those. Its pieces lie between those of others.
+// scratchFile is a file of a temporary table. Its pieces lie between those of other files.
 type scratchFile struct {
 	scratch *Scratch
 	pieces  []piece

@@ -25,7 +25,8 @@ type bounds struct {
 
 // enclose widens the bounds to a range of values.
 func (b *bounds) enclose(least, most []byte, of parquet.Type) {
-	if b.unknown = b.unknown || len(least) > maxBound || len(most) > maxBound; b.unknown {
+	if b.unknown || len(least) > maxBound || len(most) > maxBound {
+		b.unknown = true
 		return
 	}
 	if b.least == nil || compareStored(least, b.least, of) < 0 {

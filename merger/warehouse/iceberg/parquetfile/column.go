@@ -21,31 +21,32 @@ import (
 // A page is the least that is decoded to get at one value. It ends at about either of these.
 const pageRows, pageBytes = 16 << 10, 64 << 10
 
-// column encodes one column of a row group. The library's own encoders take a slice for each value, and twice as long.
+// column encodes one column of a row group. The library's own encoders need a slice for each value, and take twice as long.
 type column struct {
 	*schema.Column
 	of change.Type
 	// opaque is true if no value repeats, and no reader looks for a range of them.
 	opaque bool
-	// numbered is true while values go through the dictionary.
-	numbered   bool
-	dictionary dictionary
+	// usesDictionary is true until the dictionary is full.
+	usesDictionary bool
+	dictionary     dictionary
 
 	// The open page has so many rows. Its levels are 0 for NULL, and are empty while it has none.
 	rows   int
 	page   bounds
 	levels []uint16
-	// Its values are plain ones, or else the numbers of the dictionary's, or booleans.
+	// It has plain values, or else indices into the dictionary. Booleans are held as indices too.
 	values  []byte
-	numbers []uint16
+	indices []uint16
 
-	// pages are the finished ones, whose compressed bytes are end to end in data. size is about their length before that.
+	// pages are the finished ones, whose compressed bytes are end to end in data.
 	pages []page
 	data  []byte
-	size  int
 	all   bounds
-	// spared is how many more pages are stored as they are.
-	spared int
+	// size is about the memory that a reader needs for the values.
+	size int
+	// unshrunk counts the latest pages in a row that compression has not shrunk.
+	unshrunk int
 }
 
 type page struct {
@@ -57,21 +58,21 @@ type page struct {
 func (c *column) begin(stored *schema.Column, f Field) {
 	opaque := f.Name == warehouse.UUIDColumn
 	*c = column{
-		Column: stored, of: f.Type, opaque: opaque, numbered: f.Kind == change.Text && !opaque,
-		levels: c.levels[:0], values: c.values[:0], numbers: c.numbers[:0], pages: c.pages[:0], data: c.data[:0],
+		Column: stored, of: f.Type, opaque: opaque, usesDictionary: f.Kind == change.Text && !opaque,
+		levels: c.levels[:0], values: c.values[:0], indices: c.indices[:0], pages: c.pages[:0], data: c.data[:0], unshrunk: c.unshrunk,
 	}
 }
 
 func (c *column) add(s *scratch, v *row.Vector, rows []int32) error {
 	for some := range slices.Chunk(rows, max(1, pageBytes*len(v.Null)/max(1, len(v.Data)))) {
 		present := s.present(v, some)
-		if c.numbered && !c.addNumbers(v, present) {
+		if c.usesDictionary && !c.addIndices(v, present) {
 			if err := c.endPage(s); err != nil {
 				return err
 			}
-			c.numbered = false
+			c.usesDictionary = false
 		}
-		if !c.numbered && len(present) > 0 {
+		if !c.usesDictionary && len(present) > 0 {
 			c.addPlain(s, v, present)
 		}
 		c.addLevels(v, some, len(some)-len(present))
@@ -103,7 +104,8 @@ func (s *scratch) present(v *row.Vector, rows []int32) []int32 {
 }
 
 func (c *column) addLevels(v *row.Vector, rows []int32, nulls int) {
-	if c.page.nulls += nulls; c.page.nulls > 0 {
+	c.page.nulls += nulls
+	if c.page.nulls > 0 {
 		levels := c.levels
 		for len(levels) < c.rows {
 			levels = append(levels, 1)
@@ -126,18 +128,19 @@ func (c *column) endPage(s *scratch) error {
 	}
 	body, encoding := s.data[:0], parquet.Encodings.Plain
 	if c.MaxDefinitionLevel() > 0 {
-		if body = append(body, 0, 0, 0, 0); c.page.nulls == 0 {
+		body = append(body, 0, 0, 0, 0) // for the length of the levels
+		if c.page.nulls == 0 {
 			body = appendRun(body, 1, c.rows, 1)
 		}
 		body = appendHybrid(body, c.levels, 1)
 		binary.LittleEndian.PutUint32(body, uint32(len(body)-4))
 	}
 	switch {
-	case c.numbered:
-		width := bits.Len(uint(max(1, len(c.dictionary.seenOn)-1)))
-		body, encoding = appendHybrid(append(body, byte(width)), c.numbers, width), parquet.Encodings.RLEDict
+	case c.usesDictionary:
+		width := bits.Len(uint(max(1, len(c.dictionary.lastPage)-1)))
+		body, encoding = appendHybrid(append(body, byte(width)), c.indices, width), parquet.Encodings.RLEDict
 	case c.PhysicalType() == parquet.Types.Boolean:
-		body = appendPacked(body, c.numbers, 1)
+		body = appendPacked(body, c.indices, 1)
 	default:
 		body = append(body, c.values...)
 	}
@@ -151,24 +154,24 @@ func (c *column) endPage(s *scratch) error {
 	}})
 	c.all.add(&c.page, c.PhysicalType())
 	s.data, c.size = body, c.size+len(body)
-	c.rows, c.page, c.levels, c.values, c.numbers = 0, bounds{}, c.levels[:0], c.values[:0], c.numbers[:0]
+	c.rows, c.page, c.levels, c.values, c.indices = 0, bounds{}, c.levels[:0], c.values[:0], c.indices[:0]
 	return nil
 }
 
-// compress appends a page to the data. Hashes and images take longest and gain nothing, so a page that does not shrink spares the next few the attempt.
+// compress appends a page to the data. Hashes take longest and gain nothing, so once a few pages in a row have not shrunk, it tries only now and then.
 func (c *column) compress(body []byte) {
-	const sparedPages, longLiteral = 15, 63 << 2
+	const few, tryEvery, longLiteral = 8, 8, 63 << 2
 	start := len(c.data)
 	c.data = slices.Grow(c.data, s2.MaxEncodedLen(len(body)))
-	if c.spared > 0 { // Snappy's format lets all of it be one literal
-		c.spared--
+	if c.unshrunk < few || c.unshrunk%tryEvery == 0 || len(body) > 4*pageBytes {
+		c.data = c.data[:start+len(s2.EncodeSnappy(c.data[start:cap(c.data)], body))]
+	} else { // Snappy's format lets all of it be one literal
 		c.data = append(binary.AppendUvarint(c.data, uint64(len(body))), longLiteral)
 		c.data = append(binary.LittleEndian.AppendUint32(c.data, uint32(len(body)-1)), body...)
-		return
 	}
-	length := len(s2.EncodeSnappy(c.data[start:cap(c.data)], body))
-	if c.data = c.data[:start+length]; len(body) >= pageBytes && length >= len(body) {
-		c.spared = sparedPages
+	c.unshrunk++
+	if len(c.data)-start < len(body) {
+		c.unshrunk = 0
 	}
 }
 
@@ -176,7 +179,7 @@ func (c *column) compress(body []byte) {
 func (c *column) writeTo(out file.PageWriter) error {
 	hasDictionary := c.pages[0].Encoding == parquet.Encodings.RLEDict
 	if d := &c.dictionary; hasDictionary {
-		if _, err := out.WriteDictionaryPage(file.NewDictionaryPage(memory.NewBufferBytes(d.values), int32(len(d.seenOn)), parquet.Encodings.Plain)); err != nil {
+		if _, err := out.WriteDictionaryPage(file.NewDictionaryPage(memory.NewBufferBytes(d.values), int32(len(d.lastPage)), parquet.Encodings.Plain)); err != nil {
 			return err
 		}
 	}
@@ -189,5 +192,5 @@ func (c *column) writeTo(out file.PageWriter) error {
 		}
 		data, first = data[p.length:], first+int64(p.Num)
 	}
-	return out.Close(hasDictionary, hasDictionary && !c.numbered)
+	return out.Close(hasDictionary, hasDictionary && !c.usesDictionary)
 }

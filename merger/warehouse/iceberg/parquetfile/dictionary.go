@@ -6,51 +6,53 @@ import (
 	"millrace/change/row"
 )
 
-// dictionary numbers one column's values in a row group, in order of first appearance.
+// dictionary has one column's distinct values in a row group, in order of first appearance.
 type dictionary struct {
-	numbers map[string]uint16
-	// values is the dictionary's page. It stays under pageBytes, so the numbers have at most 14 bits.
+	indices map[string]uint16
+	// values is the dictionary's page. It stays under pageBytes, so an index has at most 14 bits.
 	values []byte
-	// seenOn has, for each value, how many pages the column had when it last came.
-	seenOn []int
+	// lastPage has, for each value, the last page that held it.
+	lastPage []int
 }
 
-// addNumbers puts some values in the open page by their numbers. If they overflow the dictionary, it adds none and returns false.
-func (c *column) addNumbers(v *row.Vector, rows []int32) bool {
-	numbers, before := c.numbers, c.page
+// addIndices puts some values in the open page by their indices. If they overflow the dictionary, it adds none and returns false.
+func (c *column) addIndices(v *row.Vector, rows []int32) bool {
+	indices, size, before := c.indices, c.size, c.page
 	uniform := len(rows) == len(v.Null) && v.Uniform()
 	var last []byte
-	var number uint16
+	var index uint16
 	for i, at := range rows {
 		if i == 0 || !uniform && !bytes.Equal(v.Bytes(int(at)), last) {
 			var fits bool
 			last = v.Bytes(int(at))
-			if number, fits = c.number(last); !fits {
+			index, fits = c.indexOf(last)
+			if !fits {
 				c.page = before
 				return false
 			}
 		}
-		numbers = append(numbers, number)
+		indices, size = append(indices, index), size+len(last)
 	}
-	c.numbers = numbers
+	c.indices, c.size = indices, size
 	return true
 }
 
-func (c *column) number(value []byte) (number uint16, fits bool) {
+// indexOf adds a value to the dictionary if it is new, and to the bounds of the open page.
+func (c *column) indexOf(value []byte) (index uint16, fits bool) {
 	d := &c.dictionary
-	number, known := d.numbers[string(value)]
+	index, known := d.indices[string(value)]
 	if !known {
 		if len(d.values)+4+len(value) > pageBytes {
 			return 0, false
-		} else if d.numbers == nil {
-			d.numbers = map[string]uint16{}
+		} else if d.indices == nil {
+			d.indices = map[string]uint16{}
 		}
-		number = uint16(len(d.seenOn))
-		d.numbers[string(value)], d.values, d.seenOn = number, appendArray(d.values, value), append(d.seenOn, -1)
+		index = uint16(len(d.lastPage))
+		d.indices[string(value)], d.values, d.lastPage = index, appendArray(d.values, value), append(d.lastPage, -1)
 	}
-	if d.seenOn[number] != len(c.pages) {
-		d.seenOn[number] = len(c.pages)
+	if d.lastPage[index] != len(c.pages) {
+		d.lastPage[index] = len(c.pages)
 		c.page.enclose(value, value, c.PhysicalType())
 	}
-	return number, true
+	return index, true
 }

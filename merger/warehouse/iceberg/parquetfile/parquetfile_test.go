@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -226,4 +227,57 @@ func statistics(t *testing.T, footer Footer, group, column int) string {
 		return "no bounds"
 	}
 	return fmt.Sprintf("%q to %q, %d values, %d NULL", s.EncodeMin(), s.EncodeMax(), s.NumValues(), s.NullCount())
+}
+
+// writeValues returns a file of one column.
+func writeValues(t *testing.T, field Field, rows int, value func(at int) []byte) []byte {
+	var file bytes.Buffer
+	var v row.Vector
+	w, err := NewWriter(&file, []Field{field}, false)
+	for at := 0; at < rows && err == nil; at++ {
+		v.Reset()
+		v.AddBytes(value(at))
+		err = w.Write([]row.Vector{v}, []int32{0})
+	}
+	if _, failure := w.Close(); err != nil || failure != nil {
+		t.Fatal(err, failure)
+	}
+	return file.Bytes()
+}
+
+// A reader cannot tell from the file how large the values of a dictionary are together.
+func TestLargeTextThatRepeatsIsReadInBoundedBatches(t *testing.T) {
+	const rows = 3000
+	field, text := Field{ID: 1, Name: "c", Type: change.Type{Kind: change.Text}}, bytes.Repeat([]byte("x"), 60_000)
+	file, all := writeValues(t, field, rows, func(int) []byte { return text }), roaring.New()
+	all.AddRange(0, rows)
+	largest, total := 0, 0
+	err := Read(bytes.NewReader(file), int64(len(file)), []Field{field}, all, func(_ []uint32, columns []row.Vector) error {
+		largest, total = max(largest, len(columns[0].Data)), total+len(columns[0].Data)
+		return nil
+	})
+	if err != nil || total != rows*len(text) || largest > groupBytes+len(text) {
+		t.Errorf("it read %d bytes, up to %d at once: %v", total, largest, err)
+	}
+}
+
+func TestValuesThatShrinkAreCompressedAmongOthers(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	for name, isRandom := range map[string]func(at int) bool{
+		"every tenth": func(at int) bool { return at%10 == 0 }, "every other": func(at int) bool { return at%2 == 0 }, "the first half": func(at int) bool { return at < 200 },
+	} {
+		const rows, size = 400, 70_000
+		least := 0
+		file := writeValues(t, Field{ID: 1, Name: "c", Type: change.Type{Kind: change.Bytes}}, rows, func(at int) []byte {
+			value := make([]byte, size)
+			if isRandom(at) {
+				n, _ := random.Read(value)
+				least += n
+			}
+			return value
+		})
+		if len(file) > least+rows*size/10 {
+			t.Errorf("where %s is random, the file has %d bytes, of which %d cannot shrink", name, len(file), least)
+		}
+	}
 }

@@ -23,9 +23,9 @@ func (c *column) addPlain(s *scratch, v *row.Vector, rows []int32) {
 		c.addFloats(c.words(s, v, rows))
 	case parquet.Types.Boolean:
 		for _, at := range rows {
-			c.numbers = append(c.numbers, uint16(min(uint64(v.Ints[at]), 1)))
+			c.indices = append(c.indices, uint16(min(uint64(v.Ints[at]), 1)))
 		}
-		added := c.numbers[len(c.numbers)-len(rows):]
+		added := c.indices[len(c.indices)-len(rows):]
 		c.page.enclose([]byte{byte(slices.Min(added))}, []byte{byte(slices.Max(added))}, c.PhysicalType())
 	default:
 		words := c.words(s, v, rows)
@@ -128,7 +128,7 @@ func (c *column) addWideDecimals(v *row.Vector, rows []int32) {
 		if i == 0 || less(most, n) {
 			most, mostAt = n, start
 		}
-		// It has more than 8 bytes, so the low half overwrites what the high half has too much.
+		// It has more than 8 bytes, so the low half overwrites the high half's padding.
 		binary.BigEndian.PutUint64(values[start:], uint64(n.high)<<(8*(16-length)))
 		start += length
 		binary.BigEndian.PutUint64(values[start-8:], n.low)

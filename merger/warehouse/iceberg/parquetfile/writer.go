@@ -59,7 +59,9 @@ type sink struct {
 
 func (s *sink) Write(p []byte) (int, error) {
 	const enough = 1 << 20
-	if s.pending, s.offset = append(s.pending, p...), s.offset+int64(len(p)); len(s.pending) < enough {
+	s.pending = append(s.pending, p...)
+	s.offset += int64(len(p))
+	if len(s.pending) < enough {
 		return len(p), nil
 	}
 	return len(p), s.flush()
@@ -128,7 +130,8 @@ func (w *Writer) Write(columns []row.Vector, rows []int32) error {
 		for i := range w.columns {
 			size += w.columns[i].size
 		}
-		if w.rows += len(some); w.rows >= groupRows || size >= groupBytes {
+		w.rows += len(some)
+		if w.rows >= groupRows || size >= groupBytes {
 			if err := w.storeGroup(); err != nil {
 				return err
 			}
