@@ -148,11 +148,13 @@ func TestSparkCompactsDuringAStream(t *testing.T) {
 			s.Exec("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t SELECT n, 0 FROM %s", harness.Numbers(20_000))
 			r := newReplica(t, s, "--iceberg-format-version="+version, "--iceberg-snapshots=1000")
 			r.Sync()
+			// Spark also fails if Millrace compacts the inserts' small files first. So they slow down with each try, for a Spark on a busy machine.
 			var onlyInserts atomic.Bool
+			var pause atomic.Int64
 			w := harness.Workload{Script: func(int) string {
 				insert := fmt.Sprintf("INSERT INTO app.t VALUES (%d, 0) ON DUPLICATE KEY UPDATE n = n", 20_001+rand.IntN(1e9))
 				if onlyInserts.Load() {
-					return insert + "; DO SLEEP(0.3)"
+					return fmt.Sprintf("%s; DO SLEEP(%d / 10)", insert, pause.Load())
 				}
 				return fmt.Sprintf("UPDATE app.t SET n = n + 1 WHERE id = %d; DELETE FROM app.t WHERE id = %d; %s", rand.IntN(20_000), rand.IntN(20_000), insert)
 			}}
@@ -161,6 +163,7 @@ func TestSparkCompactsDuringAStream(t *testing.T) {
 			for try := 0; rewritten["app.t"] < 3 || rewritten["app_log.t_log"] < 2; try++ {
 				onlyInserts.Store(false)
 				w.AwaitMore(r, 60)
+				pause.Store(int64(3 + try))
 				onlyInserts.Store(try%3 != 0)
 				time.Sleep(500 * time.Millisecond)
 				var failures error
