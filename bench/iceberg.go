@@ -35,7 +35,11 @@ func (b *bench) mergeIntoIceberg(w workload) (measure, error) {
 	}
 	into := b.with(icebergWarehouse)
 	return into.equal(func() (measure, error) {
-		return measured(into.millrace(latest, "run", "--until-caught-up", "--only=merge"))
+		m, err := measured(into.millrace(latest, "run", "--until-caught-up", "--only=merge"))
+		if err != nil {
+			return m, err
+		}
+		return m, execute(into.millrace(latest, "run", "--until-caught-up")) // or verify would wait for capture
 	})()
 }
 
