@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -40,8 +41,23 @@ func (d DataDir) Lock(ctx context.Context) (unlock func() error, err error) {
 		return nil, &change.Problem{Cause: "another Millrace is already running in " + string(d), Fix: "stop it first, or give this one its own --data-dir"}
 	case err != nil && ctx.Err() == nil:
 		return nil, unwritable("data-dir", string(d), err)
+	case err == nil:
+		d.removeUnfinished()
 	}
 	return lock.Close, err
+}
+
+// unfinished matches the name that renameio gives one of the folder's files until it is whole. The folder may hold a user's files too.
+var unfinished = regexp.MustCompile(`^\.([a-z-]+\.json|api(-read)?-token|paused)\d{15,19}$`)
+
+// removeUnfinished removes what a process was writing when it was killed.
+func (d DataDir) removeUnfinished() {
+	entries, _ := os.ReadDir(string(d)) // the next start tries again
+	for _, e := range entries {
+		if unfinished.MatchString(e.Name()) {
+			_ = os.Remove(d.Path(e.Name()))
+		}
+	}
 }
 
 // share lets the group reach a bucket or Iceberg tables in the folder, if the settings say so. All else in it stays private.
